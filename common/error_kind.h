@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "cubind/v1/request.pb.h"
+
+namespace cubind {
+
+// The wire form of a failed status. Bytes of the message that are not UTF-8 become escapes.
+v1::Error ToError(const absl::Status& status);
+
+// The names that JSON output and statistics use: `compile_error`, `memory`, `cubin`.
+std::string NameOf(v1::ErrorKind kind);
+std::string NameOf(v1::CacheTier tier);
+std::string NameOf(v1::Format format);
+
+}  // namespace cubind
