@@ -2,3 +2,5 @@ cubind_library(cubind_common cubind_proto OpenSSL::Crypto Threads::Threads absl:
                absl::flat_hash_map absl::flat_hash_set absl::statusor absl::str_format
                absl::strings absl::time)
 target_compile_definitions(cubind_common PUBLIC CUBIND_VERSION="${PROJECT_VERSION}")
+
+add_subdirectory(image)
