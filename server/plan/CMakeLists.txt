@@ -1,0 +1,1 @@
+cubind_library(cubind_plan cubind_common)

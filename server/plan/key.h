@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "common/digest.h"
+#include "server/plan/plan.h"
+
+namespace cubind {
+
+// Whose request it is. It scopes everything that one request could learn from another. The
+// daemon's own user is the tenant with the empty name, so that their cache can move between users.
+struct Tenant {
+  std::string name;
+  friend bool operator==(const Tenant&, const Tenant&) = default;
+};
+
+// Hashes labelled fields, each with its length, so that no two lists of fields hash alike.
+class KeyWriter {
+ public:
+  // `domain` keeps different kinds of key apart. If `transcript` is given, it gains one line for
+  // each field, fit for diff.
+  explicit KeyWriter(absl::string_view domain, std::string* transcript = nullptr);
+  KeyWriter& Add(absl::string_view label, absl::string_view value);
+  Digest Finish() { return hasher_.Finish(); }
+
+ private:
+  Hasher hasher_;
+  std::string* transcript_;
+};
+
+// Covers everything that can change a Plan's output, except files on disk: those are Lookups.
+Digest KeyOf(const Plan& plan, const Tenant& tenant, std::string* transcript = nullptr);
+
+}  // namespace cubind

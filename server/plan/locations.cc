@@ -1,0 +1,118 @@
+#include "server/plan/locations.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "common/paths.h"
+
+namespace cubind {
+namespace {
+
+// The names are relative, so that a test can lay them out as symlinks in any folder.
+constexpr char kSourceMount[] = "__cubind/src";
+constexpr char kStableProgramName[] = "__cubind/src/cubind-program.cu";
+// What NVRTC calls a program that has no name.
+constexpr char kNamelessProgram[] = "default_program";
+
+v1::Mount MakeMount(std::string name, absl::string_view folder) {
+  v1::Mount mount;
+  mount.set_name(std::move(name));
+  mount.set_folder(std::string(folder));
+  return mount;
+}
+
+// The mount with the longest name that holds `path`, or null.
+const v1::Mount* MountOf(const std::vector<v1::Mount>& mounts, absl::string_view path) {
+  const v1::Mount* best = nullptr;
+  for (const v1::Mount& mount : mounts) {
+    if (IsInside(path, mount.name()) &&
+        (best == nullptr || mount.name().size() > best->name().size())) {
+      best = &mount;
+    }
+  }
+  return best;
+}
+
+bool ClimbsOut(absl::string_view relative) {
+  int depth = 0;
+  for (const absl::string_view part : absl::StrSplit(relative, '/', absl::SkipEmpty())) {
+    if (part != ".") depth += part == ".." ? -1 : 1;
+    if (depth < 0) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Locations::Locations(std::string program_name, bool real)
+    : program_name_(program_name.empty() ? kNamelessProgram : std::move(program_name)),
+      real_(real) {
+  if (!real_) client_mounts_.push_back(MakeMount(kSourceMount, FolderOf(program_name_)));
+}
+
+std::string Locations::ProgramName() const { return real_ ? program_name_ : kStableProgramName; }
+
+std::string Locations::BaseName() const {
+  std::string name(BaseNameOf(program_name_));
+  // Whatever could end the directive's string, or start an escape or a trigraph in it.
+  std::replace_if(
+      name.begin(), name.end(),
+      [](char c) { return absl::ascii_iscntrl(c) || c == '"' || c == '\\' || c == '?'; }, '_');
+  return name.empty() ? kNamelessProgram : name;
+}
+
+std::string Locations::LineDirective() const {
+  return real_ ? "" : absl::StrCat("#line 1 \"", BaseName(), "\"\n");
+}
+
+std::string Locations::AddClientFolder(absl::string_view folder) {
+  while (!real_ && folder.size() > 1 && folder.back() == '/') folder.remove_suffix(1);
+  for (const v1::Mount& mount : client_mounts_) {
+    if (mount.folder() == folder && mount.name() != kSourceMount) return mount.name();
+  }
+  std::string name = real_ ? std::string(folder) : absl::StrCat("__cubind/", client_mounts_.size());
+  return client_mounts_.emplace_back(MakeMount(std::move(name), folder)).name();
+}
+
+std::string Locations::AddToolkitFolder(const std::string& folder) {
+  std::string name = real_ ? folder : absl::StrCat("__cubind/toolkit", toolkit_mounts_.size());
+  return toolkit_mounts_.emplace_back(MakeMount(std::move(name), folder)).name();
+}
+
+bool Locations::InToolkit(absl::string_view path) const {
+  const v1::Mount* toolkit = MountOf(toolkit_mounts_, path);
+  if (toolkit == nullptr) return false;
+  // Real names can overlap. A client that names the same folder means its own copy.
+  const v1::Mount* client = MountOf(client_mounts_, path);
+  return client == nullptr || client->name().size() < toolkit->name().size();
+}
+
+std::string Locations::ToolkitPath(absl::string_view path) const {
+  const v1::Mount* mount = MountOf(toolkit_mounts_, path);
+  if (mount == nullptr) return "";
+  path.remove_prefix(mount->name().size());
+  return ClimbsOut(path) ? "" : absl::StrCat(mount->folder(), path);
+}
+
+std::string Locations::RestoreLog(const std::string& log) const {
+  if (real_ || log.empty()) return log;
+  const std::string base = BaseName();
+  std::vector<std::pair<std::string, std::string>> names = {
+      {kStableProgramName, program_name_},
+      {absl::StrCat("\n", base, "("), absl::StrCat("\n", program_name_, "(")},
+      {absl::StrCat(" of ", base, "\n"), absl::StrCat(" of ", program_name_, "\n")},
+      {absl::StrCat(" of ", base, ")"), absl::StrCat(" of ", program_name_, ")")}};
+  for (const auto* mounts : {&client_mounts_, &toolkit_mounts_}) {
+    for (const v1::Mount& mount : *mounts) {
+      const bool implicit = mount.name() == kSourceMount && !absl::StrContains(program_name_, '/');
+      names.emplace_back(mount.name() + "/", implicit ? "" : JoinPath(mount.folder(), ""));
+    }
+  }
+  return absl::StrReplaceAll("\n" + log, names).substr(1);
+}
+
+}  // namespace cubind

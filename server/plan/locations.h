@@ -1,0 +1,47 @@
+// Keeps the caller's folders out of what the compiler sees, so that two virtual environments, two
+// machines and CuPy's random folders share Entries.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "cubind/v1/lookup.pb.h"
+
+namespace cubind {
+
+class Locations {
+ public:
+  Locations() = default;
+  // With `real`, every name stays as it is: debug information has to point at the real files.
+  Locations(std::string program_name, bool real);
+
+  // The program's name for NVRTC, and the line that gives the caller's base name back to
+  // `__FILE__` and the log.
+  std::string ProgramName() const;
+  std::string LineDirective() const;
+
+  // Each returns the name under which the compiler sees the folder.
+  std::string AddClientFolder(absl::string_view folder);
+  std::string AddToolkitFolder(const std::string& folder);
+
+  const std::vector<v1::Mount>& client_mounts() const { return client_mounts_; }
+  // Whether the daemon, rather than the client, answers for this path of the compiler's.
+  bool InToolkit(absl::string_view path) const;
+  // Where such a path is on the daemon's machine. Empty if it climbs out of its folder.
+  std::string ToolkitPath(absl::string_view path) const;
+
+  // Puts the caller's own paths back.
+  std::string RestoreLog(const std::string& log) const;
+
+ private:
+  std::string BaseName() const;
+
+  std::string program_name_;
+  bool real_ = true;
+  std::vector<v1::Mount> client_mounts_;
+  std::vector<v1::Mount> toolkit_mounts_;
+};
+
+}  // namespace cubind

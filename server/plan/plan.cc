@@ -1,0 +1,117 @@
+#include "server/plan/plan.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "common/paths.h"
+#include "common/text.h"
+
+namespace cubind {
+namespace {
+
+// NVRTC takes C strings: it would stop at a NUL and report success for the part before it.
+absl::Status CheckNoNul(absl::string_view what, absl::string_view text) {
+  const size_t nul = text.find('\0');
+  if (nul == absl::string_view::npos) return absl::OkStatus();
+  return InvalidRequest(Quoted(what), " has a NUL byte at offset ", nul, ", on line ",
+                        1 + std::count(text.begin(), text.begin() + nul, '\n'),
+                        "; remove it, or save the text as UTF-8");
+}
+
+absl::Status CheckStrings(const v1::CompileJob& job) {
+  for (const auto* texts : {&job.options(), &job.name_expressions()}) {
+    for (const std::string& text : *texts) CUBIND_RETURN_IF_ERROR(CheckNoNul(text, text));
+  }
+  for (const v1::Header& header : job.headers()) {
+    CUBIND_RETURN_IF_ERROR(CheckNoNul(header.name(), header.name()));
+    CUBIND_RETURN_IF_ERROR(CheckNoNul(header.name(), header.content()));
+  }
+  return CheckNoNul(job.program_name(), job.program_name());
+}
+
+std::string StablePreInclude(const std::string& path, const v1::Request& request, Plan& plan) {
+  const bool in_memory = std::any_of(request.headers().begin(), request.headers().end(),
+                                     [&](const v1::Header& h) { return h.name() == path; });
+  if (in_memory || !absl::StartsWith(path, "/")) return path;
+  return JoinPath(plan.locations.AddClientFolder(FolderOf(path)), BaseNameOf(path));
+}
+
+void AddCallersOptions(const v1::Request& request, const std::vector<Option>& options, Plan& plan) {
+  v1::CompileJob& job = *plan.job.mutable_compile();
+  for (const Option& option : options) {
+    const OptionRole role = option.role;
+    if (role == OptionRole::kPrecompiled || (role == OptionRole::kArch && !request.verbatim())) {
+      continue;
+    }
+    if (role == OptionRole::kIncludeFolder && !option.value.empty()) {
+      plan.search_path.push_back(plan.locations.AddClientFolder(option.value));
+      job.add_options("-I" + plan.search_path.back());
+    } else if (role == OptionRole::kPreInclude) {
+      plan.pre_includes.push_back(StablePreInclude(option.value, request, plan));
+      job.add_options("--pre-include=" + plan.pre_includes.back());
+    } else {
+      job.mutable_options()->Add(option.words.begin(), option.words.end());
+    }
+    plan.taints |=
+        role == OptionRole::kTainting || role == OptionRole::kDebug || role == OptionRole::kPtxas;
+  }
+}
+
+// Returns whether the code will be linked with other code.
+bool AddLinkageOptions(const v1::Request& request, const std::vector<Option>& options,
+                       v1::CompileJob& job) {
+  if (FindOption(options, OptionRole::kLto) != nullptr) return true;
+  if (request.format() == v1::FORMAT_LTOIR) {
+    job.add_options("-dlto");
+    return true;
+  }
+  if (const Option* rdc = FindOption(options, OptionRole::kRelocatable))
+    return rdc->value == "true";
+  if (!request.link().empty()) job.add_options("-rdc=true");
+  return !request.link().empty();
+}
+
+}  // namespace
+
+absl::StatusOr<Plan> PlanCompile(const v1::Request& request, const std::vector<Option>& options,
+                                 const Program& program, const Selection& selection) {
+  CUBIND_RETURN_IF_ERROR(
+      CheckNoNul(program.name.empty() ? "source" : program.name, program.source));
+  const Toolkit& toolkit = *selection.toolkit;
+  const bool real_paths = FindOption(options, OptionRole::kLineInfo) != nullptr ||
+                          FindOption(options, OptionRole::kDebug) != nullptr;
+  Plan plan{.toolkit = selection.toolkit,
+            .tool = toolkit.digest,
+            .locations = Locations(std::string(program.name), real_paths)};
+  v1::CompileJob& job = *plan.job.mutable_compile();
+  job.set_program_name(plan.locations.ProgramName());
+  job.set_source(absl::StrCat(plan.locations.LineDirective(), program.source));
+  *job.mutable_headers() = request.headers();
+  if (program.main) *job.mutable_name_expressions() = request.name_expressions();
+  if (real_paths) {
+    job.set_real_directory(request.working_directory().empty() ? "/" : request.working_directory());
+  }
+
+  AddCallersOptions(request, options, plan);
+  if (!request.verbatim()) {
+    job.add_options("-arch=" + selection.arch.Name());
+    for (const std::string& folder : toolkit.files.include_folders) {
+      plan.search_path.push_back(plan.locations.AddToolkitFolder(folder));
+      job.add_options("-I" + plan.search_path.back());
+    }
+  }
+  const bool linked = AddLinkageOptions(request, options, job);
+  // Without a seed, private symbols are named after the process id. With one seed for all,
+  // the private symbols of two sources would collide when they are linked.
+  if (toolkit.knows_random_seed && FindOption(options, OptionRole::kRandomSeed) == nullptr) {
+    job.add_options("-frandom-seed=" + (linked ? Digest::Of(job.source()).Hex() : "0"));
+  }
+  // NVRTC's own cache would load libcuda and initialise the GPU.
+  if (toolkit.knows_no_cache && FindOption(options, OptionRole::kNoCache) == nullptr) {
+    job.add_options("--no-cache");
+  }
+  CUBIND_RETURN_IF_ERROR(CheckStrings(job));
+  return plan;
+}
+
+}  // namespace cubind

@@ -1,0 +1,32 @@
+// The layout of a cache folder: `v1/ab/ab12…`, one envelope in each file, named by its key in hex.
+// Files are written under a temporary name and renamed. There are no locks, so several daemons and
+// NFS are safe. A file's mtime is its time of last use.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "common/digest.h"
+#include "common/files.h"
+
+namespace cubind {
+
+class CacheFolder {
+ public:
+  explicit CacheFolder(std::string root) : root_(std::move(root)) {}
+
+  const std::string& root() const { return root_; }
+  std::string PathOf(const Digest& key) const;
+
+  // Makes the folders that are missing.
+  absl::Status Write(const Digest& key, absl::string_view envelope) const;
+
+  // Visits every record. Removes the temporary files of writers that died long ago, and leaves
+  // alone whatever cubind did not write.
+  void ForEach(const std::function<void(const Digest& key, const FileStamp& stamp)>& visit) const;
+
+ private:
+  std::string root_;
+};
+
+}  // namespace cubind

@@ -1,0 +1,146 @@
+#include "server/store/disk_store.h"
+
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "server/store/envelope.h"
+
+namespace cubind {
+namespace {
+
+// What a file takes on a disk with the usual block size.
+uint64_t BlockBytes(uint64_t size) {
+  constexpr uint64_t kBlock = 4096;
+  return (size + kBlock - 1) / kBlock * kBlock;
+}
+
+}  // namespace
+
+DiskStore::DiskStore(std::string folder, uint64_t budget)
+    : folder_(std::move(folder)), budget_(budget), thread_([this] { Maintain(); }) {}
+
+DiskStore::~DiskStore() {
+  {
+    MutexLock lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+Record DiskStore::Get(const Digest& key) {
+  const std::string path = folder_.PathOf(key);
+  const absl::StatusOr<std::string> envelope = ReadFile(path);
+  if (!envelope.ok()) return nullptr;
+  absl::StatusOr<std::string> record = Unseal(key, *envelope);
+  if (!record.ok()) {
+    spdlog::warn("removing {} from the cache: {}", path, std::string(record.status().message()));
+    unlink(path.c_str());
+    return nullptr;
+  }
+  Touch(key);
+  return std::make_shared<const std::string>(*std::move(record));
+}
+
+void DiskStore::Put(const Digest& key, const Record& record) {
+  const std::string envelope = Seal(key, *record);
+  if (BlockBytes(envelope.size()) > budget_) return;
+  if (const absl::Status status = folder_.Write(key, envelope); !status.ok()) {
+    if (!warned_.exchange(true)) {
+      spdlog::warn(
+          "{}; results are kept in memory only until that is fixed, or --cache-dir changed",
+          std::string(status.message()));
+    }
+    return;
+  }
+  // The file system's own clock is too coarse to order this write among recent uses.
+  Touch(key);
+  MutexLock lock(mutex_);
+  written_ += BlockBytes(envelope.size());
+  if (measured_ + written_ > budget_) wake_.notify_one();
+}
+
+void DiskStore::Touch(const Digest& key) {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  MutexLock lock(mutex_);
+  uses_[key] = now;
+}
+
+uint64_t DiskStore::bytes() const {
+  MutexLock lock(mutex_);
+  return measured_ + written_;
+}
+
+void DiskStore::Maintain() {
+  MeasureAndTrim();
+  for (bool stopping = false; !stopping;) {
+    bool measure = false;
+    {
+      MutexLock lock(mutex_);
+      if (!stopping_ && measured_ + written_ <= budget_) {
+        wake_.wait_for(mutex_, std::chrono::seconds(5));
+      }
+      stopping = stopping_;
+      // Other daemons may be writing too, so look again well before our own count says to.
+      measure = written_ > 0 && (measured_ + written_ > budget_ || written_ > budget_ / 10);
+    }
+    WriteUses();
+    if (measure) MeasureAndTrim();
+  }
+}
+
+void DiskStore::WriteUses() {
+  absl::flat_hash_map<Digest, timespec> uses;
+  {
+    MutexLock lock(mutex_);
+    uses.swap(uses_);
+  }
+  for (const auto& [key, time] : uses) {
+    const std::array<timespec, 2> times = {time, time};
+    const std::string path = folder_.PathOf(key);
+    // Only a file's owner may choose the time. Anyone who can write it may set it to now.
+    if (utimensat(AT_FDCWD, path.c_str(), times.data(), 0) != 0 && errno == EPERM) {
+      utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+    }
+  }
+}
+
+void DiskStore::MeasureAndTrim() {
+  struct File {
+    int64_t last_use;
+    uint64_t bytes;
+    Digest key;
+  };
+  uint64_t counted = 0;
+  {
+    MutexLock lock(mutex_);
+    counted = written_;
+  }
+  std::vector<File> files;
+  uint64_t total = 0;
+  folder_.ForEach([&](const Digest& key, const FileStamp& stamp) {
+    files.push_back({stamp.mtime_ns, BlockBytes(stamp.size), key});
+    total += files.back().bytes;
+  });
+  if (total > budget_) {
+    std::sort(files.begin(), files.end(),
+              [](const File& a, const File& b) { return a.last_use < b.last_use; });
+    // Going below the budget pays for the scan with a tenth of the budget in new writes.
+    for (const File& file : files) {
+      if (total <= budget_ - budget_ / 10) break;
+      if (unlink(folder_.PathOf(file.key).c_str()) == 0) ++evictions_;
+      total -= file.bytes;
+    }
+  }
+  MutexLock lock(mutex_);
+  measured_ = total;
+  written_ -= counted;
+}
+
+}  // namespace cubind

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "cubind/v1/request.pb.h"
+#include "server/store/store.h"
+
+namespace cubind {
+
+struct Tier {
+  v1::CacheTier name;
+  Store* store;
+};
+
+// Stores from the fastest to the slowest, read as one. It does not own them. For records that
+// never change: one found in a fast tier hides the slower ones.
+class TieredStore {
+ public:
+  struct Found {
+    // Null on a miss.
+    Record record;
+    v1::CacheTier tier = v1::CACHE_TIER_MISS;
+  };
+
+  explicit TieredStore(std::vector<Tier> tiers) : tiers_(std::move(tiers)) {}
+
+  // Copies what it finds into the faster tiers.
+  Found Get(const Digest& key) const;
+  void Touch(const Digest& key) const;
+
+  const std::vector<Tier>& tiers() const { return tiers_; }
+
+ private:
+  std::vector<Tier> tiers_;
+};
+
+}  // namespace cubind

@@ -1,0 +1,1 @@
+cubind_library(cubind_toolkit cubind_worker spdlog::spdlog)

@@ -1,0 +1,3 @@
+# This folder is the daemon's side of a worker; child/ is the process itself.
+cubind_library(cubind_worker cubind_common)
+add_subdirectory(child)

@@ -1,0 +1,108 @@
+#include "server/worker/child/linker.h"
+
+#include <elf.h>
+
+#include <cstring>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "common/shared_library.h"
+#include "server/worker/child/c_strings.h"
+
+namespace cubind {
+namespace {
+
+// nvJitLinkInputType.
+enum class LinkInputType { kCubin = 1, kPtx, kLtoIr, kFatbin, kObject, kLibrary };
+
+LinkInputType TypeOfInput(absl::string_view content) {
+  if (absl::StartsWith(content, "!<arch>\n")) return LinkInputType::kLibrary;
+  if (absl::StartsWith(content, "\x50\xED\x55\xBA")) return LinkInputType::kFatbin;
+  if (absl::StartsWith(content, "\xED\x43\x4E\x7F")) return LinkInputType::kLtoIr;
+  Elf64_Ehdr header{};
+  if (!absl::StartsWith(content, ELFMAG) || content.size() < sizeof header) {
+    return LinkInputType::kPtx;
+  }
+  std::memcpy(&header, content.data(), sizeof header);
+  return header.e_machine == EM_CUDA ? LinkInputType::kCubin : LinkInputType::kObject;
+}
+
+struct NvJitLink {
+  using Handle = void*;
+  int (*create)(Handle*, uint32_t, const char* const*);
+  int (*destroy)(Handle*);
+  int (*add)(Handle, LinkInputType, const void*, size_t, const char*);
+  int (*complete)(Handle);
+  int (*cubin_size)(Handle, size_t*);
+  int (*cubin)(Handle, char*);
+  int (*log_size)(Handle, size_t*);
+  int (*log)(Handle, char*);
+};
+
+absl::StatusOr<NvJitLink> LoadNvJitLink(const std::string& library) {
+  CUBIND_ASSIGN_OR_RETURN(const SharedLibrary symbols, SharedLibrary::Open(library));
+  // Before 12.3 there were only versioned names.
+  const auto find = [&](const std::string& name, auto& function) {
+    return symbols.Find("nvJitLink" + name, function) ||
+           symbols.Find("__nvJitLink" + name + "_12_0", function);
+  };
+  NvJitLink api{};
+  if (find("Create", api.create) && find("Destroy", api.destroy) && find("AddData", api.add) &&
+      find("Complete", api.complete) && find("GetLinkedCubinSize", api.cubin_size) &&
+      find("GetLinkedCubin", api.cubin) && find("GetErrorLogSize", api.log_size) &&
+      find("GetErrorLog", api.log)) {
+    return api;
+  }
+  return Unavailable(library, " is not nvJitLink");
+}
+
+std::string ReadLinkerOutput(NvJitLink::Handle handle, int (*size)(NvJitLink::Handle, size_t*),
+                             int (*get)(NvJitLink::Handle, char*)) {
+  size_t bytes = 0;
+  if (handle == nullptr || size(handle, &bytes) != 0 || bytes == 0) return "";
+  std::string output(bytes, '\0');
+  return get(handle, output.data()) == 0 ? output : "";
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Entry> Link(const std::string& library, const v1::LinkJob& job) {
+  CUBIND_ASSIGN_OR_RETURN(const NvJitLink api, LoadNvJitLink(library));
+  std::vector<const char*> options = AsCStrings(job.options());
+  for (const v1::LinkInput& input : job.inputs()) {
+    if (TypeOfInput(input.object()) != LinkInputType::kLtoIr) continue;
+    options.push_back("-lto");
+    break;
+  }
+  // Its own cache would load libcuda. Versions that do not know this option have no cache.
+  options.push_back("-no-cache");
+  NvJitLink::Handle handle = nullptr;
+  const absl::Cleanup destroy = [&] {
+    if (handle != nullptr) api.destroy(&handle);
+  };
+  int code = api.create(&handle, options.size(), options.data());
+  if (code != 0) code = api.create(&handle, options.size() - 1, options.data());
+
+  std::string log;
+  // nvJitLinkComplete succeeds after a failed add, so each add is checked.
+  for (const v1::LinkInput& input : job.inputs()) {
+    if (code != 0) break;
+    const LinkInputType type = TypeOfInput(input.object());
+    const size_t size = input.object().size() + (type == LinkInputType::kPtx ? 1 : 0);
+    code = api.add(handle, type, input.object().c_str(), size, input.name().c_str());
+    if (code != 0) {
+      log = absl::StrCat(input.name(), ": error: not relocatable device code for this arch\n");
+    }
+  }
+  if (code == 0) code = api.complete(handle);
+  const std::string errors = ReadLinkerOutput(handle, api.log_size, api.log);
+  log += errors.substr(0, errors.find('\0'));
+
+  v1::Entry entry;
+  if (code == 0) entry.set_cubin(ReadLinkerOutput(handle, api.cubin_size, api.cubin));
+  entry.set_failed(entry.cubin().empty() || absl::StrContains(log, "Undefined reference"));
+  entry.set_log(entry.failed() && log.empty() ? absl::StrCat("nvJitLink error ", code, "\n") : log);
+  return entry;
+}
+
+}  // namespace cubind

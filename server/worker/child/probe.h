@@ -1,0 +1,11 @@
+#pragma once
+
+#include "server/worker/child/nvrtc.h"
+
+namespace cubind {
+
+// Proves that this NVRTC reads headers only through the Interposer, and finds out which of
+// cubind's own options it knows. The compile also warms the process for its first job.
+v1::Hello Probe(const Nvrtc& nvrtc);
+
+}  // namespace cubind

@@ -1,0 +1,101 @@
+#include "server/worker/child/virtual_files.h"
+
+#include <stdio_ext.h>
+
+#include <cerrno>
+
+#include "common/paths.h"
+
+namespace cubind {
+namespace {
+
+constexpr char kStableDirectory[] = "/__cubind_directory";
+
+}  // namespace
+
+VirtualFiles::VirtualFiles(const v1::Job& job, HeaderContents& contents, Ask ask)
+    : contents_(contents),
+      ask_(std::move(ask)),
+      real_paths_(!job.compile().real_directory().empty()),
+      directory_(real_paths_ ? job.compile().real_directory() : kStableDirectory),
+      in_memory_({"__nv_nvrtc_builtin_header.h", "__nv_name_map"}) {
+  known_.reserve(job.known_size());
+  for (const v1::Lookup& lookup : job.known()) known_.emplace(lookup.path(), &lookup);
+  // Debug information records the mtime of whatever file has an in-memory text's name.
+  if (real_paths_) return;
+  in_memory_.insert(job.compile().program_name());
+  for (const v1::Header& header : job.compile().headers()) in_memory_.insert(header.name());
+  own_folders_ = {".", std::string(FolderOf(job.compile().program_name()))};
+}
+
+int VirtualFiles::Stat(const char* path, struct stat& status) {
+  const std::string name = Normalized(path);
+  status = {};
+  status.st_dev = 1;
+  status.st_nlink = 1;
+  status.st_mode = S_IFDIR | 0555;
+  if (own_folders_.contains(name)) {
+    status.st_ino = InodeOf(name);
+    return 0;
+  }
+  const File* file = in_memory_.contains(name) ? nullptr : &Find(name);
+  if (file == nullptr || file->lookup.kind() == v1::Lookup::KIND_ABSENT) {
+    errno = ENOENT;
+    return -1;
+  }
+  status.st_ino = file->inode;
+  if (file->lookup.kind() == v1::Lookup::KIND_FILE) {
+    status.st_mode = S_IFREG | 0444;
+    status.st_size = static_cast<off_t>(file->lookup.size());
+    if (real_paths_) status.st_mtime = file->lookup.mtime();
+  }
+  return 0;
+}
+
+FILE* VirtualFiles::Open(const char* path) {
+  const std::string name = Normalized(path);
+  File& file = Find(name);
+  if (file.lookup.kind() == v1::Lookup::KIND_ABSENT) {
+    errno = ENOENT;
+    return nullptr;
+  }
+  if (file.content == nullptr) file.content = contents_.Get(file.lookup.digest());
+  if (file.content == nullptr) Fetch(name, file);
+  FILE* stream = fmemopen(const_cast<char*>(file.content->data()), file.content->size(), "r");
+  // The compiler reads a character at a time, and would take a lock for each.
+  if (stream != nullptr) __fsetlocking(stream, FSETLOCKING_BYCALLER);
+  return stream;
+}
+
+std::string VirtualFiles::Normalized(absl::string_view path) const {
+  if (real_paths_ || !IsInside(path, directory_)) return std::string(path);
+  return path.size() <= directory_.size() + 1 ? "."
+                                              : std::string(path.substr(directory_.size() + 1));
+}
+
+VirtualFiles::File& VirtualFiles::Find(const std::string& path) {
+  const auto [found, added] = files_.try_emplace(path);
+  File& file = found->second;
+  if (!added) return file;
+  paths_.push_back(path);
+  if (const auto known = known_.find(path); known != known_.end()) {
+    file.lookup = *known->second;
+  } else {
+    Fetch(path, file);
+  }
+  file.inode = InodeOf(file.lookup.file_id());
+  return file;
+}
+
+void VirtualFiles::Fetch(const std::string& path, File& file) {
+  v1::ServedFile served = ask_(path);
+  file.lookup = served.lookup();
+  file.content = std::make_shared<const std::string>(std::move(*served.mutable_content()));
+  contents_.Put(file.lookup.digest(), file.content, file.content->size());
+}
+
+ino_t VirtualFiles::InodeOf(const std::string& file_id) {
+  return inodes_.try_emplace(file_id, inodes_.size() + 1).first->second;
+}
+
+}  // namespace cubind

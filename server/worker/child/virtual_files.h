@@ -1,0 +1,62 @@
+// The file system as the compiler sees it. Every path becomes a Lookup, and none reaches the disk.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdio>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "common/lru_cache.h"
+#include "cubind/v1/worker.pb.h"
+
+namespace cubind {
+
+// Header contents by digest. It outlasts a job, so that each header crosses the pipe once.
+using HeaderContents = LruCache<std::string, std::string>;
+
+// The files of one compile.
+class VirtualFiles {
+ public:
+  using Ask = std::function<v1::ServedFile(const std::string& path)>;
+
+  // `job` and `contents` must outlive this.
+  VirtualFiles(const v1::Job& job, HeaderContents& contents, Ask ask);
+
+  // As stat(2) and fopen(3) for reading, errno included.
+  int Stat(const char* path, struct stat& status);
+  FILE* Open(const char* path);
+  const std::string& WorkingDirectory() const { return directory_; }
+
+  // Every path that was looked up, in the order of first use.
+  const std::vector<std::string>& paths() const { return paths_; }
+
+ private:
+  struct File {
+    v1::Lookup lookup;
+    ino_t inode = 0;
+    HeaderContents::Pointer content;
+  };
+
+  std::string Normalized(absl::string_view path) const;
+  File& Find(const std::string& path);
+  void Fetch(const std::string& path, File& file);
+  ino_t InodeOf(const std::string& file_id);
+
+  HeaderContents& contents_;
+  const Ask ask_;
+  const bool real_paths_;
+  const std::string directory_;
+  absl::flat_hash_map<absl::string_view, const v1::Lookup*> known_;
+  // Paths that NVRTC stats only to tell files and folders apart. They are not Lookups.
+  absl::flat_hash_set<std::string> in_memory_;
+  absl::flat_hash_set<std::string> own_folders_;
+  absl::flat_hash_map<std::string, File> files_;
+  absl::flat_hash_map<std::string, ino_t> inodes_;
+  std::vector<std::string> paths_;
+};
+
+}  // namespace cubind

@@ -1,0 +1,32 @@
+// What this process may use, as its cgroups (version 1 or 2) and the machine allow.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace cubind {
+
+class Resources {
+ public:
+  // `root` is prefixed to /proc and /sys.
+  explicit Resources(std::string root = "");
+
+  // The least of the CPU affinity and the CPU quotas, rounded up.
+  int UsableCores() const;
+  // Memory that can be had now without swapping or an OOM kill. Cached files count as free.
+  uint64_t FreeMemory() const;
+  // How many processes the kernel has killed for lack of memory.
+  uint64_t OomKills() const;
+  // A process's resident memory, files that it maps aside. 0 if it is gone.
+  uint64_t PrivateMemory(pid_t pid) const;
+
+ private:
+  std::string root_;
+  // This process's cgroups and all above them.
+  std::vector<std::string> cgroups_;
+};
+
+}  // namespace cubind

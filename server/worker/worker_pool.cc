@@ -1,0 +1,184 @@
+#include "server/worker/worker_pool.h"
+
+#include <algorithm>
+
+namespace cubind {
+namespace {
+
+// Enough for a CUB or Thrust kernel.
+constexpr uint64_t kUsualWorkerMemory = uint64_t{448} << 20;
+
+}  // namespace
+
+WorkerPool::WorkerPool(PoolOptions options)
+    : options_(std::move(options)),
+      expected_memory_(kUsualWorkerMemory),
+      thread_([this] { EndIdleWorkers(); }) {}
+
+WorkerPool::~WorkerPool() {
+  {
+    MutexLock lock(mutex_);
+    stopping_ = true;
+  }
+  stop_.notify_one();
+  thread_.join();
+}
+
+absl::StatusOr<std::unique_ptr<WorkerPool::Lease>> WorkerPool::Acquire(const Ticket& ticket,
+                                                                       const Tick& tick) {
+  CUBIND_RETURN_IF_ERROR(AwaitTurn(ticket, tick));
+  std::list<Member> ended;
+  MutexLock lock(mutex_);
+  TrimIdle(idle_.size(), ended);
+  const auto fits = std::find_if(idle_.begin(), idle_.end(), [&](const Member& member) {
+    return member.toolkit == ticket.toolkit &&
+           member.tenant.value_or(ticket.tenant) == ticket.tenant;
+  });
+  absl::StatusOr<Member> member;
+  if (fits != idle_.end()) {
+    member = std::move(*fits);
+    idle_.erase(fits);
+  } else {
+    TrimIdle(std::max(Capacity(), leased_.size() + 1) - leased_.size() - 1, ended);
+    member = Start(ticket.toolkit);
+  }
+  if (!member.ok()) {
+    GiveUpTurn(ticket.client);
+    return member.status();
+  }
+  member->tenant = ticket.tenant;
+  leased_.insert(member->worker->pid());
+  StartSpare(ticket.toolkit);
+  return std::make_unique<Lease>(*this, ticket.client, *std::move(member));
+}
+
+absl::Status WorkerPool::AwaitTurn(const Ticket& ticket, const Tick& tick) {
+  Waiter waiter{&ticket};
+  MutexLock lock(mutex_);
+  queue_.push_back(&waiter);
+  Admit();
+  absl::Status status;
+  if (queue_.size() > options_.max_queue && !waiter.admitted) {
+    status = Overloaded(options_.max_queue, " compiles are already waiting; try again later, or ",
+                        "raise the daemon's --max-queue or --workers");
+  }
+  while (status.ok() && !waiter.admitted) {
+    if (waiter.wake.wait_for(mutex_, 2 * kTickInterval) == std::cv_status::no_timeout) continue;
+    // Memory may have come free. One waiter looking is enough.
+    if (!queue_.empty() && queue_.front() == &waiter) Admit();
+    mutex_.unlock();
+    status = tick();
+    mutex_.lock();
+  }
+  if (!waiter.admitted) queue_.remove(&waiter);
+  if (waiter.admitted && !status.ok()) GiveUpTurn(ticket.client);
+  return status;
+}
+
+void WorkerPool::Admit() {
+  if (queue_.empty() || busy_ >= options_.max_workers) return;
+  const size_t capacity = busy_ == 0 && queue_.size() == 1 ? 1 : Capacity();
+  const auto rank = [this](const Waiter* waiter) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    const auto held = busy_by_client_.find(waiter->ticket->client);
+    return std::pair(waiter->ticket->background, held == busy_by_client_.end() ? 0 : held->second);
+  };
+  while (!queue_.empty() && busy_ < capacity) {
+    const auto next = std::min_element(queue_.begin(), queue_.end(),
+                                       [&](auto* a, auto* b) { return rank(a) < rank(b); });
+    ++busy_;
+    ++busy_by_client_[(*next)->ticket->client];
+    (*next)->admitted = true;
+    (*next)->wake.notify_one();
+    queue_.erase(next);
+  }
+}
+
+void WorkerPool::GiveUpTurn(const std::string& client) {
+  --busy_;
+  if (--busy_by_client_[client] == 0) busy_by_client_.erase(client);
+  Admit();
+}
+
+size_t WorkerPool::Capacity() const {
+  uint64_t memory = resources_.FreeMemory();
+  if (memory / expected_memory_ >= options_.max_workers) return options_.max_workers;
+  for (const pid_t pid : leased_) memory += resources_.PrivateMemory(pid);
+  for (const Member& member : idle_) memory += resources_.PrivateMemory(member.worker->pid());
+  return std::clamp<size_t>(memory / expected_memory_, 1, options_.max_workers);
+}
+
+void WorkerPool::Release(Lease& lease) {
+  Member& member = lease.member_;
+  const pid_t pid = member.worker->pid();
+  const uint64_t peak = member.worker->peak_memory();
+  // A compiler keeps the memory of its largest job, so one that has grown is better replaced.
+  if (lease.retired_ || !member.worker->Usable() || peak > 2 * kUsualWorkerMemory) {
+    member.worker.reset();
+  }
+  MutexLock lock(mutex_);
+  leased_.erase(pid);
+  expected_memory_ = std::max({kUsualWorkerMemory, peak, expected_memory_ - expected_memory_ / 8});
+  const ToolkitPtr toolkit = member.toolkit;
+  if (member.worker != nullptr) {
+    member.idle_since = std::chrono::steady_clock::now();
+    idle_.push_front(std::move(member));
+  }
+  StartSpare(toolkit);
+  GiveUpTurn(lease.client_);
+}
+
+void WorkerPool::Adopt(std::unique_ptr<Worker> worker, ToolkitPtr toolkit) {
+  MutexLock lock(mutex_);
+  ++started_;
+  if (idle_.size() + leased_.size() >= options_.max_workers) return;
+  idle_.push_back({std::move(worker), std::move(toolkit), {}, std::chrono::steady_clock::now()});
+}
+
+absl::StatusOr<WorkerPool::Member> WorkerPool::Start(const ToolkitPtr& toolkit) {
+  CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker,
+                          Worker::Start(options_.worker, toolkit->files));
+  ++started_;
+  return Member{std::move(worker), toolkit, {}, std::chrono::steady_clock::now()};
+}
+
+void WorkerPool::StartSpare(const ToolkitPtr& toolkit) {
+  const size_t alive = idle_.size() + leased_.size();
+  const auto ready = [&](const Member& member) { return member.toolkit == toolkit; };
+  if (alive >= options_.max_workers || std::any_of(idle_.begin(), idle_.end(), ready) ||
+      alive >= Capacity()) {
+    return;
+  }
+  if (absl::StatusOr<Member> spare = Start(toolkit); spare.ok()) idle_.push_back(*std::move(spare));
+}
+
+void WorkerPool::TrimIdle(size_t keep, std::list<Member>& ended) {
+  for (auto member = idle_.begin(); member != idle_.end();) {
+    const auto current = member++;
+    if (!current->worker->Usable()) ended.splice(ended.end(), idle_, current);
+  }
+  while (idle_.size() > keep) ended.splice(ended.end(), idle_, std::prev(idle_.end()));
+}
+
+void WorkerPool::EndIdleWorkers() {
+  while (true) {
+    std::list<Member> ended;
+    MutexLock lock(mutex_);
+    const auto interval =
+        std::min<std::chrono::milliseconds>(options_.idle_timeout, std::chrono::seconds(1));
+    if (!stopping_) stop_.wait_for(mutex_, interval);
+    if (stopping_) return;
+    const auto stale = std::chrono::steady_clock::now() - options_.idle_timeout;
+    size_t keep = std::count_if(idle_.begin(), idle_.end(),
+                                [&](const Member& member) { return member.idle_since > stale; });
+    // A training job in the same cgroup may have taken the memory that was free.
+    if (keep > 1) keep = std::min(keep, std::max(Capacity(), leased_.size()) - leased_.size());
+    TrimIdle(std::max<size_t>(keep, 1), ended);
+  }
+}
+
+PoolStats WorkerPool::Stats() const {
+  MutexLock lock(mutex_);
+  return {idle_.size() + leased_.size(), leased_.size(), queue_.size(), started_};
+}
+
+}  // namespace cubind

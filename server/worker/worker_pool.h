@@ -1,0 +1,126 @@
+// Threading: a request's own thread waits in Acquire, then drives its Worker through the Lease with
+// no lock held. One background thread ends idle workers. Processes are killed and reaped outside
+// the lock, because that can take a tenth of a second.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "common/mutex.h"
+#include "server/worker/worker.h"
+
+namespace cubind {
+
+struct PoolOptions {
+  WorkerOptions worker;
+  // The most processes alive at once, the spare included. Fewer run when memory is short.
+  size_t max_workers = 1;
+  size_t max_queue = 4096;
+  // Workers unused for this long end, all but one.
+  std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
+};
+
+// What a job needs of a worker.
+struct Ticket {
+  ToolkitPtr toolkit;
+  // A worker serves one tenant for life.
+  std::string tenant;
+  // A free worker goes to the waiting client that has the fewest, and among equals to the earliest.
+  std::string client;
+  // Served only when no other ticket waits.
+  bool background = false;
+};
+
+struct PoolStats {
+  size_t workers = 0;
+  size_t busy = 0;
+  size_t queued = 0;
+  uint64_t started = 0;
+};
+
+class WorkerPool {
+  struct Member {
+    std::unique_ptr<Worker> worker;
+    ToolkitPtr toolkit;
+    // Empty until the first job.
+    std::optional<std::string> tenant;
+    std::chrono::steady_clock::time_point idle_since;
+  };
+
+ public:
+  // The use of one worker. It must not outlive the pool.
+  class Lease {
+   public:
+    Lease(WorkerPool& pool, std::string client, Member member)
+        : pool_(pool), client_(std::move(client)), member_(std::move(member)) {}
+    Lease(const Lease&) = delete;
+    ~Lease() { pool_.Release(*this); }
+
+    Worker& worker() { return *member_.worker; }
+    // The worker ends with the lease.
+    void Retire() { retired_ = true; }
+
+   private:
+    friend class WorkerPool;
+    WorkerPool& pool_;
+    std::string client_;
+    Member member_;
+    bool retired_ = false;
+  };
+
+  explicit WorkerPool(PoolOptions options);
+  ~WorkerPool();
+
+  // Waits for its turn. Overloaded if the queue is full.
+  absl::StatusOr<std::unique_ptr<Lease>> Acquire(const Ticket& ticket, const Tick& tick);
+
+  // Takes in a worker that has had no job, if there is room for it.
+  void Adopt(std::unique_ptr<Worker> worker, ToolkitPtr toolkit);
+
+  const PoolOptions& options() const { return options_; }
+  PoolStats Stats() const;
+
+ private:
+  struct Waiter {
+    const Ticket* ticket;
+    CondVar wake;
+    bool admitted = false;
+  };
+
+  absl::Status AwaitTurn(const Ticket& ticket, const Tick& tick);
+  void Release(Lease& lease);
+  void EndIdleWorkers();
+
+  void Admit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void GiveUpTurn(const std::string& client) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  size_t Capacity() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<Member> Start(const ToolkitPtr& toolkit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void StartSpare(const ToolkitPtr& toolkit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Moves idle workers to `ended`: the dead, and the longest idle until at most `keep` remain.
+  void TrimIdle(size_t keep, std::list<Member>& ended) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const PoolOptions options_;
+  const Resources resources_;
+
+  mutable Mutex mutex_;
+  std::list<Waiter*> queue_ ABSL_GUARDED_BY(mutex_);
+  // The most recently used is first.
+  std::list<Member> idle_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_set<pid_t> leased_ ABSL_GUARDED_BY(mutex_);
+  // Turns given out, in all and by client.
+  size_t busy_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::flat_hash_map<std::string, size_t> busy_by_client_ ABSL_GUARDED_BY(mutex_);
+  // What one worker is expected to need: a decaying maximum of what jobs have needed.
+  uint64_t expected_memory_ ABSL_GUARDED_BY(mutex_);
+  uint64_t started_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  CondVar stop_;
+  std::thread thread_;
+};
+
+}  // namespace cubind
