@@ -1,1 +1,1 @@
-cubind_library(cubind_store cubind_common PkgConfig::ZSTD spdlog::spdlog)
+cubind_library(cubind_store cubind_common spdlog::spdlog)

@@ -8,7 +8,7 @@
 #include <array>
 #include <vector>
 
-#include "server/store/envelope.h"
+#include "common/envelope.h"
 
 namespace cubind {
 namespace {

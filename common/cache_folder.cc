@@ -1,4 +1,4 @@
-#include "server/store/cache_folder.h"
+#include "common/cache_folder.h"
 
 #include <unistd.h>
 

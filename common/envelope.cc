@@ -1,4 +1,4 @@
-#include "server/store/envelope.h"
+#include "common/envelope.h"
 
 #include <zstd.h>
 
