@@ -1,0 +1,66 @@
+// The client that `cubin` and libcubind are built on. It speaks the API's own messages.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "client/core/canceller.h"
+#include "client/core/file_source.h"
+#include "common/address.h"
+#include "common/status.h"
+#include "cubind/v1/compiler.pb.h"
+
+namespace cubind {
+
+struct SessionOptions {
+  // `unix:PATH` or `HOST:PORT`. Empty means CUBIND_ADDRESS or, if that is unset, the user's own
+  // daemon.
+  std::string address;
+  // Whether to start the user's own daemon when none answers. A named address is never started.
+  bool autostart = true;
+  // What a daemon of another user or machine may read, beside the source's folder and the include
+  // folders. CUBIND_ALLOW_READ adds more.
+  std::vector<std::string> allow_read;
+  // A daemon that sends nothing for this long, not even a heartbeat, is unavailable.
+  std::chrono::milliseconds silence_limit{10000};
+};
+
+// What is pointed to must outlive the call.
+struct CallOptions {
+  const Canceller* canceller = nullptr;
+  // Answers Lookups in place of the disk. The read policy does not apply to it.
+  FileSource* files = nullptr;
+};
+
+// Thread-safe, and usable after fork(). It starts no thread, and opens no socket until it is used.
+// It remembers connections, the digests of files, and Lookup sets, so keep one for many requests.
+class Session {
+ public:
+  explicit Session(SessionOptions options = {});
+  ~Session();
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  // Every failure is in Reply.error. An empty Request.working_directory means the process's. With
+  // Request.report_reads, each of Reply.reads has its `set`.
+  v1::Reply Compile(const v1::Request& request, const CallOptions& options = {});
+
+  // Any unary method of cubind.v1.Compiler, by its bare name, such as `Stats`.
+  absl::Status Call(absl::string_view method, const google::protobuf::MessageLite& request,
+                    google::protobuf::MessageLite* reply, const CallOptions& options = {});
+
+  // Where the daemon is expected, and whether that is the user's own.
+  absl::StatusOr<Address> address() const;
+  bool is_per_user() const;
+
+ private:
+  class State;
+  State& CurrentState();
+
+  const SessionOptions options_;
+  std::atomic<State*> state_{nullptr};
+};
+
+}  // namespace cubind
