@@ -4,3 +4,4 @@ cubind_library(cubind_common cubind_proto OpenSSL::Crypto Threads::Threads absl:
 target_compile_definitions(cubind_common PUBLIC CUBIND_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(image)
+add_subdirectory(flags)
