@@ -1,0 +1,1 @@
+"""What the tests and the benchmark share. It needs nothing beyond the standard library."""
