@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "common/arch.h"
+#include "common/discovery.h"
 #include "common/process.h"
 #include "common/text.h"
-#include "server/toolkit/discovery.h"
 #include "server/toolkit/toolkit_probe.h"
 
 namespace cubind {

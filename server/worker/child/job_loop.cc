@@ -4,10 +4,10 @@
 
 #include <chrono>
 
+#include "common/nvrtc.h"
 #include "common/text.h"
 #include "server/worker/child/interposer.h"
 #include "server/worker/child/linker.h"
-#include "server/worker/child/nvrtc.h"
 #include "server/worker/child/packer.h"
 #include "server/worker/child/probe.h"
 

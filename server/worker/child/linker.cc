@@ -6,8 +6,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
+#include "common/c_strings.h"
 #include "common/shared_library.h"
-#include "server/worker/child/c_strings.h"
 
 namespace cubind {
 namespace {

@@ -3,12 +3,12 @@
 #include <sys/mman.h>
 
 #include "absl/cleanup/cleanup.h"
+#include "common/c_strings.h"
 #include "common/files.h"
 #include "common/paths.h"
 #include "common/process.h"
 #include "common/shared_library.h"
 #include "common/unique_fd.h"
-#include "server/worker/child/c_strings.h"
 
 namespace cubind {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/worker/child/nvrtc.h"
+#include "common/nvrtc.h"
 
 namespace cubind {
 

@@ -1,4 +1,4 @@
-#include "server/toolkit/discovery.h"
+#include "common/discovery.h"
 
 #include <glob.h>
 

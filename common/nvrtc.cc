@@ -1,10 +1,10 @@
-#include "server/worker/child/nvrtc.h"
+#include "common/nvrtc.h"
 
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "common/c_strings.h"
 #include "common/shared_library.h"
-#include "server/worker/child/c_strings.h"
 
 namespace cubind {
 namespace {
