@@ -44,7 +44,7 @@ def toolkit_at(root: Path) -> Toolkit | None:
 
 @cache
 def default_toolkit() -> Toolkit:
-    places = [os.environ.get("CUDA_HOME"), "/usr/local/cuda", str(BUILD / "cuda")]
+    places = [os.getenv("CUDA_HOME"), os.getenv("CUDA_PATH"), "/usr/local/cuda", f"{BUILD}/cuda"]
     for place in filter(None, places):
         if toolkit := toolkit_at(Path(place)):
             return toolkit
