@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/core/canceller.h"
+#include "client/core/dialer.h"
 #include "client/core/file_source.h"
 #include "common/address.h"
 #include "common/status.h"
@@ -32,6 +33,8 @@ struct CallOptions {
   const Canceller* canceller = nullptr;
   // Answers Lookups in place of the disk. The read policy does not apply to it.
   FileSource* files = nullptr;
+  // If longer than the session's, replaces it. A unary call has no heartbeats.
+  std::chrono::milliseconds silence_limit{0};
 };
 
 // Thread-safe, and usable after fork(). It starts no thread, and opens no socket until it is used.
@@ -45,22 +48,31 @@ class Session {
 
   // Every failure is in Reply.error. An empty Request.working_directory means the process's. With
   // Request.report_reads, each of Reply.reads has its `set`.
-  v1::Reply Compile(const v1::Request& request, const CallOptions& options = {});
+  v1::Reply Compile(v1::Request request, const CallOptions& options = {});
 
   // Any unary method of cubind.v1.Compiler, by its bare name, such as `Stats`.
   absl::Status Call(absl::string_view method, const google::protobuf::MessageLite& request,
                     google::protobuf::MessageLite* reply, const CallOptions& options = {});
 
   // Where the daemon is expected, and whether that is the user's own.
-  absl::StatusOr<Address> address() const;
-  bool is_per_user() const;
+  absl::StatusOr<Address> address() const { return dialer_.address(); }
+  bool is_per_user() const { return dialer_.is_per_user(); }
 
  private:
-  class State;
+  struct State;
+
   State& CurrentState();
+  absl::StatusOr<v1::Reply> CompileWithRetry(const v1::ClientMessage& opening,
+                                             const CallOptions& options);
+  absl::StatusOr<v1::Reply> Converse(GrpcCall& call, const v1::ClientMessage& opening,
+                                     const CallOptions& options, Patience& patience);
 
   const SessionOptions options_;
+  const Dialer dialer_;
   std::atomic<State*> state_{nullptr};
 };
+
+// The process's working directory, or `/` if it has been removed.
+std::string WorkingDirectory();
 
 }  // namespace cubind

@@ -1,0 +1,1 @@
+cubind_library(cubind_session cubind_common PkgConfig::NGHTTP2)

@@ -1,0 +1,164 @@
+// A call runs on its caller's thread, and has a connection to itself for as long as it lasts. The
+// threads share only State, whose parts have their own locks.
+#include "client/core/session.h"
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <limits>
+#include <memory>
+#include <optional>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "client/core/answerer.h"
+#include "client/core/call_pool.h"
+#include "client/core/disk_files.h"
+#include "common/error_kind.h"
+#include "common/paths.h"
+#include "common/process.h"
+#include "common/text.h"
+
+namespace cubind {
+namespace {
+
+constexpr uint64_t kLookupSetBudget = 64 << 20;
+
+SessionOptions WithEnvironment(SessionOptions options) {
+  for (const absl::string_view path :
+       absl::StrSplit(GetEnv("CUBIND_ALLOW_READ"), ':', absl::SkipEmpty())) {
+    options.allow_read.emplace_back(path);
+  }
+  for (std::string& path : options.allow_read) {
+    if (!path.empty()) path = JoinPath(WorkingDirectory(), path);
+  }
+  return options;
+}
+
+// Protobuf would send these, and the daemon could then not read the request at all.
+absl::Status CheckTextFields(const v1::Request& request) {
+  absl::Status status;
+  const auto check = [&](const std::string& text) {
+    if (IsUtf8(text)) return;
+    status = InvalidRequest(Quoted(text), " is not UTF-8, as names and options must be; rename it");
+  };
+  check(request.name());
+  check(request.toolkit());
+  for (const std::string& option : request.options()) check(option);
+  for (const std::string& expression : request.name_expressions()) check(expression);
+  for (const v1::Header& header : request.headers()) check(header.name());
+  for (const v1::LinkInput& input : request.link()) check(input.name());
+  for (const v1::Target& target : request.targets()) check(target.arch());
+  return status;
+}
+
+}  // namespace
+
+// What belongs to one process. A forked child makes its own and never touches its parent's: another
+// thread may have held a lock at the fork, and the child may have reused the descriptors.
+struct Session::State {
+  const pid_t pid = getpid();
+  // Only so that leak checkers can still reach it.
+  const State* inherited = nullptr;
+  CallPool idle_calls;
+  FileIndex files;
+  LookupSetCache sets{kLookupSetBudget};
+};
+
+std::string WorkingDirectory() {
+  std::array<char, PATH_MAX> path;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  return getcwd(path.data(), path.size()) == nullptr ? "/" : path.data();
+}
+
+Session::Session(SessionOptions options)
+    : options_(WithEnvironment(std::move(options))),
+      dialer_(options_.address, options_.autostart),
+      state_(new State) {}
+
+Session::~Session() {
+  if (const State* state = state_; state->pid == getpid()) delete state;
+}
+
+Session::State& Session::CurrentState() {
+  State* state = state_;
+  if (state->pid == getpid()) return *state;
+  auto fresh = std::make_unique<State>();
+  fresh->inherited = state;
+  return state_.compare_exchange_strong(state, fresh.get()) ? *fresh.release() : *state;
+}
+
+v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
+  if (request.working_directory().empty()) {
+    request.set_working_directory(WorkingDirectory());
+  } else if (!absl::StartsWith(request.working_directory(), "/")) {
+    request.set_working_directory(JoinPath(WorkingDirectory(), request.working_directory()));
+  }
+  v1::ClientMessage opening;
+  *opening.mutable_request() = std::move(request);
+  absl::StatusOr<v1::Reply> reply = CompileWithRetry(opening, options);
+  if (reply.ok()) return *std::move(reply);
+  v1::Reply failure;
+  *failure.mutable_error() = ToError(reply.status());
+  return failure;
+}
+
+absl::StatusOr<v1::Reply> Session::CompileWithRetry(const v1::ClientMessage& opening,
+                                                    const CallOptions& options) {
+  CUBIND_RETURN_IF_ERROR(CheckTextFields(opening.request()));
+  Patience patience(std::max(options_.silence_limit, options.silence_limit),
+                    std::chrono::milliseconds(opening.request().timeout_ms()), options.canceller);
+  CUBIND_RETURN_IF_ERROR(patience.Check());
+  CallPool& pool = CurrentState().idle_calls;
+  std::unique_ptr<GrpcCall> call = pool.Take();
+  // A kept connection may have outlived its daemon, and the user's own may exit at any moment.
+  for (bool may_retry = call != nullptr || dialer_.may_start_daemon();; may_retry = false) {
+    if (call == nullptr) {
+      CUBIND_ASSIGN_OR_RETURN(call, dialer_.Open("CompileStream", patience));
+    }
+    absl::StatusOr<v1::Reply> reply = Converse(*call, opening, options, patience);
+    const bool gone = reply.ok() ? reply->error().kind() == v1::ERROR_KIND_UNAVAILABLE
+                                 : absl::IsUnavailable(reply.status());
+    if (reply.ok() && !gone) pool.Give(std::move(call));
+    if (!gone || !may_retry || patience.met_silence()) return reply;
+    call = nullptr;
+    pool.Clear();
+  }
+}
+
+absl::StatusOr<v1::Reply> Session::Converse(GrpcCall& call, const v1::ClientMessage& opening,
+                                            const CallOptions& options, Patience& patience) {
+  State& state = CurrentState();
+  Answerer answerer(state.sets, opening.request().working_directory());
+  std::optional<ReadPolicy> policy;
+  CUBIND_RETURN_IF_ERROR(call.Write(opening));
+  v1::DaemonMessage incoming;
+  while (true) {
+    CUBIND_RETURN_IF_ERROR(call.Read(incoming, patience));
+    if (incoming.has_reply()) break;
+    if (!incoming.has_question()) continue;
+
+    if (!call.peer_is_own_user() && !policy) policy.emplace(opening.request(), options_.allow_read);
+    const uint64_t size_limit = incoming.question().size_limit();
+    DiskFiles disk(state.files, size_limit > 0 ? size_limit : std::numeric_limits<int>::max(),
+                   policy ? &*policy : nullptr);
+    v1::ClientMessage outgoing;
+    *outgoing.mutable_answer() = answerer.Answer(*incoming.mutable_question(),
+                                                 options.files != nullptr ? *options.files : disk);
+    CUBIND_RETURN_IF_ERROR(call.Write(outgoing));
+  }
+  answerer.CompleteReads(*incoming.mutable_reply());
+  return std::move(*incoming.mutable_reply());
+}
+
+absl::Status Session::Call(absl::string_view method, const google::protobuf::MessageLite& request,
+                           google::protobuf::MessageLite* reply, const CallOptions& options) {
+  Patience patience(std::max(options_.silence_limit, options.silence_limit), {}, options.canceller);
+  for (bool may_retry = dialer_.may_start_daemon();; may_retry = false) {
+    CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<GrpcCall> call, dialer_.Open(method, patience));
+    CUBIND_RETURN_IF_ERROR(call->Write(request, /*last=*/true));
+    absl::Status status = call->Read(*reply, patience);
+    if (!absl::IsUnavailable(status) || !may_retry || patience.met_silence()) return status;
+  }
+}
+
+}  // namespace cubind
