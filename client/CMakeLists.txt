@@ -1,0 +1,4 @@
+add_subdirectory(loader)
+add_subdirectory(core)
+add_subdirectory(lib)
+add_subdirectory(cli)

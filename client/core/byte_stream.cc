@@ -28,6 +28,10 @@ absl::StatusOr<UniqueFd> ConnectSocket(const sockaddr* address, socklen_t size,
       if (failure == 0) break;
       errno = failure;
     }
+    if (errno == EACCES && address->sa_family == AF_UNIX) {
+      return Unauthorized("this user may not connect to the daemon's socket; ask its owner for ",
+                          "access, or unset CUBIND_ADDRESS to use a daemon of your own");
+    }
     if (errno != EAGAIN || tries == kMostTries) return Unavailable(ErrnoText());
     CUBIND_RETURN_IF_ERROR(patience.Pause(std::chrono::milliseconds(5)));
   }

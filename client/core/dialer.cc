@@ -12,6 +12,14 @@ absl::StatusOr<Address> Dialer::address() const {
   return is_per_user() ? PerUserAddress() : Address::Parse(named_address_);
 }
 
+bool Dialer::Listens(std::chrono::milliseconds silence_limit) const {
+  const absl::StatusOr<Address> where = address();
+  if (!where.ok()) return false;
+  Patience patience(silence_limit, {}, nullptr);
+  return !absl::IsUnavailable(ByteStream::Connect(*where, patience).status()) ||
+         patience.met_silence();
+}
+
 absl::StatusOr<std::unique_ptr<GrpcCall>> Dialer::Open(absl::string_view method,
                                                        Patience& patience) const {
   CUBIND_ASSIGN_OR_RETURN(const Address where, address());

@@ -16,6 +16,8 @@ class Dialer {
   absl::StatusOr<std::unique_ptr<GrpcCall>> Open(absl::string_view method,
                                                  Patience& patience) const;
 
+  bool Listens(std::chrono::milliseconds silence_limit) const;
+
   absl::StatusOr<Address> address() const;
   bool is_per_user() const { return named_address_.empty(); }
   bool may_start_daemon() const { return autostart_ && is_per_user(); }

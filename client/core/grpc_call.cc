@@ -80,7 +80,8 @@ struct GrpcCall::Callbacks {
   }
 };
 
-// NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): untouched pages of received_ cost nothing.
+// NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): untouched pages of received_ cost
+// nothing.
 GrpcCall::GrpcCall(ByteStream stream, Address address)
     : stream_(std::move(stream)), address_(std::move(address)) {}
 
@@ -103,14 +104,13 @@ absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(ByteStream stream, cons
 
   const std::string path = absl::StrCat("/cubind.v1.Compiler/", method);
   const std::string authority = address.is_unix() ? "localhost" : address.ToString();
-  const std::vector<nghttp2_nv> headers = {
-      HeaderField(":method", "POST"),
-      HeaderField(":scheme", "http"),
-      HeaderField(":path", path),
-      HeaderField(":authority", authority),
-      HeaderField("te", "trailers"),
-      HeaderField("content-type", "application/grpc"),
-      HeaderField("user-agent", "cubind/" CUBIND_VERSION)};
+  const std::vector<nghttp2_nv> headers = {HeaderField(":method", "POST"),
+                                           HeaderField(":scheme", "http"),
+                                           HeaderField(":path", path),
+                                           HeaderField(":authority", authority),
+                                           HeaderField("te", "trailers"),
+                                           HeaderField("content-type", "application/grpc"),
+                                           HeaderField("user-agent", "cubind/" CUBIND_VERSION)};
   const nghttp2_data_provider body{.read_callback = Callbacks::TakeOutbox};
   call->stream_id_ = nghttp2_submit_request(call->session_, nullptr, headers.data(), headers.size(),
                                             &body, nullptr);
@@ -147,8 +147,8 @@ absl::Status GrpcCall::Exchange(Patience& patience) {
   CUBIND_RETURN_IF_ERROR(Flush(patience));
   if (nghttp2_session_want_read(session_) == 0) return Http2Failure(NGHTTP2_ERR_PROTO);
   CUBIND_ASSIGN_OR_RETURN(const size_t count, stream_.Receive(received_, patience));
-  const ssize_t used = nghttp2_session_mem_recv(
-      session_, reinterpret_cast<const uint8_t*>(received_.data()), count);
+  const ssize_t used =
+      nghttp2_session_mem_recv(session_, reinterpret_cast<const uint8_t*>(received_.data()), count);
   return used < 0 ? Http2Failure(used) : absl::OkStatus();
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/string_view.h"
 #include "cubind/v1/request.pb.h"
 
 namespace cubind {

@@ -30,17 +30,20 @@ SessionOptions WithEnvironment(SessionOptions options) {
     options.allow_read.emplace_back(path);
   }
   for (std::string& path : options.allow_read) {
-    if (!path.empty()) path = JoinPath(WorkingDirectory(), path);
+    if (!path.empty()) path = AbsolutePath(path);
   }
   return options;
+}
+
+absl::Status NotUtf8(absl::string_view text) {
+  return InvalidRequest(Quoted(text), " is not UTF-8, as names and options must be; rename it");
 }
 
 // Protobuf would send these, and the daemon could then not read the request at all.
 absl::Status CheckTextFields(const v1::Request& request) {
   absl::Status status;
   const auto check = [&](const std::string& text) {
-    if (IsUtf8(text)) return;
-    status = InvalidRequest(Quoted(text), " is not UTF-8, as names and options must be; rename it");
+    if (!IsUtf8(text)) status = NotUtf8(text);
   };
   check(request.name());
   check(request.toolkit());
@@ -65,9 +68,11 @@ struct Session::State {
   LookupSetCache sets{kLookupSetBudget};
 };
 
-std::string WorkingDirectory() {
-  std::array<char, PATH_MAX> path;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  return getcwd(path.data(), path.size()) == nullptr ? "/" : path.data();
+std::string AbsolutePath(const std::string& path) {
+  if (absl::StartsWith(path, "/")) return path;
+  std::array<char, PATH_MAX> buffer{};
+  const char* folder = getcwd(buffer.data(), buffer.size()) == nullptr ? "/" : buffer.data();
+  return path.empty() ? folder : JoinPath(folder, path);
 }
 
 Session::Session(SessionOptions options)
@@ -88,11 +93,7 @@ Session::State& Session::CurrentState() {
 }
 
 v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
-  if (request.working_directory().empty()) {
-    request.set_working_directory(WorkingDirectory());
-  } else if (!absl::StartsWith(request.working_directory(), "/")) {
-    request.set_working_directory(JoinPath(WorkingDirectory(), request.working_directory()));
-  }
+  request.set_working_directory(AbsolutePath(request.working_directory()));
   v1::ClientMessage opening;
   *opening.mutable_request() = std::move(request);
   absl::StatusOr<v1::Reply> reply = CompileWithRetry(opening, options);
@@ -159,6 +160,17 @@ absl::Status Session::Call(absl::string_view method, const google::protobuf::Mes
     absl::Status status = call->Read(*reply, patience);
     if (!absl::IsUnavailable(status) || !may_retry || patience.met_silence()) return status;
   }
+}
+
+absl::StatusOr<v1::ToolkitInfo> Session::AddToolkit(const std::string& path) {
+  v1::AddToolkitRequest request;
+  request.set_path(AbsolutePath(path));
+  if (!IsUtf8(request.path())) return NotUtf8(request.path());
+  v1::ToolkitInfo toolkit;
+  // The daemon reads and probes the library first, perhaps from a slow disk.
+  CUBIND_RETURN_IF_ERROR(
+      Call("AddToolkit", request, &toolkit, {.silence_limit = 6 * options_.silence_limit}));
+  return toolkit;
 }
 
 }  // namespace cubind

@@ -54,6 +54,12 @@ class Session {
   absl::Status Call(absl::string_view method, const google::protobuf::MessageLite& request,
                     google::protobuf::MessageLite* reply, const CallOptions& options = {});
 
+  // `path` may be relative.
+  absl::StatusOr<v1::ToolkitInfo> AddToolkit(const std::string& path);
+
+  // False only if nothing is there. It starts no daemon, and a frozen one counts as listening.
+  bool DaemonListens() const { return dialer_.Listens(options_.silence_limit); }
+
   // Where the daemon is expected, and whether that is the user's own.
   absl::StatusOr<Address> address() const { return dialer_.address(); }
   bool is_per_user() const { return dialer_.is_per_user(); }
@@ -72,7 +78,8 @@ class Session {
   std::atomic<State*> state_{nullptr};
 };
 
-// The process's working directory, or `/` if it has been removed.
-std::string WorkingDirectory();
+// `path` from the process's working directory, which is what an empty one gives. A working
+// directory that has been removed counts as `/`.
+std::string AbsolutePath(const std::string& path);
 
 }  // namespace cubind

@@ -2,6 +2,7 @@
 #ifndef CUBIND_ERROR_H_
 #define CUBIND_ERROR_H_
 
+#include <chrono>
 #include <string>
 #include <utility>
 #include <variant>
@@ -34,6 +35,8 @@ struct CUBIND_EXPORT Error {
   ErrorKind kind = ErrorKind::kUnavailable;
   // What happened, and what to do next.
   std::string message;
+  // With kOverloaded: how long to wait before trying again.
+  std::chrono::milliseconds retry_after{0};
 
   // Whether the same call can succeed later with nothing changed by the caller.
   bool Retryable() const;

@@ -3,6 +3,7 @@
 #define CUBIND_REQUEST_H_
 
 #include <chrono>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -84,6 +85,8 @@ struct Request {
   bool background = false;
   // Fail with kTimeout after this long. Zero leaves only the daemon's own limit.
   std::chrono::milliseconds timeout{0};
+  // Fill Result::reads.
+  bool report_reads = false;
 };
 
 // What is built for one target, and why.
@@ -93,6 +96,27 @@ struct Choice {
   std::string arch;
   std::string toolkit;
   std::string reason;
+};
+
+// One path of the caller's that the compiler asked for, and what was there.
+struct PathRead {
+  enum class Kind { kAbsent = 0, kFolder = 1, kFile = 2 };
+  // Absolute, with `..` and symlinks as the compiler met them.
+  std::string path;
+  Kind kind = Kind::kAbsent;
+  // A file's SHA-256, in hexadecimal.
+  std::string digest;
+  // The position, from 1, of the first earlier path that is the same file, or 0.
+  uint32_t same_as = 0;
+  // In seconds since 1970. Set only if CompileReads::timestamps is.
+  int64_t mtime = 0;
+};
+
+// What one compile depended on, the daemon's own toolkit aside, in the order of first use.
+struct CompileReads {
+  std::vector<PathRead> paths;
+  // Whether the image depends on mtimes, as it does under `-lineinfo` and `-G`.
+  bool timestamps = false;
 };
 
 struct Result {
@@ -109,8 +133,12 @@ struct Result {
   Cache cache = Cache::kNone;
   std::string key;
   std::string toolkit;
+  // As in ToolkitInfo.
+  std::string toolkit_digest;
   std::vector<Choice> choices;
   std::vector<std::string> effective_options;
+  // With Request::report_reads: one for each compile that the image was made from.
+  std::vector<CompileReads> reads;
   // How long the compiler took when it did the work. On a hit, this is the time saved.
   std::chrono::microseconds compile_time{0};
 

@@ -1,0 +1,21 @@
+// The files that a command's -o names.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/status.h"
+
+namespace cubind {
+
+// Whether `path` is `-`, or another name for standard output.
+bool IsStandardOutput(const std::string& path);
+
+// Refuses, before any work is done, a path that is a folder, lies in none, or is one of `inputs`.
+absl::Status CheckOutput(const std::string& path, const std::vector<std::string>& inputs);
+
+// A regular file is replaced atomically, behind any symlinks, and keeps its mode. Devices, pipes
+// and names such as /dev/stdout are written in place.
+absl::Status WriteOutput(const std::string& path, absl::string_view content);
+
+}  // namespace cubind

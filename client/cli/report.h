@@ -1,0 +1,35 @@
+// How `cubin` speaks: results on standard output, complaints on standard error, and exit codes.
+#pragma once
+
+#include <cstdio>
+#include <string>
+
+#include "common/flags/flags.h"
+#include "common/status.h"
+#include "cubind/v1/request.pb.h"
+
+namespace cubind {
+
+// Runs the command line, and makes sure that what was printed has arrived.
+int RunProgram(const CommandSpec& program, int argc, const char* const* argv);
+
+// 1 for a compile error, 2 for what cannot be served as asked, 3 for a service that failed.
+int ExitCodeFor(v1::ErrorKind kind);
+
+// Prints the message on standard error and, with `json`, `{"error": {"kind", "message"}}` on
+// standard output. Returns the exit code.
+int Fail(const v1::Error& error, bool json);
+int Fail(const absl::Status& status, bool json);
+
+void Print(absl::string_view text, FILE* stream = stdout);
+// `cubin: note: ...` on standard error.
+void PrintNote(absl::string_view text);
+
+enum class Colour { kBold = 1, kRed = 31, kGreen = 32, kYellow = 33 };
+// `text`, coloured if `stream` is a terminal and NO_COLOR is not set.
+std::string Painted(Colour colour, absl::string_view text, FILE* stream = stdout);
+
+// `850 us`, `42 ms`, `3.1 s`, `12 min`, `2.5 h`.
+std::string HumanSeconds(double seconds);
+
+}  // namespace cubind

@@ -1,0 +1,94 @@
+#include <array>
+#include <map>
+#include <memory>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/commands.h"
+#include "client/cli/common_flags.h"
+#include "client/cli/json.h"
+#include "client/cli/report.h"
+#include "common/text.h"
+
+namespace cubind {
+namespace {
+
+constexpr std::array kTierNames = {"memory", "disk", "shared", "joined", "miss"};
+
+void PrintStatsRow(absl::string_view label, absl::string_view value) {
+  Print(absl::StrCat(Painted(Colour::kBold, absl::StrFormat("%-12s", label)), value, "\n"));
+}
+
+uint64_t CacheLookups(const v1::StatsReply& stats) {
+  uint64_t total = 0;
+  for (const auto& [tier, count] : stats.cache()) total += count;
+  return total;
+}
+
+double ShareOfLookups(uint64_t count, const v1::StatsReply& stats) {
+  const uint64_t total = CacheLookups(stats);
+  return total == 0 ? 0 : static_cast<double>(count) / static_cast<double>(total);
+}
+
+double HitRate(const v1::StatsReply& stats) {
+  return ShareOfLookups(CacheLookups(stats) - stats.cache().at("miss"), stats);
+}
+
+void PrintStats(const v1::StatsReply& stats, const Address& address) {
+  PrintStatsRow("daemon",
+                absl::StrCat("cubind ", stats.version(), ", pid ", stats.pid(), ", up ",
+                             HumanSeconds(stats.uptime_seconds()), ", at ", address.ToString()));
+  PrintStatsRow("requests", absl::StrFormat("%d, with a hit rate of %.1f%%", stats.requests(),
+                                            100 * HitRate(stats)));
+  for (const char* tier : kTierNames) {
+    const uint64_t count = stats.cache().at(tier);
+    Print(absl::StrFormat("  %-8s %9d %6.1f%%\n", tier, count, 100 * ShareOfLookups(count, stats)));
+  }
+  std::map<std::string, uint64_t> errors(stats.errors().begin(), stats.errors().end());
+  std::erase_if(errors, [](const auto& error) { return error.second == 0; });
+  PrintStatsRow("errors",
+                errors.empty() ? "none" : absl::StrJoin(errors, ", ", absl::PairFormatter(" ")));
+  PrintStatsRow("compiles",
+                absl::StrCat(stats.compiles(), ", in ", HumanSeconds(stats.compile_seconds())));
+  PrintStatsRow("time saved", HumanSeconds(stats.saved_seconds()));
+  PrintStatsRow("workers",
+                absl::StrCat(stats.busy_workers(), " busy, ", stats.workers(), " alive, at most ",
+                             stats.max_workers(), "; ", stats.workers_started(), " started"));
+  PrintStatsRow("queue", absl::StrCat(stats.queued(), " waiting"));
+  PrintStatsRow("cache", absl::StrCat(HumanBytes(stats.memory_cache_bytes()), " in memory, ",
+                                      HumanBytes(stats.disk_cache_bytes()), " on disk; ",
+                                      stats.evictions(), " files evicted"));
+}
+
+int RunStats(const CommonFlags& flags) {
+  Session session(flags.session);
+  const absl::StatusOr<Address> address = session.address();
+  if (!address.ok()) return Fail(address.status(), flags.json);
+  v1::StatsReply stats;
+  if (const absl::Status status = session.Call("Stats", v1::StatsRequest(), &stats); !status.ok()) {
+    return Fail(status, flags.json);
+  }
+  for (const char* tier : kTierNames) stats.mutable_cache()->insert({tier, 0});
+  if (flags.json) {
+    Json json = MessageJson(stats);
+    json["hit_rate"] = HitRate(stats);
+    json["address"] = address->ToString();
+    PrintJson(json);
+  } else {
+    PrintStats(stats, *address);
+  }
+  return 0;
+}
+
+}  // namespace
+
+CommandSpec StatsCommand() {
+  const auto flags = std::make_shared<CommonFlags>();
+  return {.name = "stats",
+          .summary = "Show the daemon's hit rate, time saved, workers and costliest kernels",
+          .example = "cubin stats\ncubin stats --json | jq .compiles",
+          .flags = {flags->Address(), flags->Json()},
+          .run = [flags] { return RunStats(*flags); }};
+}
+
+}  // namespace cubind

@@ -1,0 +1,44 @@
+#include "client/lib/core/daemon_backend.h"
+
+#include "client/lib/core/convert.h"
+#include "common/error_kind.h"
+
+namespace cubind {
+
+DaemonBackend::DaemonBackend(const ClientOptions& options)
+    : session_({.address = options.address,
+                .allow_read = options.allow_read,
+                .silence_limit = options.silence_limit}) {}
+
+std::unique_ptr<Cancellation> DaemonBackend::NewCancellation() {
+  return std::make_unique<EventCancellation>();
+}
+
+Result DaemonBackend::Compile(const Request& request, const Target& target,
+                              const Cancellation* cancellation) {
+  CallOptions call;
+  if (cancellation != nullptr) {
+    call.canceller = &static_cast<const EventCancellation*>(cancellation)->canceller;
+  }
+  const std::string folder = AbsolutePath(request.working_directory);
+  v1::Request message = ToMessage(request, target);
+  message.set_working_directory(folder);
+  return FromMessage(session_.Compile(std::move(message), call), folder);
+}
+
+Expected<Capabilities> DaemonBackend::GetCapabilities(const Request& request,
+                                                      const Target& target) {
+  v1::CapabilitiesReply reply;
+  const absl::Status status =
+      session_.Call("Capabilities", ToCapabilitiesMessage(request, target), &reply);
+  if (!status.ok()) return FromMessage(ToError(status));
+  return FromMessage(reply);
+}
+
+Expected<ToolkitInfo> DaemonBackend::AddToolkit(const std::string& path) {
+  const absl::StatusOr<v1::ToolkitInfo> toolkit = session_.AddToolkit(path);
+  if (!toolkit.ok()) return FromMessage(ToError(toolkit.status()));
+  return FromMessage(*toolkit);
+}
+
+}  // namespace cubind

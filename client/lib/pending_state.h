@@ -1,0 +1,27 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <future>
+#include <memory>
+#include <thread>
+
+#include "client/lib/backend.h"
+
+namespace cubind {
+
+struct PendingResult::State {
+  // A forked child has neither the thread nor the right to cancel its parent's compile.
+  bool Inherited() const { return pid != getpid(); }
+
+  const pid_t pid = getpid();
+  // Keeps the backend alive.
+  std::shared_ptr<void> client;
+  // Both are empty if the request failed before it was sent.
+  std::unique_ptr<Cancellation> cancellation;
+  std::thread thread;
+  std::promise<Result> promise;
+  const std::shared_future<Result> result = promise.get_future();
+};
+
+}  // namespace cubind
