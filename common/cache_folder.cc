@@ -7,6 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "common/envelope.h"
 #include "common/paths.h"
 
 namespace cubind {
@@ -23,6 +24,11 @@ bool IsAbandoned(absl::string_view name, const FileStamp& stamp) {
 std::string CacheFolder::PathOf(const Digest& key) const {
   const std::string hex = key.Hex();
   return absl::StrCat(root_, "/v1/", hex.substr(0, 2), "/", hex);
+}
+
+absl::StatusOr<std::string> CacheFolder::Read(const Digest& key) const {
+  CUBIND_ASSIGN_OR_RETURN(const std::string envelope, ReadFile(PathOf(key)));
+  return Unseal(key, envelope);
 }
 
 absl::Status CacheFolder::Write(const Digest& key, absl::string_view envelope) const {

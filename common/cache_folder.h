@@ -18,6 +18,9 @@ class CacheFolder {
   const std::string& root() const { return root_; }
   std::string PathOf(const Digest& key) const;
 
+  // The record, or why it is absent or damaged.
+  absl::StatusOr<std::string> Read(const Digest& key) const;
+
   // Makes the folders that are missing.
   absl::Status Write(const Digest& key, absl::string_view envelope) const;
 

@@ -56,12 +56,16 @@ bool WriteAll(int fd, absl::string_view data) {
   return true;
 }
 
-absl::Status WriteFileAtomically(const std::string& path, absl::string_view data) {
+std::string TemporaryPathBeside(const std::string& path) {
   // Process ids repeat across the machines and containers that share a folder.
   uint64_t unique = 0;
   if (getrandom(&unique, sizeof unique, 0) < 0) unique = gettid();
-  const std::string temporary =
-      absl::StrCat(path.substr(0, path.rfind('/') + 1), ".", absl::Hex(unique), kTemporarySuffix);
+  return absl::StrCat(path.substr(0, path.rfind('/') + 1), ".", absl::Hex(unique),
+                      kTemporarySuffix);
+}
+
+absl::Status WriteFileAtomically(const std::string& path, absl::string_view data) {
+  const std::string temporary = TemporaryPathBeside(path);
   UniqueFd fd(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   // NFS reports a full disk on close.
   if (fd && WriteAll(fd.get(), data) && close(fd.Release()) == 0 &&

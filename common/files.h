@@ -22,6 +22,7 @@ bool WriteAll(int fd, absl::string_view data);
 // Writes under a temporary name beside `path`, then renames, so readers see the old content or
 // the new. The temporary name ends in kTemporarySuffix.
 absl::Status WriteFileAtomically(const std::string& path, absl::string_view data);
+std::string TemporaryPathBeside(const std::string& path);
 inline constexpr char kTemporarySuffix[] = ".tmp";
 
 // What changes whenever a file does. Programs can set mtime back, but not ctime.

@@ -45,6 +45,13 @@ class LruCache {
     Drop(key);
   }
 
+  void Clear() {
+    MutexLock lock(mutex_);
+    index_.clear();
+    order_.clear();
+    used_ = 0;
+  }
+
   uint64_t bytes() const {
     MutexLock lock(mutex_);
     return used_;

@@ -24,6 +24,7 @@ std::string ToRecord(const v1::Manifest& manifest) {
 }
 std::string ToRecord(const v1::LookupSet& set) { return TaggedRecord(RecordKind::kLookupSet, set); }
 std::string ToRecord(const v1::Entry& entry) { return TaggedRecord(RecordKind::kEntry, entry); }
+std::string ToRecord(const v1::Recipe& recipe) { return TaggedRecord(RecordKind::kRecipe, recipe); }
 
 bool FromRecord(absl::string_view record, v1::Manifest& manifest) {
   return ParseTagged(record, RecordKind::kManifest, manifest);
@@ -34,10 +35,13 @@ bool FromRecord(absl::string_view record, v1::LookupSet& set) {
 bool FromRecord(absl::string_view record, v1::Entry& entry) {
   return ParseTagged(record, RecordKind::kEntry, entry);
 }
+bool FromRecord(absl::string_view record, v1::Recipe& recipe) {
+  return ParseTagged(record, RecordKind::kRecipe, recipe);
+}
 
 std::optional<RecordKind> KindOfRecord(absl::string_view record) {
   for (const RecordKind kind :
-       {RecordKind::kManifest, RecordKind::kLookupSet, RecordKind::kEntry}) {
+       {RecordKind::kManifest, RecordKind::kLookupSet, RecordKind::kEntry, RecordKind::kRecipe}) {
     if (!record.empty() && record.front() == static_cast<char>(kind)) return kind;
   }
   return std::nullopt;

@@ -1,8 +1,9 @@
-// The three kinds of record in a cache, and the keys that they are stored under:
+// The kinds of record in a cache, and the keys that they are stored under:
 //
 //   a Manifest    under the Key of its Plan
 //   a LookupSet   under the digest of the record itself
 //   an Entry      under EntryKey
+//   a Recipe      under EntryKey too, in the folder of common/recipe_folder.h
 //
 // A record is one byte that tells its kind, and then the message.
 #pragma once
@@ -16,7 +17,7 @@
 
 namespace cubind {
 
-enum class RecordKind : char { kManifest = 'M', kLookupSet = 'L', kEntry = 'E' };
+enum class RecordKind : char { kManifest = 'M', kLookupSet = 'L', kEntry = 'E', kRecipe = 'R' };
 
 // The most Lookup sets that a Manifest lists.
 inline constexpr int kManifestLength = 8;
@@ -24,11 +25,13 @@ inline constexpr int kManifestLength = 8;
 std::string ToRecord(const v1::Manifest& manifest);
 std::string ToRecord(const v1::LookupSet& set);
 std::string ToRecord(const v1::Entry& entry);
+std::string ToRecord(const v1::Recipe& recipe);
 
 // False if the record is malformed or of another kind.
 bool FromRecord(absl::string_view record, v1::Manifest& manifest);
 bool FromRecord(absl::string_view record, v1::LookupSet& set);
 bool FromRecord(absl::string_view record, v1::Entry& entry);
+bool FromRecord(absl::string_view record, v1::Recipe& recipe);
 
 std::optional<RecordKind> KindOfRecord(absl::string_view record);
 
