@@ -27,6 +27,7 @@ class Locations {
   std::string AddToolkitFolder(const std::string& folder);
 
   const std::vector<v1::Mount>& client_mounts() const { return client_mounts_; }
+  const std::vector<v1::Mount>& toolkit_mounts() const { return toolkit_mounts_; }
   // Whether the daemon, rather than the client, answers for this path of the compiler's.
   bool InToolkit(absl::string_view path) const;
   // Where such a path is on the daemon's machine. Empty if it climbs out of its folder.

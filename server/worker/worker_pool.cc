@@ -79,8 +79,9 @@ void WorkerPool::Admit() {
   if (queue_.empty() || busy_ >= options_.max_workers) return;
   const size_t capacity = busy_ == 0 && queue_.size() == 1 ? 1 : Capacity();
   const auto rank = [this](const Waiter* waiter) ABSL_NO_THREAD_SAFETY_ANALYSIS {
-    const auto held = busy_by_client_.find(waiter->ticket->client);
-    return std::pair(waiter->ticket->background, held == busy_by_client_.end() ? 0 : held->second);
+    const Ticket& ticket = *waiter->ticket;
+    const auto held = busy_by_client_.find(ticket.client);
+    return std::pair(ticket.background && (ticket.hurried == nullptr || !*ticket.hurried), held == busy_by_client_.end() ? 0 : held->second);
   };
   while (!queue_.empty() && busy_ < capacity) {
     const auto next = std::min_element(queue_.begin(), queue_.end(),

@@ -3,6 +3,7 @@
 // the lock, because that can take a tenth of a second.
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <memory>
 #include <string>
@@ -34,6 +35,8 @@ struct Ticket {
   std::string client;
   // Served only when no other ticket waits.
   bool background = false;
+  // If this becomes true, the ticket is no longer in the background.
+  const std::atomic<bool>* hurried = nullptr;
 };
 
 struct PoolStats {

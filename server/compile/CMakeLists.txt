@@ -1,0 +1,1 @@
+cubind_library(cubind_compile cubind_plan cubind_store cubind_toolkit)

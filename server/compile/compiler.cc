@@ -1,0 +1,77 @@
+#include "server/compile/compiler.h"
+
+#include "common/error_kind.h"
+#include "common/text.h"
+#include "server/compile/reply.h"
+
+namespace cubind {
+
+v1::Reply Compiler::Compile(const Call& call) {
+  absl::StatusOr<v1::Reply> tried = TryCompile(call);
+  v1::Reply reply;
+  if (tried.ok()) reply = *std::move(tried);
+  if (!tried.ok()) *reply.mutable_error() = ToError(tried.status());
+  machine_.counters.CountReply(reply);
+  return reply;
+}
+
+absl::StatusOr<v1::Reply> Compiler::TryCompile(const Call& call) {
+  const v1::Request& request = call.request;
+  CUBIND_RETURN_IF_ERROR(machine_.limits.Check(request));
+  CUBIND_ASSIGN_OR_RETURN(const std::vector<Option> options,
+                          ParseOptions({request.options().begin(), request.options().end()}));
+  const Toolkits toolkits = machine_.toolkits.Current();
+  CUBIND_ASSIGN_OR_RETURN(const Lineup lineup,
+                          ChooseLineup(request, options, toolkits, machine_.limits));
+  if (!request.extra_outputs().empty() &&
+      (lineup.format == v1::FORMAT_FATBIN || !request.link().empty())) {
+    return InvalidRequest("extra outputs are for one compile, not for a fatbin or a link");
+  }
+  // One thread more than there are workers, so that hits are not kept waiting by compiles.
+  Build build(call, options, lineup, WorkspaceOf(call.tenant),
+              machine_.pool.options().max_workers + 1);
+  CUBIND_RETURN_IF_ERROR(build.Run(tools_, toolkits));
+  return MakeReply(request, lineup, build, machine_.limits);
+}
+
+Workspace& Compiler::WorkspaceOf(const Tenant& tenant) {
+  MutexLock lock(mutex_);
+  std::unique_ptr<Workspace>& workspace = workspaces_[tenant.name];
+  if (workspace == nullptr) {
+    workspace = std::make_unique<Workspace>(machine_, toolkit_files_, tiers_);
+  }
+  return *workspace;
+}
+
+v1::CapabilitiesReply Compiler::Capabilities(const v1::CapabilitiesRequest& request) {
+  v1::CapabilitiesReply reply;
+  const Toolkits toolkits = machine_.toolkits.Current();
+  for (const ToolkitPtr& toolkit : toolkits) *reply.add_toolkits() = Describe(*toolkit);
+  if (request.targets().empty()) return reply;
+
+  v1::Request compile;
+  *compile.mutable_targets() = request.targets();
+  compile.set_format(request.format());
+  compile.set_toolkit(request.toolkit());
+  compile.set_drop_unsupported_targets(request.drop_unsupported_targets());
+  const absl::StatusOr<Lineup> lineup = ChooseLineup(compile, {}, toolkits, machine_.limits);
+  if (lineup.ok()) reply.mutable_choices()->Add(lineup->choices.begin(), lineup->choices.end());
+  if (!lineup.ok()) *reply.mutable_error() = ToError(lineup.status());
+  return reply;
+}
+
+v1::ToolkitInfo Describe(const Toolkit& toolkit) {
+  v1::ToolkitInfo info;
+  info.set_version(CudaVersionName(toolkit.version));
+  info.set_digest(toolkit.digest.Hex());
+  info.set_library(EscapeInvalidUtf8(toolkit.files.nvrtc));
+  for (const int number : toolkit.archs) info.add_archs(Arch{number}.Name());
+  for (const std::string& folder : toolkit.files.include_folders) {
+    info.add_include_folders(EscapeInvalidUtf8(folder));
+  }
+  info.set_can_link(!toolkit.files.nvjitlink.empty());
+  info.set_can_pack(!toolkit.files.packer.empty());
+  return info;
+}
+
+}  // namespace cubind

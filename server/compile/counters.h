@@ -1,0 +1,26 @@
+#pragma once
+
+#include <chrono>
+
+#include "common/mutex.h"
+#include "cubind/v1/compiler.pb.h"
+
+namespace cubind {
+
+// What has happened since the daemon started. Thread-safe.
+class Counters {
+ public:
+  void CountReply(const v1::Reply& reply);
+  // One run of NVRTC, however it ended.
+  void CountCompile(std::chrono::steady_clock::duration time);
+  void CountQuestion();
+
+  // The counts, with StatsReply's other fields left empty.
+  v1::StatsReply Read() const;
+
+ private:
+  mutable Mutex mutex_;
+  v1::StatsReply counts_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace cubind

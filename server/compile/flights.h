@@ -1,0 +1,61 @@
+// Equal requests in flight share one compile. A Key leaves out files on disk, so a request joins a
+// Flight only for as long as its own files give the Lookups that the leader has made.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "common/mutex.h"
+#include "server/compile/call.h"
+#include "server/compile/lookup_source.h"
+#include "server/compile/outcome.h"
+
+namespace cubind {
+
+// One compile that is queued or running. Thread-safe.
+class Flight {
+ public:
+  // For the leader: what it has learnt of its files so far.
+  void Publish(SetPtr lookups);
+  // For the leader: a result, or a failure that those who joined would only repeat.
+  void Share(absl::StatusOr<Outcome> result);
+  // Set once a request that is not `background` has joined.
+  const std::atomic<bool>& hurried() const { return hurried_; }
+
+  // Waits for the leader. Empty if its files differ from `files`, or it ended with nothing to share.
+  absl::StatusOr<std::optional<Outcome>> Join(const Call& call, LookupSource& files);
+
+ private:
+  friend class Flights;
+
+  std::atomic<bool> hurried_ = false;
+  Mutex mutex_;
+  CondVar landed_;
+  bool over_ ABSL_GUARDED_BY(mutex_) = false;
+  SetPtr lookups_ ABSL_GUARDED_BY(mutex_);
+  std::optional<absl::StatusOr<Outcome>> result_ ABSL_GUARDED_BY(mutex_);
+};
+
+using FlightPtr = std::shared_ptr<Flight>;
+
+class Flights {
+ public:
+  struct Seat {
+    FlightPtr flight;
+    // The caller must then compile, and call End.
+    bool leader = false;
+  };
+
+  // A Flight for `key` that is not among `tried`, or else a new one.
+  Seat Board(const Digest& key, const std::vector<FlightPtr>& tried);
+  void End(const Digest& key, const FlightPtr& flight);
+
+ private:
+  Mutex mutex_;
+  absl::flat_hash_map<Digest, std::vector<FlightPtr>> flights_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace cubind

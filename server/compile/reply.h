@@ -1,0 +1,11 @@
+#pragma once
+
+#include "server/compile/build.h"
+
+namespace cubind {
+
+// Reports a Build that has run.
+absl::StatusOr<v1::Reply> MakeReply(const v1::Request& request, const Lineup& lineup,
+                                    const Build& build, const Limits& limits);
+
+}  // namespace cubind

@@ -1,0 +1,99 @@
+#include "server/compile/result_cache.h"
+
+#include <algorithm>
+
+namespace cubind {
+namespace {
+
+template <typename Message>
+Record MakeRecord(const Message& message) {
+  return std::make_shared<const std::string>(ToRecord(message));
+}
+
+v1::Manifest ManifestIn(Store& tier, const Digest& key) {
+  v1::Manifest manifest;
+  const Record record = tier.Get(key);
+  if (record != nullptr && !FromRecord(*record, manifest)) manifest.Clear();
+  return manifest;
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<Outcome>> ResultCache::Find(const Digest& key, LookupSource& files,
+                                                         absl::flat_hash_set<Digest>& mismatched) {
+  // A Manifest changes, so each tier's is read: another daemon may have added to a slower one.
+  const std::vector<Tier>& tiers = store_.tiers();
+  for (auto tier = tiers.begin(); tier != tiers.end(); ++tier) {
+    std::vector<SetPtr> sets = SetsOf(key, *tier->store, mismatched);
+    while (!sets.empty()) {
+      CUBIND_ASSIGN_OR_RETURN(const std::optional<size_t> match, files.FirstMatch(sets));
+      if (!match) break;
+      if (std::optional<Outcome> outcome = Load(key, sets[*match])) {
+        for (auto faster = tiers.begin(); faster != tier; ++faster) {
+          List(key, outcome->set->digest, *faster->store);
+        }
+        outcome->tier = std::max(outcome->tier, tier->name);
+        return outcome;
+      }
+      sets.erase(sets.begin() + static_cast<ptrdiff_t>(*match));
+    }
+    for (const SetPtr& set : sets) mismatched.insert(set->digest);
+  }
+  return std::nullopt;
+}
+
+std::vector<SetPtr> ResultCache::SetsOf(const Digest& key, Store& tier,
+                                        const absl::flat_hash_set<Digest>& skipped) {
+  std::vector<SetPtr> sets;
+  const v1::Manifest manifest = ManifestIn(tier, key);
+  for (const std::string& bytes : manifest.set_digests()) {
+    const std::optional<Digest> digest = Digest::FromBytes(bytes);
+    if (!digest || skipped.contains(*digest) || sets.size() == kManifestLength) continue;
+    if (SetPtr set = LoadSet(*digest)) sets.push_back(std::move(set));
+  }
+  return sets;
+}
+
+SetPtr ResultCache::LoadSet(const Digest& digest) {
+  if (SetPtr set = sets_.Get(digest)) return set;
+  const Record record = store_.Get(digest).record;
+  auto set = std::make_shared<NamedSet>(NamedSet{.digest = digest});
+  if (record == nullptr || Digest::Of(*record) != digest || !FromRecord(*record, set->lookups)) {
+    return nullptr;
+  }
+  sets_.Put(digest, set, set->lookups.SpaceUsedLong());
+  return set;
+}
+
+std::optional<Outcome> ResultCache::Load(const Digest& key, const SetPtr& set) {
+  const Digest entry_key = EntryKey(key, set->digest);
+  const TieredStore::Found found = store_.Get(entry_key);
+  auto entry = std::make_shared<v1::Entry>();
+  if (found.record == nullptr || !FromRecord(*found.record, *entry) || entry->key() != key.view() ||
+      entry->set_digest() != set->digest.view()) {
+    return std::nullopt;
+  }
+  // The Entry first: eviction then never leaves it without the records that lead to it.
+  for (const Digest& used : {entry_key, key, set->digest}) store_.Touch(used);
+  return Outcome{std::move(entry), set, found.tier};
+}
+
+void ResultCache::Keep(const Digest& key, const Outcome& outcome) {
+  const Digest& set_digest = outcome.set->digest;
+  const Record entry = MakeRecord(*outcome.entry);
+  const Record set = MakeRecord(outcome.set->lookups);
+  for (const Tier& tier : store_.tiers()) {
+    tier.store->Put(EntryKey(key, set_digest), entry);
+    if (tier.store->Get(set_digest) == nullptr) tier.store->Put(set_digest, set);
+    List(key, set_digest, *tier.store);
+    if (outcome.entry->failed()) break;
+  }
+}
+
+void ResultCache::List(const Digest& key, const Digest& set_digest, Store& tier) {
+  v1::Manifest latest;
+  latest.add_set_digests(set_digest.bytes());
+  tier.Put(key, MakeRecord(MergeManifests(latest, ManifestIn(tier, key))));
+}
+
+}  // namespace cubind

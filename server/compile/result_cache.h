@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "common/lru_cache.h"
+#include "server/compile/lookup_source.h"
+#include "server/compile/outcome.h"
+#include "server/store/tiered_store.h"
+
+namespace cubind {
+
+// Outcomes by Key and Lookups, as the records of common/records.h. Thread-safe.
+class ResultCache {
+ public:
+  // The first tier must be memory.
+  explicit ResultCache(std::vector<Tier> tiers) : store_(std::move(tiers)) {}
+
+  // An Outcome that is valid for these files. Sets in `mismatched` are passed over, and those that
+  // the files do not give are added to it.
+  absl::StatusOr<std::optional<Outcome>> Find(const Digest& key, LookupSource& files,
+                                              absl::flat_hash_set<Digest>& mismatched);
+
+  // A failed Entry stays in memory.
+  void Keep(const Digest& key, const Outcome& outcome);
+
+ private:
+  std::vector<SetPtr> SetsOf(const Digest& key, Store& tier,
+                             const absl::flat_hash_set<Digest>& skipped);
+  SetPtr LoadSet(const Digest& digest);
+  std::optional<Outcome> Load(const Digest& key, const SetPtr& set);
+  void List(const Digest& key, const Digest& set_digest, Store& tier);
+
+  const TieredStore store_;
+  // Parsing a set of a thousand Lookups would take longer than the rest of a hit.
+  LruCache<Digest, NamedSet> sets_{uint64_t{8} << 20};
+};
+
+}  // namespace cubind

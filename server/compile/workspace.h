@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "server/compile/job_runner.h"
+#include "server/compile/result_cache.h"
+
+namespace cubind {
+
+// Everything that is one tenant's own, and the way of a Plan through it: look up, join or queue,
+// store. Thread-safe.
+class Workspace {
+ public:
+  Workspace(const Machine& machine, FileIndex& toolkit_files, std::vector<Tier> tiers)
+      : limits_(machine.limits),
+        toolkit_files_(toolkit_files),
+        cache_(std::move(tiers)),
+        runner_(machine) {}
+
+  // A program that does not compile is an Outcome too.
+  absl::StatusOr<Outcome> Obtain(const Plan& plan, const Digest& key, const Call& call);
+
+ private:
+  const Limits& limits_;
+  FileIndex& toolkit_files_;
+  ResultCache cache_;
+  Flights flights_;
+  JobRunner runner_;
+};
+
+}  // namespace cubind
