@@ -1,5 +1,8 @@
 #include "common/error_kind.h"
 
+#include <array>
+#include <utility>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "common/text.h"
@@ -7,35 +10,28 @@
 namespace cubind {
 namespace {
 
-v1::ErrorKind KindOf(absl::StatusCode code) {
-  using Code = absl::StatusCode;
-  switch (code) {
-    case Code::kInvalidArgument:
-      return v1::ERROR_KIND_INVALID_REQUEST;
-    case Code::kUnimplemented:
-      return v1::ERROR_KIND_UNSUPPORTED_ARCH;
-    case Code::kFailedPrecondition:
-      return v1::ERROR_KIND_DRIVER_TOO_OLD;
-    case Code::kOutOfRange:
-      return v1::ERROR_KIND_LIMIT_EXCEEDED;
-    case Code::kPermissionDenied:
-    case Code::kUnauthenticated:
-      return v1::ERROR_KIND_UNAUTHORIZED;
-    case Code::kResourceExhausted:
-      return v1::ERROR_KIND_OVERLOADED;
-    case Code::kDeadlineExceeded:
-      return v1::ERROR_KIND_TIMEOUT;
-    case Code::kAborted:
-      return v1::ERROR_KIND_OUT_OF_MEMORY;
-    case Code::kInternal:
-      return v1::ERROR_KIND_COMPILER_CRASHED;
-    case Code::kCancelled:
-      return v1::ERROR_KIND_CANCELLED;
-    case Code::kNotFound:
-      return v1::ERROR_KIND_NOT_CACHED;
-    default:
-      return v1::ERROR_KIND_UNAVAILABLE;
+using Code = absl::StatusCode;
+constexpr std::array<std::pair<v1::ErrorKind, Code>, 13> kKindCodes = {{
+    {v1::ERROR_KIND_INVALID_REQUEST, Code::kInvalidArgument},
+    {v1::ERROR_KIND_UNSUPPORTED_ARCH, Code::kUnimplemented},
+    {v1::ERROR_KIND_DRIVER_TOO_OLD, Code::kFailedPrecondition},
+    {v1::ERROR_KIND_LIMIT_EXCEEDED, Code::kOutOfRange},
+    {v1::ERROR_KIND_UNAVAILABLE, Code::kUnavailable},
+    {v1::ERROR_KIND_UNAUTHORIZED, Code::kPermissionDenied},
+    {v1::ERROR_KIND_UNAUTHORIZED, Code::kUnauthenticated},
+    {v1::ERROR_KIND_OVERLOADED, Code::kResourceExhausted},
+    {v1::ERROR_KIND_TIMEOUT, Code::kDeadlineExceeded},
+    {v1::ERROR_KIND_OUT_OF_MEMORY, Code::kAborted},
+    {v1::ERROR_KIND_COMPILER_CRASHED, Code::kInternal},
+    {v1::ERROR_KIND_CANCELLED, Code::kCancelled},
+    {v1::ERROR_KIND_NOT_CACHED, Code::kNotFound},
+}};
+
+v1::ErrorKind KindOf(Code wanted) {
+  for (const auto& [kind, code] : kKindCodes) {
+    if (code == wanted) return kind;
   }
+  return v1::ERROR_KIND_UNAVAILABLE;
 }
 
 std::string ShortName(absl::string_view name, absl::string_view prefix) {
@@ -49,6 +45,13 @@ v1::Error ToError(const absl::Status& status) {
   error.set_kind(KindOf(status.code()));
   error.set_message(EscapeInvalidUtf8(status.message()));
   return error;
+}
+
+absl::Status ToStatus(const v1::Error& error) {
+  for (const auto& [kind, code] : kKindCodes) {
+    if (kind == error.kind()) return {code, error.message()};
+  }
+  return absl::UnknownError(error.message());
 }
 
 std::string NameOf(v1::ErrorKind kind) {

@@ -10,6 +10,9 @@ namespace cubind {
 // The wire form of a failed status. Bytes of the message that are not UTF-8 become escapes.
 v1::Error ToError(const absl::Status& status);
 
+// The reverse, for any kind but a compile error, which is no failed status.
+absl::Status ToStatus(const v1::Error& error);
+
 // The names that JSON output and statistics use: `compile_error`, `memory`, `cubin`.
 std::string NameOf(v1::ErrorKind kind);
 std::string NameOf(v1::CacheTier tier);

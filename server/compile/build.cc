@@ -93,7 +93,8 @@ absl::Status Build::PlanLinks(Tools& tools, const Toolkits& toolkits) {
     std::vector<v1::LinkInput> inputs = {
         CompiledInput(call_.request.name(), *(*compiled++)->outcome.entry)};
     for (const v1::LinkInput& input : call_.request.link()) {
-      inputs.push_back(input.has_source()   ? CompiledInput(input.name(), *(*compiled++)->outcome.entry)
+      inputs.push_back(input.has_source()
+                           ? CompiledInput(input.name(), *(*compiled++)->outcome.entry)
                        : input.has_object() ? ObjectInput(input.name(), input.object())
                                             : input);
     }
@@ -141,7 +142,8 @@ absl::Status Build::RunRound() {
   };
   {
     std::vector<std::jthread> others;
-    for (size_t i = 1; i < std::min(threads_, steps_.size() - first); ++i) others.emplace_back(work);
+    for (size_t i = 1; i < std::min(threads_, steps_.size() - first); ++i)
+      others.emplace_back(work);
     work();
   }
   for (const absl::Status& status : statuses) CUBIND_RETURN_IF_ERROR(status);

@@ -70,7 +70,8 @@ HeaderTexts::Pointer FileView::Keep(const v1::Lookup& file, std::string content)
   std::vector<Include> includes = ScanIncludes(content);
   uint64_t bytes = content.size();
   for (const Include& include : includes) bytes += sizeof include + include.name.size();
-  auto text = std::make_shared<const HeaderText>(HeaderText{std::move(content), std::move(includes)});
+  auto text =
+      std::make_shared<const HeaderText>(HeaderText{std::move(content), std::move(includes)});
   texts_.Put(file.digest(), text, bytes);
   return text;
 }
@@ -176,7 +177,8 @@ absl::StatusOr<SetPtr> FileView::SetOf(
   uint64_t bytes = 0;
   for (const std::string& path : paths) {
     const auto found = answers_.find(path);
-    if (found == answers_.end()) return CompilerCrashed("the worker names a path that it never got");
+    if (found == answers_.end())
+      return CompilerCrashed("the worker names a path that it never got");
     CUBIND_RETURN_IF_ERROR(CheckUsable(found->second));
     lookups.push_back(&found->second);
     if (!IsFile(found->second)) continue;

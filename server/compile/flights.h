@@ -25,7 +25,8 @@ class Flight {
   // Set once a request that is not `background` has joined.
   const std::atomic<bool>& hurried() const { return hurried_; }
 
-  // Waits for the leader. Empty if its files differ from `files`, or it ended with nothing to share.
+  // Waits for the leader. Empty if its files differ from `files`, or it ended with nothing to
+  // share.
   absl::StatusOr<std::optional<Outcome>> Join(const Call& call, LookupSource& files);
 
  private:

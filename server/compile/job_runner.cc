@@ -74,8 +74,8 @@ absl::StatusOr<v1::JobResult> JobRunner::RunInWorker(const Plan& plan, const Cal
   v1::Job job = plan.job;
   for (const v1::Lookup* lookup : view.Known()) *job.add_known() = *lookup;
   const auto start = std::chrono::steady_clock::now();
-  absl::StatusOr<v1::JobResult> result =
-      lease->worker().Run(job, [&](const std::string& path) { return view.Serve(path); }, tick);
+  absl::StatusOr<v1::JobResult> result = lease->worker().Run(
+      job, [&](const std::string& path) { return view.Serve(path); }, tick);
   const auto time = std::chrono::steady_clock::now() - start;
   if (job.has_compile()) machine_.counters.CountCompile(time);
   // Those who joined would each wait as long again. After a crash they try for themselves.

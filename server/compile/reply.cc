@@ -67,7 +67,8 @@ v1::Error CompileError(absl::string_view log) {
   }
   v1::Error error;
   error.set_kind(v1::ERROR_KIND_COMPILE_ERROR);
-  error.set_message(EscapeInvalidUtf8(absl::StripAsciiWhitespace(cause.substr(0, kLongestMessage))));
+  error.set_message(
+      EscapeInvalidUtf8(absl::StripAsciiWhitespace(cause.substr(0, kLongestMessage))));
   return error;
 }
 
@@ -104,7 +105,8 @@ absl::StatusOr<v1::Reply> MakeReply(const v1::Request& request, const Lineup& li
   }
 
   const v1::Entry& compiled = *first.outcome.entry;
-  for (int i = 0; i < std::min(request.name_expressions_size(), compiled.lowered_names_size()); ++i) {
+  for (int i = 0; i < std::min(request.name_expressions_size(), compiled.lowered_names_size());
+       ++i) {
     (*reply.mutable_lowered_names())[request.name_expressions(i)] = compiled.lowered_names(i);
   }
   const v1::Entry& last = *build.steps().back().outcome.entry;

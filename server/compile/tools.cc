@@ -51,9 +51,9 @@ absl::StatusOr<Plan> Tools::PlanLink(const Selection& selection, const std::vect
   // Nothing is known of what nvJitLink leaves behind in a process.
   Plan plan{.toolkit = LinkerFor(selection.toolkit, toolkits), .taints = true};
   if (plan.toolkit == nullptr) {
-    return InvalidRequest("linking needs nvJitLink, and toolkit ", CudaVersionName(compiler.version),
-                          " has none; install the wheel ", WheelName("nvjitlink", compiler.version),
-                          " beside it");
+    return InvalidRequest("linking needs nvJitLink, and toolkit ",
+                          CudaVersionName(compiler.version), " has none; install the wheel ",
+                          WheelName("nvjitlink", compiler.version), " beside it");
   }
   CUBIND_ASSIGN_OR_RETURN(plan.tool, DigestOfTool(plan.toolkit->files.nvjitlink));
   v1::LinkJob& job = *plan.job.mutable_link();
@@ -64,7 +64,8 @@ absl::StatusOr<Plan> Tools::PlanLink(const Selection& selection, const std::vect
     job.add_options("-maxrregcount=" + registers->value);
   }
   for (v1::LinkInput& input : inputs) {
-    if (input.has_library()) CUBIND_RETURN_IF_ERROR(LoadLibraryInput(compiler, *plan.toolkit, input));
+    if (input.has_library())
+      CUBIND_RETURN_IF_ERROR(LoadLibraryInput(compiler, *plan.toolkit, input));
     *job.add_inputs() = std::move(input);
   }
   return plan;

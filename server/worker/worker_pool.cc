@@ -81,7 +81,8 @@ void WorkerPool::Admit() {
   const auto rank = [this](const Waiter* waiter) ABSL_NO_THREAD_SAFETY_ANALYSIS {
     const Ticket& ticket = *waiter->ticket;
     const auto held = busy_by_client_.find(ticket.client);
-    return std::pair(ticket.background && (ticket.hurried == nullptr || !*ticket.hurried), held == busy_by_client_.end() ? 0 : held->second);
+    return std::pair(ticket.background && (ticket.hurried == nullptr || !*ticket.hurried),
+                     held == busy_by_client_.end() ? 0 : held->second);
   };
   while (!queue_.empty() && busy_ < capacity) {
     const auto next = std::min_element(queue_.begin(), queue_.end(),

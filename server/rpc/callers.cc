@@ -1,0 +1,81 @@
+#include "server/rpc/callers.h"
+
+#include <algorithm>
+
+namespace cubind {
+namespace {
+
+absl::Status ClientLeft() { return Cancelled("the client left, or stopped answering"); }
+
+v1::Answer::Verdict VerdictWithoutFiles(const v1::Candidate& candidate) {
+  if (!candidate.has_set()) return v1::Answer::VERDICT_UNKNOWN;
+  const auto& lookups = candidate.set().client();
+  const auto absent = [](const v1::Lookup& one) { return one.kind() == v1::Lookup::KIND_ABSENT; };
+  return std::all_of(lookups.begin(), lookups.end(), absent) ? v1::Answer::VERDICT_MATCH
+                                                             : v1::Answer::VERDICT_MISMATCH;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Answer> UnaryCaller::Ask(const v1::Question& question) {
+  v1::Answer answer;
+  for (const v1::Candidate& candidate : question.candidates()) {
+    answer.add_verdicts(VerdictWithoutFiles(candidate));
+  }
+  for (int i = 0; i < question.paths_size(); ++i) answer.add_lookups();
+  return answer;
+}
+
+absl::Status UnaryCaller::Check() {
+  MutexLock lock(mutex_);
+  return context_.IsCancelled() ? ClientLeft() : absl::OkStatus();
+}
+
+absl::Status StreamCaller::Send(const v1::DaemonMessage& message) {
+  const Activity::ClientWait wait(activity_, [this] { context_.TryCancel(); });
+  if (broken_.ok() && !stream_.Write(message)) broken_ = ClientLeft();
+  last_sent_ = std::chrono::steady_clock::now();
+  return broken_;
+}
+
+absl::StatusOr<v1::Answer> StreamCaller::Ask(const v1::Question& question) {
+  counters_.CountQuestion();
+  v1::DaemonMessage asked;
+  *asked.mutable_question() = question;
+  MutexLock lock(mutex_);
+  CUBIND_RETURN_IF_ERROR(Send(asked));
+  v1::ClientMessage answered;
+  const Activity::ClientWait wait(activity_, [this] { context_.TryCancel(); });
+  if (!stream_.Read(&answered)) return broken_ = ClientLeft();
+  if (!answered.has_answer()) return broken_ = InvalidRequest("a Question needs an Answer");
+  const v1::Answer& answer = answered.answer();
+  for (int i = 0; i < std::min(answer.verdicts_size(), question.candidates_size()); ++i) {
+    if (answer.verdicts(i) == v1::Answer::VERDICT_MATCH) {
+      matched_.push_back(question.candidates(i).digest());
+    }
+  }
+  return std::move(*answered.mutable_answer());
+}
+
+absl::Status StreamCaller::Check() {
+  MutexLock lock(mutex_);
+  if (broken_.ok() && context_.IsCancelled()) broken_ = ClientLeft();
+  if (std::chrono::steady_clock::now() - last_sent_ < std::chrono::seconds(1)) return broken_;
+  v1::DaemonMessage heartbeat;
+  heartbeat.mutable_heartbeat();
+  return Send(heartbeat);
+}
+
+absl::Status StreamCaller::Finish(v1::Reply reply) {
+  MutexLock lock(mutex_);
+  for (v1::Reads& reads : *reply.mutable_reads()) {
+    if (std::find(matched_.begin(), matched_.end(), reads.lookups().digest()) != matched_.end()) {
+      reads.mutable_lookups()->clear_set();
+    }
+  }
+  v1::DaemonMessage message;
+  *message.mutable_reply() = std::move(reply);
+  return Send(message);
+}
+
+}  // namespace cubind

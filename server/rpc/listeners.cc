@@ -1,0 +1,91 @@
+#include "server/rpc/listeners.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+
+#include <charconv>
+#include <filesystem>
+#include <thread>
+
+#include "absl/cleanup/cleanup.h"
+#include "common/process.h"
+#include "common/text.h"
+
+namespace cubind {
+namespace {
+
+absl::StatusOr<bool> IsLoopback(const Address& address) {
+  addrinfo* found = nullptr;
+  if (const int code = getaddrinfo(address.host.c_str(), nullptr, nullptr, &found); code != 0) {
+    return InvalidRequest("cannot listen on ", Quoted(address.ToString()), ": ",
+                          gai_strerror(code));
+  }
+  const absl::Cleanup free_found = [&] { freeaddrinfo(found); };
+  for (const addrinfo* one = found; one != nullptr; one = one->ai_next) {
+    const auto* v4 = reinterpret_cast<const sockaddr_in*>(one->ai_addr);
+    const auto* v6 = reinterpret_cast<const sockaddr_in6*>(one->ai_addr);
+    const bool loopback = one->ai_family == AF_INET
+                              ? ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+                              : IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+    if (!loopback) return false;
+  }
+  return true;
+}
+
+absl::StatusOr<std::vector<Address>> AddressesOf(const DaemonOptions& options) {
+  std::vector<std::string> texts = options.listen;
+  if (const std::string given = GetEnv("CUBIND_ADDRESS"); texts.empty() && !given.empty()) {
+    texts.push_back(given);
+  }
+  std::vector<Address> addresses;
+  for (const std::string& text : texts) {
+    CUBIND_ASSIGN_OR_RETURN(addresses.emplace_back(), Address::Parse(text));
+  }
+  if (addresses.empty()) {
+    CUBIND_ASSIGN_OR_RETURN(addresses.emplace_back(), PerUserAddress());
+  }
+  return addresses;
+}
+
+// A daemon that holds the path but does not answer is starting, or has just been told to stop.
+absl::StatusOr<std::unique_ptr<UnixListener>> AwaitClaim(const std::string& path) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  while (std::chrono::steady_clock::now() < deadline) {
+    CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<UnixListener> listener, UnixListener::Claim(path));
+    if (listener != nullptr) return listener;
+    if (SocketAnswers(path)) {
+      return absl::AlreadyExistsError(absl::StrCat("another daemon listens on ", Quoted(path),
+                                                   "; end it with 'cubin stop', or use --listen"));
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return Unavailable("another daemon holds ", Quoted(path), " but does not answer there; end it");
+}
+
+}  // namespace
+
+absl::StatusOr<Listeners> ClaimListeners(const DaemonOptions& options) {
+  Listeners listeners;
+  const std::string& mode = options.socket_mode;
+  const auto [end, error] =
+      std::from_chars(mode.data(), mode.data() + mode.size(), listeners.socket_mode, 8);
+  if (error != std::errc() || end != mode.data() + mode.size() || listeners.socket_mode > 0777) {
+    return InvalidRequest("--socket-mode: ", Quoted(mode), " is not a mode such as 660");
+  }
+  CUBIND_ASSIGN_OR_RETURN(listeners.addresses, AddressesOf(options));
+  for (Address& address : listeners.addresses) {
+    if (address.is_unix()) {
+      address.path = std::filesystem::absolute(address.path);
+      CUBIND_ASSIGN_OR_RETURN(listeners.sockets.emplace_back(), AwaitClaim(address.path));
+      continue;
+    }
+    CUBIND_ASSIGN_OR_RETURN(const bool loopback, IsLoopback(address));
+    if (!loopback && !options.allow_unauthenticated) {
+      return InvalidRequest(Quoted(address.ToString()), " is beyond loopback, where anyone could ",
+                            "connect; add --allow-unauthenticated if the network is trusted");
+    }
+  }
+  return listeners;
+}
+
+}  // namespace cubind

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "common/address.h"
+#include "server/rpc/options.h"
+#include "server/rpc/unix_listener.h"
+
+namespace cubind {
+
+// Where the daemon will listen.
+struct Listeners {
+  // Those that are Unix sockets have a member of `sockets`, in the same order.
+  std::vector<Address> addresses;
+  std::vector<std::unique_ptr<UnixListener>> sockets;
+  mode_t socket_mode = 0;
+};
+
+// Checks the flags, and claims the Unix sockets. AlreadyExists if another daemon serves one.
+absl::StatusOr<Listeners> ClaimListeners(const DaemonOptions& options);
+
+}  // namespace cubind

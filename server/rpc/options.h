@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "common/flags/flags.h"
+#include "server/plan/limits.h"
+
+namespace cubind {
+
+// The daemon's flags. DaemonFlags says what each means.
+struct DaemonOptions {
+  std::vector<std::string> listen;
+  std::string socket_mode = "666";
+  bool allow_unauthenticated = false;
+  bool single_tenant = false;
+
+  std::string cache_dir;
+  uint64_t cache_size = uint64_t{10} << 30;
+  uint64_t memory_cache_size = uint64_t{256} << 20;
+
+  std::vector<std::string> toolkits;
+  uint64_t workers = 0;
+  uint64_t worker_memory = uint64_t{8} << 30;
+  std::chrono::milliseconds compile_timeout = std::chrono::seconds(300);
+  uint64_t max_queue = 4096;
+  Limits limits;
+
+  std::chrono::milliseconds client_timeout = std::chrono::seconds(10);
+  std::chrono::milliseconds drain_timeout = std::chrono::seconds(25);
+  std::chrono::milliseconds idle_exit{0};
+  bool detach = false;
+  std::string log_level = "info";
+  std::string log_file;
+};
+
+std::vector<Flag> DaemonFlags(DaemonOptions& options);
+
+}  // namespace cubind

@@ -1,0 +1,123 @@
+#include "server/rpc/server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <climits>
+#include <csignal>
+
+#include "absl/synchronization/mutex.h"
+#include "common/text.h"
+#include "server/rpc/listeners.h"
+#include "server/rpc/service.h"
+
+namespace cubind {
+namespace {
+
+using std::chrono::milliseconds;
+
+// Signals reach the main thread alone, and only while it waits for them.
+class StopSignals {
+ public:
+  StopSignals() {
+    sigemptyset(&signals_);
+    sigaddset(&signals_, SIGTERM);
+    sigaddset(&signals_, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+  }
+
+  bool WaitFor(milliseconds time) const {
+    const timespec timeout{0, std::chrono::nanoseconds(time).count()};
+    return sigtimedwait(&signals_, nullptr, &timeout) > 0;
+  }
+
+ private:
+  sigset_t signals_{};
+};
+
+absl::StatusOr<std::unique_ptr<grpc::Server>> StartServer(const DaemonOptions& options,
+                                                          Service& service, Listeners& listeners) {
+  // Debian builds Abseil with its deadlock detector on, which costs each call a third of its time.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  builder.RegisterService(&service);
+  const Limits& limits = options.limits;
+  builder.SetMaxReceiveMessageSize(
+      static_cast<int>(std::min<uint64_t>(limits.header_bytes + 4 * limits.file_bytes, INT_MAX)));
+  // A second daemon on the same port is a mistake, not a way to share the load.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // The probe's pings would wake each client a second time for each request.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 20);
+  for (Address& address : listeners.addresses) {
+    if (address.is_unix()) continue;
+    builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &address.port);
+  }
+  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  if (server == nullptr) {
+    return Unavailable("cannot listen on a TCP address of --listen; is its port in use?");
+  }
+  server->GetHealthCheckService()->SetServingStatus(v1::Compiler::service_full_name(), true);
+  return server;
+}
+
+// Returns when it is time to stop.
+void Supervise(const DaemonOptions& options, const StopSignals& signals, Activity& activity) {
+  while (!signals.WaitFor(milliseconds(250))) {
+    activity.CancelStalled(options.client_timeout);
+    if (options.idle_exit.count() > 0 && activity.IdleTime() > options.idle_exit) return;
+  }
+}
+
+// A second signal cuts it short.
+void Drain(const DaemonOptions& options, const StopSignals& signals, Activity& activity) {
+  activity.StartDraining();
+  const auto deadline = std::chrono::steady_clock::now() + options.drain_timeout;
+  while (activity.busy() && std::chrono::steady_clock::now() < deadline &&
+         !signals.WaitFor(milliseconds(10))) {
+    activity.CancelStalled(options.client_timeout);
+  }
+}
+
+}  // namespace
+
+absl::Status Serve(const DaemonOptions& options, const std::function<void()>& ready) {
+  const StopSignals signals;
+  CUBIND_ASSIGN_OR_RETURN(Listeners listeners, ClaimListeners(options));
+  Engine engine(options);
+  CUBIND_RETURN_IF_ERROR(engine.Start());
+  Activity activity;
+  Service service(options, engine, activity);
+  CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<grpc::Server> server,
+                          StartServer(options, service, listeners));
+  // Declared after the server, so that they stop handing it connections before it goes.
+  std::vector<std::unique_ptr<UnixListener>> sockets = std::move(listeners.sockets);
+  for (const std::unique_ptr<UnixListener>& socket : sockets) {
+    CUBIND_RETURN_IF_ERROR(socket->Listen(listeners.socket_mode, [&](UniqueFd connection) {
+      grpc::AddInsecureChannelFromFd(server.get(), connection.Release());
+    }));
+  }
+  for (const Address& address : listeners.addresses) {
+    spdlog::info("listening on {}", address.ToString());
+  }
+  spdlog::info("ready, with the cache in {}", Quoted(options.cache_dir));
+  ready();
+
+  Supervise(options, signals, activity);
+  spdlog::info("stopping");
+  server->GetHealthCheckService()->Shutdown();
+  Drain(options, signals, activity);
+  sockets.clear();
+  // gRPC would wait for idle clients to hang up. Only a reply that has just been made needs time.
+  const milliseconds grace(activity.IdleTime() < milliseconds(200) ? 200 : 0);
+  server->Shutdown(std::chrono::system_clock::now() + grace);
+  return absl::OkStatus();
+}
+
+}  // namespace cubind
