@@ -5,3 +5,4 @@ target_compile_definitions(cubind_common PUBLIC CUBIND_VERSION="${PROJECT_VERSIO
 
 add_subdirectory(image)
 add_subdirectory(flags)
+add_subdirectory(plan)

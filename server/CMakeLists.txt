@@ -1,4 +1,3 @@
-add_subdirectory(plan)
 add_subdirectory(store)
 add_subdirectory(worker)
 add_subdirectory(toolkit)

@@ -3,9 +3,9 @@
 #include <deque>
 #include <vector>
 
+#include "common/plan/lineup.h"
 #include "server/compile/tools.h"
 #include "server/compile/workspace.h"
-#include "server/plan/lineup.h"
 
 namespace cubind {
 

@@ -4,9 +4,9 @@
 #include <chrono>
 #include <string>
 
+#include "common/plan/key.h"
 #include "common/status.h"
 #include "cubind/v1/request.pb.h"
-#include "server/plan/key.h"
 
 namespace cubind {
 

@@ -6,11 +6,11 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
 #include "common/lru_cache.h"
+#include "common/plan/limits.h"
+#include "common/plan/plan.h"
 #include "cubind/v1/worker.pb.h"
 #include "server/compile/include_scan.h"
 #include "server/compile/lookup_source.h"
-#include "server/plan/limits.h"
-#include "server/plan/plan.h"
 
 namespace cubind {
 

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "common/file_index.h"
+#include "common/plan/locations.h"
 #include "server/compile/call.h"
 #include "server/compile/outcome.h"
-#include "server/plan/locations.h"
 
 namespace cubind {
 

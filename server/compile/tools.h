@@ -8,7 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "common/files.h"
 #include "common/mutex.h"
-#include "server/plan/plan.h"
+#include "common/plan/plan.h"
 
 namespace cubind {
 

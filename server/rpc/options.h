@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/flags/flags.h"
-#include "server/plan/limits.h"
+#include "common/plan/limits.h"
 
 namespace cubind {
 

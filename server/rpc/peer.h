@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "common/plan/key.h"
 #include "common/status.h"
-#include "server/plan/key.h"
 #include "server/rpc/options.h"
 
 namespace cubind {

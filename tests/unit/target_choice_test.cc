@@ -1,10 +1,10 @@
-#include "server/plan/target_choice.h"
+#include "common/plan/target_choice.h"
 
 #include <gmock/gmock.h>
 
 #include "absl/strings/str_join.h"
 #include "common/error_kind.h"
-#include "server/plan/lineup.h"
+#include "common/plan/lineup.h"
 
 namespace cubind {
 namespace {

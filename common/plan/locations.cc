@@ -1,4 +1,4 @@
-#include "server/plan/locations.h"
+#include "common/plan/locations.h"
 
 #include <algorithm>
 

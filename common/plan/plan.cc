@@ -1,4 +1,4 @@
-#include "server/plan/plan.h"
+#include "common/plan/plan.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "server/plan/limits.h"
+#include "common/plan/limits.h"
 
 #include "common/text.h"
 

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "common/nvrtc_options.h"
+#include "common/plan/locations.h"
+#include "common/plan/target_choice.h"
 #include "cubind/v1/worker.pb.h"
-#include "server/plan/locations.h"
-#include "server/plan/target_choice.h"
 
 namespace cubind {
 

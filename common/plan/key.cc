@@ -1,4 +1,4 @@
-#include "server/plan/key.h"
+#include "common/plan/key.h"
 
 #include <endian.h>
 

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "common/nvrtc_options.h"
+#include "common/plan/limits.h"
+#include "common/plan/target_choice.h"
 #include "cubind/v1/request.pb.h"
-#include "server/plan/limits.h"
-#include "server/plan/target_choice.h"
 
 namespace cubind {
 

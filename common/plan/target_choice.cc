@@ -1,4 +1,4 @@
-#include "server/plan/target_choice.h"
+#include "common/plan/target_choice.h"
 
 #include <algorithm>
 #include <optional>

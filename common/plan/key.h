@@ -3,7 +3,7 @@
 #include <string>
 
 #include "common/digest.h"
-#include "server/plan/plan.h"
+#include "common/plan/plan.h"
 
 namespace cubind {
 

@@ -1,4 +1,4 @@
-#include "server/plan/lineup.h"
+#include "common/plan/lineup.h"
 
 #include <algorithm>
 
