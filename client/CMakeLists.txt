@@ -1,4 +1,6 @@
 add_subdirectory(loader)
 add_subdirectory(core)
 add_subdirectory(lib)
+add_subdirectory(warm)
+add_subdirectory(cache)
 add_subdirectory(cli)

@@ -6,6 +6,7 @@ find_package(OpenSSL REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(simdjson CONFIG REQUIRED)
 find_package(mimalloc CONFIG REQUIRED)
 
 # Current Protobuf ships a CMake package that knows its Abseil libraries; Debian 12's does not.

@@ -1,4 +1,5 @@
-cubind_library(cubind_cli cubind_session cubind_flags cubind_image nlohmann_json::nlohmann_json)
+cubind_library(cubind_cli cubind_warm cubind_cache cubind_flags cubind_image
+               nlohmann_json::nlohmann_json)
 target_include_directories(cubind_cli PUBLIC "${PROJECT_SOURCE_DIR}/client/include")
 
 add_executable(cubin main.cc)

@@ -5,9 +5,13 @@
 
 namespace cubind {
 
+CommandSpec CacheCommand();
 CommandSpec CompileCommand();
+CommandSpec ExportCommand();
+CommandSpec ImportCommand();
 CommandSpec StatsCommand();
 CommandSpec StopCommand();
 CommandSpec ToolkitsCommand();
+CommandSpec WarmCommand();
 
 }  // namespace cubind

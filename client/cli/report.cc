@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/json.h"
 #include "common/error_kind.h"
 #include "common/process.h"
+#include "common/text.h"
 
 namespace cubind {
 
@@ -64,6 +66,19 @@ std::string Painted(Colour colour, absl::string_view text, FILE* stream) {
     return std::string(text);
   }
   return absl::StrCat("\x1b[", static_cast<int>(colour), "m", text, "\x1b[0m");
+}
+
+std::string Printable(absl::string_view text) {
+  std::string printable;
+  for (const char c : EscapeInvalidUtf8(text)) {
+    printable += absl::ascii_iscntrl(c) ? absl::StrFormat("\\x%02x", c) : std::string(1, c);
+  }
+  return printable;
+}
+
+std::string Counted(uint64_t count, absl::string_view singular, absl::string_view plural) {
+  if (count != 1 && !plural.empty()) return absl::StrCat(count, " ", plural);
+  return absl::StrCat(count, " ", singular, count == 1 ? "" : "s");
 }
 
 std::string HumanSeconds(double seconds) {

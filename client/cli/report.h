@@ -29,6 +29,13 @@ enum class Colour { kBold = 1, kRed = 31, kGreen = 32, kYellow = 33 };
 // `text`, coloured if `stream` is a terminal and NO_COLOR is not set.
 std::string Painted(Colour colour, absl::string_view text, FILE* stream = stdout);
 
+// Users' bytes as one line that cannot steer a terminal: control characters, and bytes that are not
+// UTF-8, become `\xNN`.
+std::string Printable(absl::string_view text);
+
+// `1 hit`, `2 hits`. An empty `plural` adds an s.
+std::string Counted(uint64_t count, absl::string_view singular, absl::string_view plural = "");
+
 // `850 us`, `42 ms`, `3.1 s`, `12 min`, `2.5 h`.
 std::string HumanSeconds(double seconds);
 

@@ -14,6 +14,7 @@
 #include "client/core/answerer.h"
 #include "client/core/call_pool.h"
 #include "client/core/disk_files.h"
+#include "client/core/recorder.h"
 #include "common/error_kind.h"
 #include "common/paths.h"
 #include "common/process.h"
@@ -32,6 +33,8 @@ SessionOptions WithEnvironment(SessionOptions options) {
   for (std::string& path : options.allow_read) {
     if (!path.empty()) path = AbsolutePath(path);
   }
+  if (options.record.empty()) options.record = GetEnv("CUBIND_RECORD");
+  if (!options.record.empty()) options.record = AbsolutePath(options.record);
   return options;
 }
 
@@ -60,12 +63,15 @@ absl::Status CheckTextFields(const v1::Request& request) {
 // What belongs to one process. A forked child makes its own and never touches its parent's: another
 // thread may have held a lock at the fork, and the child may have reused the descriptors.
 struct Session::State {
+  explicit State(const SessionOptions& options) : recorder(options.record) {}
+
   const pid_t pid = getpid();
   // Only so that leak checkers can still reach it.
   const State* inherited = nullptr;
   CallPool idle_calls;
   FileIndex files;
   LookupSetCache sets{kLookupSetBudget};
+  Recorder recorder;
 };
 
 std::string AbsolutePath(const std::string& path) {
@@ -78,7 +84,7 @@ std::string AbsolutePath(const std::string& path) {
 Session::Session(SessionOptions options)
     : options_(WithEnvironment(std::move(options))),
       dialer_(options_.address, options_.autostart),
-      state_(new State) {}
+      state_(new State(options_)) {}
 
 Session::~Session() {
   if (const State* state = state_; state->pid == getpid()) delete state;
@@ -87,16 +93,20 @@ Session::~Session() {
 Session::State& Session::CurrentState() {
   State* state = state_;
   if (state->pid == getpid()) return *state;
-  auto fresh = std::make_unique<State>();
+  auto fresh = std::make_unique<State>(options_);
   fresh->inherited = state;
   return state_.compare_exchange_strong(state, fresh.get()) ? *fresh.release() : *state;
 }
 
 v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
   request.set_working_directory(AbsolutePath(request.working_directory()));
+  // A replay is not recorded: its files are not on this disk.
+  const bool records = !options_.record.empty() && options.files == nullptr;
+  if (records) request.set_report_reads(true);
   v1::ClientMessage opening;
   *opening.mutable_request() = std::move(request);
   absl::StatusOr<v1::Reply> reply = CompileWithRetry(opening, options);
+  if (reply.ok() && records) CurrentState().recorder.Add(opening.request(), *reply);
   if (reply.ok()) return *std::move(reply);
   v1::Reply failure;
   *failure.mutable_error() = ToError(reply.status());

@@ -26,6 +26,8 @@ struct SessionOptions {
   std::vector<std::string> allow_read;
   // A daemon that sends nothing for this long, not even a heartbeat, is unavailable.
   std::chrono::milliseconds silence_limit{10000};
+  // A recording that gains each distinct request. Empty means CUBIND_RECORD, if that is set.
+  std::string record;
 };
 
 // What is pointed to must outlive the call.

@@ -1,0 +1,1 @@
+cubind_library(cubind_cache cubind_common)

@@ -1,0 +1,136 @@
+#include "client/cache/bundle.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "client/cache/bundle_file.h"
+#include "client/cache/checked_record.h"
+#include "client/cache/inventory.h"
+#include "common/envelope.h"
+#include "common/recipe_folder.h"
+#include "common/text.h"
+
+namespace cubind {
+namespace {
+
+// The least recently used first, so that import leaves the latest at the head of each Manifest.
+std::vector<Digest> NamesByAge(const CacheFolder& folder) {
+  std::vector<std::pair<int64_t, Digest>> files;
+  folder.ForEach([&](const Digest& name, const FileStamp& stamp) {
+    files.emplace_back(stamp.mtime_ns, name);
+  });
+  std::sort(files.begin(), files.end(),
+            [](const auto& a, const auto& b) { return a.first < b.first; });
+  std::vector<Digest> names;
+  names.reserve(files.size());
+  for (const auto& [time, name] : files) names.push_back(name);
+  return names;
+}
+
+class Exporter {
+ public:
+  Exporter(const std::string& cache_folder, BundleWriter& writer)
+      : folder_(cache_folder), recipes_(RecipeFolderOf(cache_folder)), writer_(writer) {}
+
+  // Does nothing for a record that is not an Entry.
+  absl::Status Add(const Digest& name) {
+    const absl::StatusOr<StoredRecord> entry = ReadChecked(folder_, name);
+    if (!entry.ok()) ++result_.skipped;
+    if (!entry.ok() || entry->facts.kind != RecordKind::kEntry) return absl::OkStatus();
+    if (!sets_.contains(entry->facts.set_digest)) {
+      const absl::StatusOr<StoredRecord> set = ReadChecked(folder_, entry->facts.set_digest);
+      if (!set.ok() || set->facts.kind != RecordKind::kLookupSet) {
+        ++result_.skipped;
+        return absl::OkStatus();
+      }
+      CUBIND_RETURN_IF_ERROR(writer_.Add(set->bytes));
+      sets_.insert(entry->facts.set_digest);
+    }
+    ++result_.entries;
+    CUBIND_RETURN_IF_ERROR(writer_.Add(entry->bytes));
+    const absl::StatusOr<StoredRecord> recipe = ReadChecked(recipes_, name);
+    const bool has_recipe = recipe.ok() && recipe->facts.kind == RecordKind::kRecipe;
+    return has_recipe ? writer_.Add(recipe->bytes) : absl::OkStatus();
+  }
+
+  const ExportResult& result() const { return result_; }
+
+ private:
+  const CacheFolder folder_;
+  const CacheFolder recipes_;
+  BundleWriter& writer_;
+  absl::flat_hash_set<Digest> sets_;
+  ExportResult result_;
+};
+
+absl::StatusOr<CheckedRecord> CheckBundled(const BundleReader& reader, absl::string_view record) {
+  absl::StatusOr<CheckedRecord> facts = CheckRecord(record);
+  if (!facts.ok()) return reader.Damaged(facts.status().message());
+  if (!facts->name) return reader.Damaged("it holds a record that has no place in a bundle");
+  return facts;
+}
+
+absl::Status CheckEveryRecord(const BundleReader& reader) {
+  absl::flat_hash_set<Digest> sets;
+  return reader.ForEach([&](absl::string_view record) {
+    CUBIND_ASSIGN_OR_RETURN(const CheckedRecord facts, CheckBundled(reader, record));
+    if (facts.kind == RecordKind::kLookupSet) sets.insert(Digest::Of(record));
+    if (facts.kind != RecordKind::kEntry || sets.contains(facts.set_digest))
+      return absl::OkStatus();
+    return reader.Damaged("an entry lacks its list of files");
+  });
+}
+
+absl::Status ListInManifest(const CacheFolder& folder, const CheckedRecord& entry) {
+  v1::Manifest old;
+  if (!FromRecord(folder.Read(entry.key).value_or(""), old)) old.Clear();
+  v1::Manifest latest;
+  latest.add_set_digests(entry.set_digest.bytes());
+  return folder.Write(entry.key, Seal(entry.key, ToRecord(MergeManifests(latest, old))));
+}
+
+}  // namespace
+
+absl::StatusOr<ExportResult> ExportBundle(const std::string& cache_folder,
+                                          const std::string& bundle,
+                                          std::optional<std::vector<Digest>> only) {
+  CUBIND_RETURN_IF_ERROR(CheckCacheFolder(cache_folder));
+  const bool all = !only;
+  const std::vector<Digest> names = all ? NamesByAge(CacheFolder(cache_folder)) : *std::move(only);
+  BundleWriter writer(bundle);
+  CUBIND_RETURN_IF_ERROR(writer.Open());
+  Exporter exporter(cache_folder, writer);
+  for (const Digest& name : names) CUBIND_RETURN_IF_ERROR(exporter.Add(name));
+  ExportResult result = exporter.result();
+  if (!all && result.entries != names.size()) {
+    return InvalidRequest(Quoted(cache_folder), " lacks ", names.size() - result.entries,
+                          " of the ", names.size(),
+                          " entries that the daemon has; give the daemon's own ",
+                          "folder as --cache-dir, and check that its --cache-size holds them all");
+  }
+  CUBIND_ASSIGN_OR_RETURN(result.bytes, writer.Finish());
+  return result;
+}
+
+absl::StatusOr<ImportResult> ImportBundle(const std::string& bundle,
+                                          const std::string& cache_folder) {
+  CUBIND_ASSIGN_OR_RETURN(const BundleReader reader, BundleReader::Open(bundle));
+  CUBIND_RETURN_IF_ERROR(CheckEveryRecord(reader));
+  const CacheFolder records(cache_folder);
+  const CacheFolder recipes(RecipeFolderOf(cache_folder));
+  ImportResult result;
+  CUBIND_RETURN_IF_ERROR(reader.ForEach([&](absl::string_view record) {
+    CUBIND_ASSIGN_OR_RETURN(const CheckedRecord facts, CheckBundled(reader, record));
+    const Digest name = facts.name.value_or(Digest());
+    const CacheFolder& folder = facts.kind == RecordKind::kRecipe ? recipes : records;
+    const bool lacking = !ReadChecked(folder, name).ok();
+    if (lacking) CUBIND_RETURN_IF_ERROR(folder.Write(name, Seal(name, record)));
+    if (facts.kind != RecordKind::kEntry) return absl::OkStatus();
+    ++result.entries;
+    if (lacking) ++result.added;
+    return ListInManifest(records, facts);
+  }));
+  return result;
+}
+
+}  // namespace cubind

@@ -1,0 +1,38 @@
+// Moves Entries between cache folders, with their Lookup sets and Recipes. Manifests do not travel:
+// import lists each Entry in the Manifest that is there, so both caches' results stay reachable.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/digest.h"
+#include "common/status.h"
+
+namespace cubind {
+
+struct ExportResult {
+  uint64_t entries = 0;
+  // Damaged files, and Entries that lack their Lookup set.
+  uint64_t skipped = 0;
+  uint64_t bytes = 0;
+};
+
+// Exports all Entries, or exactly those in `only`. A failure leaves `bundle` as it was.
+absl::StatusOr<ExportResult> ExportBundle(const std::string& cache_folder,
+                                          const std::string& bundle,
+                                          std::optional<std::vector<Digest>> only);
+
+struct ImportResult {
+  uint64_t entries = 0;
+  // Those that the cache lacked.
+  uint64_t added = 0;
+};
+
+// Checks every record before it writes any. Safe beside a running daemon, which finds the new
+// Entries at once.
+absl::StatusOr<ImportResult> ImportBundle(const std::string& bundle,
+                                          const std::string& cache_folder);
+
+}  // namespace cubind

@@ -1,0 +1,118 @@
+#include "client/cache/inventory.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "common/recipe_folder.h"
+#include "common/text.h"
+
+namespace cubind {
+namespace {
+
+void RemoveCacheFile(const std::string& path, uint64_t size, Removal& removal) {
+  if (unlink(path.c_str()) == 0) {
+    ++removal.files;
+    removal.bytes += size;
+  } else if (errno != ENOENT) {
+    const std::string cause = ErrnoText();
+    removal.failure.Update(InvalidRequest("cannot remove ", Quoted(path), ": ", cause));
+  }
+}
+
+// The names of the Entries that stay, and of the Manifests and sets that they need. A Recipe has
+// its Entry's name.
+absl::flat_hash_set<Digest> NamesToKeep(const Inventory& inventory, const PruneLimits& limits) {
+  absl::flat_hash_map<Digest, uint64_t> sizes;
+  for (const CacheFile& file : inventory.files()) {
+    if (file.facts.ok()) sizes[file.name] += file.stamp.size;
+  }
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  absl::flat_hash_set<Digest> kept;
+  uint64_t total = 0;
+  for (const CacheFile& file : inventory.files()) {
+    if (!file.is(RecordKind::kEntry)) continue;
+    const auto unused = now - std::chrono::nanoseconds(file.stamp.mtime_ns);
+    if (limits.unused_for.count() > 0 &&
+        std::chrono::duration_cast<std::chrono::milliseconds>(unused) > limits.unused_for) {
+      break;
+    }
+    const auto needed = {file.name, file.facts->key, file.facts->set_digest};
+    const auto present = [&](const Digest& name) { return sizes.contains(name); };
+    if (!std::all_of(needed.begin(), needed.end(), present)) continue;
+    for (const Digest& name : needed) total += kept.contains(name) ? 0 : sizes[name];
+    if (limits.bytes > 0 && total > limits.bytes) break;
+    kept.insert(needed);
+  }
+  return kept;
+}
+
+}  // namespace
+
+absl::Status CheckCacheFolder(const std::string& folder) {
+  if (access((folder + "/.").c_str(), R_OK | X_OK) == 0) return absl::OkStatus();
+  const std::string cause = ErrnoText();
+  return InvalidRequest("cannot read the cache folder ", Quoted(folder), ": ", cause,
+                        "; name the right one with --cache-dir");
+}
+
+absl::StatusOr<StoredRecord> ReadChecked(const CacheFolder& folder, const Digest& name) {
+  StoredRecord record;
+  CUBIND_ASSIGN_OR_RETURN(record.bytes, folder.Read(name));
+  CUBIND_ASSIGN_OR_RETURN(record.facts, CheckRecord(record.bytes));
+  if (record.facts.name.value_or(name) != name) {
+    return InvalidRequest("its content belongs under another name");
+  }
+  return record;
+}
+
+Inventory::Inventory(const std::string& folder)
+    : records_(folder), recipes_(RecipeFolderOf(folder)) {}
+
+absl::StatusOr<Inventory> Inventory::Take(const std::string& folder) {
+  CUBIND_RETURN_IF_ERROR(CheckCacheFolder(folder));
+  Inventory inventory(folder);
+  for (const bool recipe : {false, true}) {
+    const CacheFolder& part = recipe ? inventory.recipes_ : inventory.records_;
+    part.ForEach([&](const Digest& name, const FileStamp& stamp) {
+      const absl::StatusOr<StoredRecord> record = ReadChecked(part, name);
+      if (record.ok()) {
+        inventory.files_.push_back({name, recipe, stamp, record->facts});
+      } else if (FileStamp::Of(part.PathOf(name))) {  // Else it was evicted just now.
+        inventory.files_.push_back({name, recipe, stamp, record.status()});
+      }
+    });
+  }
+  std::sort(inventory.files_.begin(), inventory.files_.end(),
+            [](const auto& a, const auto& b) { return a.stamp.mtime_ns > b.stamp.mtime_ns; });
+  return inventory;
+}
+
+std::string Inventory::PathOf(const CacheFile& file) const {
+  return (file.recipe ? recipes_ : records_).PathOf(file.name);
+}
+
+Removal PruneCache(const Inventory& inventory, const PruneLimits& limits) {
+  const absl::flat_hash_set<Digest> kept = NamesToKeep(inventory, limits);
+  Removal removal;
+  for (const CacheFile& file : inventory.files()) {
+    if (file.facts.ok() && kept.contains(file.name)) continue;
+    RemoveCacheFile(inventory.PathOf(file), file.stamp.size, removal);
+  }
+  return removal;
+}
+
+Removal ClearCache(const std::string& folder) {
+  Removal removal;
+  for (const CacheFolder& part : {CacheFolder(folder), CacheFolder(RecipeFolderOf(folder))}) {
+    part.ForEach([&](const Digest& name, const FileStamp& stamp) {
+      RemoveCacheFile(part.PathOf(name), stamp.size, removal);
+    });
+  }
+  return removal;
+}
+
+}  // namespace cubind

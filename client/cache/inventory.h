@@ -1,0 +1,74 @@
+// What is in a cache folder, for `cubin cache`. All of it is safe beside a running daemon: the
+// worst that a race can cost is one recompile.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "client/cache/checked_record.h"
+#include "common/cache_folder.h"
+
+namespace cubind {
+
+// Fails unless the folder exists and can be read.
+absl::Status CheckCacheFolder(const std::string& folder);
+
+struct StoredRecord {
+  std::string bytes;
+  CheckedRecord facts;
+};
+
+// Fails unless the file is a whole, well-formed record that is under its own name.
+absl::StatusOr<StoredRecord> ReadChecked(const CacheFolder& folder, const Digest& name);
+
+struct CacheFile {
+  Digest name;
+  // In the folder of Recipes.
+  bool recipe = false;
+  FileStamp stamp;
+  absl::StatusOr<CheckedRecord> facts;
+
+  bool is(RecordKind kind) const { return facts.ok() && facts->kind == kind; }
+};
+
+class Inventory {
+ public:
+  // Reads and checks every file.
+  static absl::StatusOr<Inventory> Take(const std::string& folder);
+
+  // The most recently used first.
+  const std::vector<CacheFile>& files() const { return files_; }
+  std::string PathOf(const CacheFile& file) const;
+  const CacheFolder& recipes() const { return recipes_; }
+
+ private:
+  explicit Inventory(const std::string& folder);
+
+  CacheFolder records_;
+  CacheFolder recipes_;
+  std::vector<CacheFile> files_;
+};
+
+struct PruneLimits {
+  // Zero means no limit.
+  std::chrono::milliseconds unused_for{0};
+  uint64_t bytes = 0;
+};
+
+struct Removal {
+  uint64_t files = 0;
+  uint64_t bytes = 0;
+  // The first file that could not be removed.
+  absl::Status failure;
+};
+
+// Removes damaged files, the least recently used Entries that pass a limit, and whatever belongs to
+// no Entry that stays.
+Removal PruneCache(const Inventory& inventory, const PruneLimits& limits);
+
+// Removes every record, and nothing that cubind did not write.
+Removal ClearCache(const std::string& folder);
+
+}  // namespace cubind

@@ -1,0 +1,100 @@
+#include <memory>
+
+#include "absl/container/flat_hash_set.h"
+#include "client/cache/bundle.h"
+#include "client/cli/cache_flags.h"
+#include "client/cli/commands.h"
+#include "client/cli/json.h"
+#include "client/cli/output_file.h"
+#include "client/cli/report.h"
+#include "client/cli/warm_flags.h"
+#include "common/error_kind.h"
+#include "common/text.h"
+
+namespace cubind {
+namespace {
+
+struct ExportFlags {
+  std::string bundle;
+  WarmFlags share;
+  CacheFlags cache;
+};
+
+// Only the daemon can tell which Entries a request uses: that depends on its toolkits.
+absl::StatusOr<std::vector<Digest>> EntriesUsedBy(const ExportFlags& flags) {
+  Session session(flags.cache.common.session);
+  WarmOptions options{.check = true, .report_reads = true};
+  CUBIND_ASSIGN_OR_RETURN(TaskStream tasks, flags.share.Open(session, options));
+  absl::flat_hash_set<Digest> seen;
+  std::vector<Digest> names;
+  std::string first_failure;
+  const auto collect = [&](const WarmOutcome& outcome) {
+    if (outcome.reply.has_error()) {
+      if (outcome.expected || !first_failure.empty()) return;
+      first_failure = absl::StrCat(PlaceOf(outcome.task, outcome.arch), ": ",
+                                   Printable(outcome.reply.error().message()));
+      return;
+    }
+    for (const std::string& bytes : outcome.reply.entry_keys()) {
+      const Digest name = Digest::FromBytes(bytes).value_or(Digest());
+      if (seen.insert(name).second) names.push_back(name);
+    }
+  };
+  const WarmResult result = Warm(session, tasks, options, {.on_outcome = collect});
+  if (result.stopped) return Unavailable(result.stopped->message());
+  if (first_failure.empty()) return names;
+  return NotCached("the bundle would lack ", result.counts.failed - result.counts.expected_failures,
+                   " of ", Counted(result.counts.requests(), "request"), ", such as ",
+                   first_failure, "; run `cubin warm` with the same inputs first");
+}
+
+absl::StatusOr<ExportResult> Export(const ExportFlags& flags) {
+  CUBIND_RETURN_IF_ERROR(CheckOutput(flags.bundle, flags.share.paths));
+  std::optional<std::vector<Digest>> only;
+  if (!flags.share.paths.empty()) {
+    CUBIND_ASSIGN_OR_RETURN(only, EntriesUsedBy(flags));
+  } else if (!flags.share.archs.empty() || !flags.share.toolkit.empty()) {
+    return InvalidRequest(
+        "--arch and --toolkit choose among the requests of --only; give that too");
+  }
+  CUBIND_ASSIGN_OR_RETURN(const std::string folder, flags.cache.Folder());
+  return ExportBundle(folder, flags.bundle, std::move(only));
+}
+
+int RunExport(const ExportFlags& flags) {
+  const bool json = flags.cache.common.json;
+  const absl::StatusOr<ExportResult> result = Export(flags);
+  if (!result.ok()) return Fail(result.status(), json);
+  if (result->skipped > 0) {
+    PrintNote(absl::StrCat("left out ", Counted(result->skipped, "damaged or unusable file"),
+                           "; `cubin cache prune` removes such files"));
+  }
+  if (json) {
+    PrintJson(
+        {{"entries", result->entries}, {"skipped", result->skipped}, {"bytes", result->bytes}});
+  } else {
+    Print(absl::StrCat(Printable(flags.bundle), ": ", Counted(result->entries, "entry", "entries"),
+                       ", ", HumanBytes(result->bytes), "\n"));
+  }
+  return 0;
+}
+
+}  // namespace
+
+CommandSpec ExportCommand() {
+  const auto flags = std::make_shared<ExportFlags>();
+  std::vector<Flag> table = {
+      {"BUNDLE", "", "The file to write", &flags->bundle, /*required=*/true},
+      {"--only", "FILE", "Export just what this input of `cubin warm` uses", &flags->share.paths}};
+  std::ranges::move(flags->share.Table(), std::back_inserter(table));
+  return {.name = "export",
+          .summary = "Write a cache, or one recording's share of it, to one file",
+          .example =
+              "cubin export all.bundle\n"
+              "cubin export app.bundle --only run.jsonl --arch sm_80,sm_90",
+          .flags = flags->cache.Table(std::move(table)),
+          .rest = &flags->share.source.options,
+          .run = [flags] { return RunExport(*flags); }};
+}
+
+}  // namespace cubind

@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+
+#include "client/cli/commands.h"
+#include "client/cli/interrupt.h"
+#include "client/cli/json.h"
+#include "client/cli/progress_display.h"
+#include "client/cli/report.h"
+#include "client/cli/warm_flags.h"
+#include "common/error_kind.h"
+#include "common/text.h"
+
+namespace cubind {
+namespace {
+
+constexpr uint64_t kMostWarmJobs = 1024;
+// Standard error gets them all.
+constexpr size_t kMostListedInJson = 1000;
+
+Json PlaceJson(const WarmOutcome& outcome) {
+  const WarmTask& task = outcome.task;
+  Json json = {{"file", EscapeInvalidUtf8(task.file)},
+               {"line", task.line_number != 0 ? Json(task.line_number) : Json()}};
+  if (!task.variant.empty()) json["variant"] = task.variant;
+  return json;
+}
+
+class WarmCommandRun {
+ public:
+  std::vector<Flag> Flags();
+  std::vector<std::string>& rest() { return inputs_.source.options; }
+  int Run();
+
+ private:
+  absl::Status CheckFlags() const;
+  void Report(const WarmOutcome& outcome);
+  void ReportFailure(const WarmOutcome& outcome);
+  void PrintResult(const WarmResult& result, double seconds) const;
+
+  WarmFlags inputs_;
+  WarmOptions options_;
+  CommonFlags common_;
+  bool quiet_ = false;
+
+  ProgressDisplay progress_;
+  Json failures_ = Json::array();
+  Json baked_ = Json::array();
+  int exit_code_ = 0;
+};
+
+std::vector<Flag> WarmCommandRun::Flags() {
+  std::vector<Flag> flags = {
+      {"FILE", "", "Recordings (.jsonl, or - for standard input), .cu files, manifests and folders",
+       &inputs_.paths, /*required=*/true},
+      {"-j,--jobs", "N", "Requests in flight (default: enough for all of the daemon's workers)",
+       &options_.jobs},
+      {"--out", "DIR", "Write line N's image to DIR/N.cubin or DIR/N.ptx", &options_.out},
+      {"--check", "", "Compile nothing, and fail if anything would miss", &options_.check}};
+  std::ranges::move(inputs_.Table(), std::back_inserter(flags));
+  flags.insert(flags.end(), {{"-q,--quiet", "", "Print only warnings and errors", &quiet_},
+                             common_.Address(),
+                             common_.AllowRead(),
+                             common_.Json()});
+  return flags;
+}
+
+absl::Status WarmCommandRun::CheckFlags() const {
+  if (options_.jobs > kMostWarmJobs)
+    return InvalidRequest("--jobs may be ", kMostWarmJobs, " at most");
+  std::error_code error;
+  if (!options_.out.empty()) std::filesystem::create_directories(options_.out, error);
+  if (!error) return absl::OkStatus();
+  return InvalidRequest("--out: cannot make the folder ", Quoted(options_.out), ": ",
+                        error.message());
+}
+
+int WarmCommandRun::Run() {
+  const auto start = std::chrono::steady_clock::now();
+  Session session(common_.session);
+  absl::StatusOr<TaskStream> tasks = inputs_.Open(session, options_);
+  if (!tasks.ok()) return Fail(tasks.status(), common_.json);
+  if (const absl::Status status = CheckFlags(); !status.ok()) return Fail(status, common_.json);
+
+  const Interrupt interrupt;
+  options_.canceller = interrupt.canceller();
+  WarmObserver observer{.on_outcome = [&](const WarmOutcome& outcome) { Report(outcome); }};
+  if (!quiet_) observer.on_progress = [&](const WarmProgress& now) { progress_.Show(now); };
+  const WarmResult result = Warm(session, *tasks, options_, observer);
+  progress_.Hide();
+  PrintResult(result,
+              std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  if (!result.stopped) return exit_code_;
+  if (interrupt.signal() == 0) return Fail(*result.stopped, /*json=*/false);
+  PrintNote("interrupted. What is compiled is kept: run the same command to go on");
+  constexpr int kExitCodeOfSignals = 128;
+  return kExitCodeOfSignals + interrupt.signal();
+}
+
+void WarmCommandRun::Report(const WarmOutcome& outcome) {
+  if (!outcome.baked_arch.empty()) {
+    progress_.Hide();
+    PrintNote(absl::StrCat(
+        PlaceOf(outcome.task, std::nullopt), " has its old arch baked in: ", outcome.baked_arch,
+        ". On another GPU the program may send other text ", "and miss; record it there too"));
+    if (baked_.size() < kMostListedInJson) {
+      baked_.emplace_back(PlaceJson(outcome))["where"] = outcome.baked_arch;
+    }
+  }
+  if (outcome.reply.has_error()) ReportFailure(outcome);
+}
+
+void WarmCommandRun::ReportFailure(const WarmOutcome& outcome) {
+  const v1::Error& error = outcome.reply.error();
+  if (failures_.size() < kMostListedInJson) {
+    Json& json = failures_.emplace_back(PlaceJson(outcome));
+    if (outcome.arch) json["arch"] = outcome.arch->Name();
+    json.update(ErrorJson(error));
+    json["expected"] = outcome.expected;
+  }
+  if (outcome.expected) return;
+  exit_code_ = std::max(exit_code_, ExitCodeFor(error.kind()));
+  progress_.Hide();
+  Print(absl::StrCat(PlaceOf(outcome.task, outcome.arch), ": ",
+                     Painted(Colour::kRed, NameOf(error.kind()), stderr), ": ",
+                     Printable(error.message()), "\n"),
+        stderr);
+}
+
+void WarmCommandRun::PrintResult(const WarmResult& result, double seconds) const {
+  const WarmCounts& counts = result.counts;
+  if (common_.json) {
+    Json json = {{"requests", counts.requests()},
+                 {"compiled", counts.compiled},
+                 {"hits", counts.hits},
+                 {"failed", counts.failed},
+                 {"expected_failures", counts.expected_failures},
+                 {"missing", counts.missing},
+                 {"seconds", seconds},
+                 {"failures", failures_},
+                 {"baked_arch", baked_}};
+    if (result.stopped) json["error"] = ErrorJson(*result.stopped);
+    PrintJson(json);
+    return;
+  }
+  if (quiet_ || (result.stopped && counts.requests() == 0)) return;
+  std::string text =
+      absl::StrCat(Counted(counts.requests(), "request"), " in ", HumanSeconds(seconds), ": ");
+  absl::StrAppend(&text, options_.check ? counts.missing : counts.compiled,
+                  options_.check ? " would miss, " : " compiled, ", Counted(counts.hits, "hit"),
+                  ", ", counts.failed - counts.missing, " failed");
+  if (counts.expected_failures > 0) {
+    absl::StrAppend(&text, " (", counts.expected_failures, " as recorded)");
+  }
+  Print(text + "\n");
+}
+
+}  // namespace
+
+CommandSpec WarmCommand() {
+  const auto run = std::make_shared<WarmCommandRun>();
+  return {
+      .name = "warm",
+      .summary = "Compile recorded requests ahead of need. NVRTC options for .cu files go after --",
+      .example =
+          "cubin warm run.jsonl --arch sm_80,sm_90,sm_100\n"
+          "cubin warm kernels/ --arch sm_90 --check",
+      .flags = run->Flags(),
+      .rest = &run->rest(),
+      .run = [run] { return run->Run(); }};
+}
+
+}  // namespace cubind

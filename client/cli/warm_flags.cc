@@ -1,0 +1,51 @@
+#include "client/cli/warm_flags.h"
+
+#include "absl/strings/str_join.h"
+#include "client/cli/compile_flags.h"
+#include "client/cli/report.h"
+
+namespace cubind {
+
+std::vector<Flag> WarmFlags::Table() {
+  return {
+      {"--arch", "LIST", "One request for each of these, in place of the arch that the input names",
+       &archs},
+      {"--toolkit", "VERSION|PATH", "Use this NVRTC, in place of the one that a recording names",
+       &toolkit},
+      {"-I,--include-path", "DIR", "For .cu files: search this folder", &source.include_folders},
+      {"-D,--define-macro", "NAME[=VALUE]", "For .cu files: define a macro", &source.defines},
+      {"--name-expression", "E", "For .cu files: instantiate this kernel",
+       &source.name_expressions},
+  };
+}
+
+absl::StatusOr<TaskStream> WarmFlags::Open(Session& session, WarmOptions& options) const {
+  WarmInputs inputs{.paths = paths, .source_flags = source};
+  if (!archs.empty()) {
+    CUBIND_ASSIGN_OR_RETURN(const v1::Target target, TargetFromFlags(archs, "", {}));
+    const int gpu = static_cast<int>(target.gpu().compute_capability());
+    CUBIND_ASSIGN_OR_RETURN(inputs.archs, ParseArchList(absl::StrJoin(archs, ","), gpu));
+  }
+  inputs.load_source = [&session](const SourceVariant& variant, const std::vector<Arch>& list) {
+    CompileFlags flags{.file = variant.file,
+                       .include_folders = variant.include_folders,
+                       .defines = variant.defines,
+                       .name_expressions = variant.name_expressions,
+                       .options = variant.options};
+    if (!list.empty()) flags.archs = {list.front().Name()};
+    return flags.ToRequest(session);
+  };
+  CUBIND_ASSIGN_OR_RETURN(TaskStream tasks, TaskStream::Open(std::move(inputs)));
+  CUBIND_ASSIGN_OR_RETURN(options.toolkit, ToolkitFromFlag(toolkit, session));
+  return tasks;
+}
+
+std::string PlaceOf(const WarmTask& task, const std::optional<Arch>& arch) {
+  std::string place = task.file;
+  if (task.line_number != 0) absl::StrAppend(&place, ":", task.line_number);
+  if (!task.variant.empty()) absl::StrAppend(&place, ": ", task.variant);
+  if (arch) absl::StrAppend(&place, " (", arch->Name(), ")");
+  return Printable(place);
+}
+
+}  // namespace cubind

@@ -1,0 +1,29 @@
+// The flags that name what to warm. `export` and `explain` take them too.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/cli/common_flags.h"
+#include "client/warm/warmer.h"
+
+namespace cubind {
+
+struct WarmFlags {
+  // All but `paths`, whose flag each command names. They point into this object.
+  std::vector<Flag> Table();
+
+  // Opens the inputs, and completes `options`.
+  absl::StatusOr<TaskStream> Open(Session& session, WarmOptions& options) const;
+
+  std::vector<std::string> paths;
+  std::vector<std::string> archs;
+  std::string toolkit;
+  // `source.options` is for CommandSpec::rest.
+  SourceVariant source;
+};
+
+// `run.jsonl:12 (sm_80)` or `all.warm.json: scale.cu -DBLOCK=128`.
+std::string PlaceOf(const WarmTask& task, const std::optional<Arch>& arch);
+
+}  // namespace cubind

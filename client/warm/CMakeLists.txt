@@ -1,0 +1,1 @@
+cubind_library(cubind_warm cubind_session simdjson::simdjson)

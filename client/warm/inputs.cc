@@ -1,0 +1,198 @@
+#include "client/warm/inputs.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "client/warm/retarget.h"
+#include "common/paths.h"
+#include "common/process.h"
+#include "common/text.h"
+
+namespace cubind {
+namespace {
+
+bool HasSuffix(absl::string_view path, std::initializer_list<absl::string_view> suffixes) {
+  return std::any_of(suffixes.begin(), suffixes.end(),
+                     [&](absl::string_view end) { return absl::EndsWithIgnoreCase(path, end); });
+}
+
+// Nothing if the file is a recording under another name.
+std::optional<absl::StatusOr<std::vector<ManifestKernel>>> ReadManifest(const std::string& path) {
+  constexpr size_t kLargestManifest = size_t{16} << 20;
+  absl::StatusOr<LineReader> reader = LineReader::Open(path);
+  if (!reader.ok()) return reader.status();
+  std::string text;
+  while (const auto line = reader->Next()) {
+    if (!line->ok()) return line->status();
+    if (text.empty() && ParseWarmLine(**line).ok()) return std::nullopt;
+    absl::StrAppend(&text, **line, "\n");
+    if (text.size() > kLargestManifest) {
+      return LimitExceeded("a manifest may be ", HumanBytes(kLargestManifest),
+                           " at most; split it");
+    }
+  }
+  return ParseManifest(text, absl::StrContains(path, '/') ? FolderOf(path) : "");
+}
+
+std::string DescribeVariant(const SourceVariant& variant) {
+  std::string text = variant.file;
+  for (const std::string& define : variant.defines) absl::StrAppend(&text, " -D", define);
+  for (const std::string& name : variant.name_expressions) absl::StrAppend(&text, " ", name);
+  return text;
+}
+
+}  // namespace
+
+absl::StatusOr<TaskStream> TaskStream::Open(WarmInputs inputs) {
+  TaskStream stream(std::move(inputs));
+  for (const std::string& path : stream.inputs_.paths) {
+    CUBIND_RETURN_IF_ERROR(path == "-" || FileStamp::Of(path) ? absl::OkStatus()
+                                                              : LineReader::Open(path).status());
+    std::error_code ignored;
+    if (std::filesystem::is_directory(path, ignored)) {
+      CUBIND_RETURN_IF_ERROR(stream.AddFolder(path));
+    } else {
+      stream.files_.push_back(stream.Classify(path));
+    }
+  }
+  for (const File& file : stream.files_) {
+    stream.recording_bytes_ += file.bytes;
+    if (!file.kernels.ok()) {
+      ++stream.source_requests_;
+      continue;
+    }
+    for (const ManifestKernel& kernel : *file.kernels) {
+      stream.source_requests_ +=
+          kernel.variants() * std::max<size_t>(stream.ArchsOf(kernel).size(), 1);
+    }
+  }
+  return stream;
+}
+
+TaskStream::File TaskStream::Classify(const std::string& path) const {
+  if (HasSuffix(path, {".cu", ".cuh", ".cpp", ".cc"})) {
+    ManifestKernel kernel{.common = inputs_.source_flags};
+    kernel.common.file = path;
+    return {.path = path, .kernels = std::vector{kernel}};
+  }
+  if (HasSuffix(path, {".json"})) {
+    if (auto kernels = ReadManifest(path)) return {.path = path, .kernels = *std::move(kernels)};
+  }
+  return {.path = path, .bytes = FileStamp::Of(path).value_or(FileStamp()).size, .recording = true};
+}
+
+absl::Status TaskStream::AddFolder(const std::string& folder) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator entry(folder, error), end;
+       !error && entry != end; entry.increment(error)) {
+    const std::string& path = entry->path().native();
+    std::error_code ignored;
+    if (absl::StartsWith(BaseNameOf(path), ".")) {
+      entry.disable_recursion_pending();
+    } else if (HasSuffix(path, {".cu", ".jsonl", ".warm.json"}) && !entry->is_directory(ignored)) {
+      paths.push_back(path);
+    }
+  }
+  if (error) return InvalidRequest("cannot read all of ", Quoted(folder), ": ", error.message());
+  if (paths.empty()) {
+    return InvalidRequest(Quoted(folder),
+                          " has nothing to warm: no .jsonl, .cu or .warm.json file");
+  }
+  std::sort(paths.begin(), paths.end());
+  std::vector<File> files;
+  // A source that a manifest expands may not compile without its defines.
+  absl::flat_hash_set<std::string> expanded;
+  for (const std::string& path : paths) {
+    const File& file = files.emplace_back(Classify(path));
+    if (!HasSuffix(path, {".json"}) || !file.kernels.ok()) continue;
+    for (const ManifestKernel& kernel : *file.kernels)
+      expanded.insert(RealPath(kernel.common.file));
+  }
+  for (File& file : files) {
+    if (!expanded.contains(RealPath(file.path))) files_.push_back(std::move(file));
+  }
+  return absl::OkStatus();
+}
+
+std::shared_ptr<WarmTask> TaskStream::Next() {
+  auto task = std::make_shared<WarmTask>();
+  while (!files_.empty()) {
+    File& file = files_.front();
+    if (!exhausted_ && (file.recording ? NextLine(file, *task) : NextVariant(file, *task))) {
+      task->file = file.path;
+      task->number = numbered_ + number_;
+      return task;
+    }
+    recording_bytes_done_ += file.bytes;
+    numbered_ += std::exchange(number_, 0);
+    reader_.reset();
+    variant_ = kernel_ = 0;
+    exhausted_ = false;
+    files_.pop_front();
+  }
+  return nullptr;
+}
+
+bool TaskStream::NextLine(const File& file, WarmTask& task) {
+  if (!reader_) {
+    absl::StatusOr<LineReader> reader = LineReader::Open(file.path);
+    if (!reader.ok()) {
+      task.broken = reader.status();
+      ++line_requests_;
+      return exhausted_ = true;
+    }
+    reader_.emplace(*std::move(reader));
+    folder_ = std::make_shared<RecordingFolder>(file.path);
+  }
+  const auto text = reader_->Next();
+  task.line_number = number_ = reader_->number();
+  if (!text) return false;
+  absl::StatusOr<WarmLine> line = text->ok() ? ParseWarmLine(**text) : text->status();
+  task.broken = line.status();
+  if (line.ok()) {
+    task.line = *std::move(line);
+    task.folder = folder_;
+    if (!inputs_.archs.empty() && FollowsGpu(task.line)) task.archs = inputs_.archs;
+  }
+  line_requests_ += task.requests();
+  return true;
+}
+
+bool TaskStream::NextVariant(File& file, WarmTask& task) {
+  task.line_number = 0;
+  if (!file.kernels.ok()) {
+    task.broken = file.kernels.status();
+    return exhausted_ = true;
+  }
+  if (kernel_ == file.kernels->size()) return false;
+  const ManifestKernel& kernel = (*file.kernels)[kernel_];
+  const SourceVariant variant = kernel.Variant(variant_);
+  if (++variant_ == kernel.variants()) {
+    variant_ = 0;
+    ++kernel_;
+  }
+  ++number_;
+  if (variant.file != file.path) task.variant = DescribeVariant(variant);
+  task.archs = ArchsOf(kernel);
+  absl::StatusOr<v1::Request> request = inputs_.load_source(variant, task.archs);
+  task.broken = request.status();
+  if (request.ok()) task.line.request = *std::move(request);
+  return true;
+}
+
+const std::vector<Arch>& TaskStream::ArchsOf(const ManifestKernel& kernel) const {
+  return inputs_.archs.empty() ? kernel.archs : inputs_.archs;
+}
+
+uint64_t TaskStream::ExpectedRequests() const {
+  const uint64_t done = recording_bytes_done_ + (reader_ ? reader_->offset() : 0);
+  if (done == 0 || done >= recording_bytes_) return source_requests_ + line_requests_;
+  const double scale = static_cast<double>(recording_bytes_) / static_cast<double>(done);
+  return source_requests_ + static_cast<uint64_t>(static_cast<double>(line_requests_) * scale);
+}
+
+}  // namespace cubind

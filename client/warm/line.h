@@ -1,0 +1,38 @@
+// One line of a recording. docs/warm-up.md is the reference for its fields.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "client/core/mounts.h"
+#include "common/digest.h"
+#include "common/status.h"
+#include "cubind/v1/request.pb.h"
+
+namespace cubind {
+
+// The files that one compile read when it was recorded.
+struct RecordedReads {
+  // Names a LookupSet in the folder beside the recording.
+  Digest set;
+  Mounts mounts;
+};
+
+struct WarmLine {
+  v1::Request request;
+  // Written by the recorder, so the request is exactly what a program sent.
+  bool recorded = false;
+  bool expect_error = false;
+  // The compiler's time, or 0 if unknown.
+  uint64_t cost_micros = 0;
+  // Either may be empty.
+  std::string toolkit_version;
+  std::string toolkit_digest;
+  std::vector<RecordedReads> reads;
+};
+
+// Takes any bytes. An error names the field at fault.
+absl::StatusOr<WarmLine> ParseWarmLine(absl::string_view text);
+
+}  // namespace cubind

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <iconv.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/status.h"
+#include "common/unique_fd.h"
+
+namespace cubind {
+
+// Streams the lines of a file or a pipe as UTF-8, holding one at a time. It reads UTF-8 and UTF-16,
+// with or without a byte order mark, and any of the three line ends.
+class LineReader {
+ public:
+  // `-` is standard input.
+  static absl::StatusOr<LineReader> Open(const std::string& path);
+
+  // The next line that is not blank, valid until the next call, or nothing at the end. An error is
+  // the last thing that it gives.
+  std::optional<absl::StatusOr<absl::string_view>> Next();
+
+  // Of the last line, from 1. Blank lines count.
+  uint64_t number() const { return number_; }
+  // About how much of the file lies before the next line.
+  uint64_t offset() const;
+
+ private:
+  struct CloseIconv {
+    void operator()(iconv_t converter) const { iconv_close(converter); }
+  };
+
+  explicit LineReader(UniqueFd fd) : fd_(std::move(fd)) {}
+  absl::Status Fill();
+  absl::Status ChooseEncoding();
+  absl::Status Decode();
+
+  UniqueFd fd_;
+  std::unique_ptr<void, CloseIconv> converter_;
+  bool encoding_known_ = false;
+  // Bytes that are read but not yet decoded.
+  std::string raw_;
+  std::string text_;
+  // In text_: where the next line starts, and how far it is known to have no end.
+  size_t start_ = 0;
+  size_t searched_ = 0;
+  bool after_carriage_return_ = false;
+  absl::Status failure_;
+  uint64_t number_ = 0;
+  uint64_t bytes_read_ = 0;
+};
+
+}  // namespace cubind

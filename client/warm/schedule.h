@@ -1,0 +1,66 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <queue>
+#include <vector>
+
+#include "client/warm/task.h"
+
+namespace cubind {
+
+// The order of work that ends soonest: longest first, so that no long compile is left to run alone.
+//
+// A task of unknown cost might be the longest of all, so one arch of each such task goes first.
+// The time that it takes, or has taken so far, is then the cost of the task's other archs.
+//
+// It looks at a bounded window of the input, so any length can be streamed. Not thread-safe.
+class Schedule {
+ public:
+  using Clock = std::chrono::steady_clock;
+  // Gives null at the end.
+  using Source = std::function<std::shared_ptr<const WarmTask>()>;
+
+  struct Job {
+    std::shared_ptr<const WarmTask> task;
+    // An index into task->archs, or 0.
+    size_t arch = 0;
+  };
+
+  // A `window` of 1 keeps the order of the input.
+  Schedule(Source source, size_t window) : source_(std::move(source)), window_(window) {}
+
+  // Nothing once every job has been taken.
+  std::optional<Job> Take(Clock::time_point now);
+  // `cost_micros` is the compiler's time, whether or not the cache saved it.
+  void Finish(const Job& job, uint64_t cost_micros);
+
+ private:
+  // The jobs of one task that have not been taken.
+  struct Rest {
+    Job next;
+    // 0 if unknown.
+    uint64_t cost_micros = 0;
+    uint64_t bytes = 0;
+    // When the task's first job was taken.
+    Clock::time_point started;
+
+    bool operator<(const Rest& other) const;
+  };
+
+  void Refill();
+  // Moves past one job, and says whether there is another.
+  bool Advance(Rest& rest);
+
+  Source source_;
+  const size_t window_;
+  uint64_t bytes_held_ = 0;
+  std::priority_queue<Rest> ready_;
+  // Tasks whose cost is being measured, oldest first.
+  std::list<Rest> measuring_;
+};
+
+}  // namespace cubind
