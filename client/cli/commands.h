@@ -9,6 +9,7 @@ CommandSpec CacheCommand();
 CommandSpec CompileCommand();
 CommandSpec ExportCommand();
 CommandSpec ImportCommand();
+CommandSpec InspectCommand();
 CommandSpec StatsCommand();
 CommandSpec StopCommand();
 CommandSpec ToolkitsCommand();
