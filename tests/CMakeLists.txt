@@ -2,3 +2,5 @@ find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
 add_subdirectory(unit)
+add_subdirectory(loader)
+add_subdirectory(gpu)

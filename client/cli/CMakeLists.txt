@@ -3,4 +3,4 @@ cubind_library(cubind_cli cubind_warm cubind_cache cubind_flags cubind_image
 target_include_directories(cubind_cli PUBLIC "${PROJECT_SOURCE_DIR}/client/include")
 
 add_executable(cubin main.cc)
-target_link_libraries(cubin PRIVATE cubind_cli cubind_loader)
+target_link_libraries(cubin PRIVATE cubind_cli cubind_driver)

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "cubind/client.h"
 
@@ -32,6 +34,9 @@ class Backend {
 class Core {
  public:
   virtual std::unique_ptr<Backend> NewBackend(const ClientOptions& options) const = 0;
+  // What the image's content says against loading it on `target`, with the remedy.
+  virtual std::optional<Error> WhyImageCannotLoad(std::string_view image,
+                                                  const Target& target) const = 0;
 
  protected:
   ~Core() = default;

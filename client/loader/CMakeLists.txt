@@ -1,6 +1,14 @@
-# Part of libcubind.so, so it may use the standard library and nothing else.
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+# Part of libcubind.so, so it may use the standard library and nothing else. `cubin` needs only
+# cubind_driver, which asks for the local GPU.
+set(driver_sources driver.cc driver_errors.cc target.cc)
+add_library(cubind_driver OBJECT ${driver_sources})
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cc)
+list(REMOVE_ITEM sources ${driver_sources})
 add_library(cubind_loader OBJECT ${sources})
-target_include_directories(cubind_loader PRIVATE "${PROJECT_SOURCE_DIR}"
-                           PUBLIC "${PROJECT_SOURCE_DIR}/client/include")
-target_link_libraries(cubind_loader PUBLIC ${CMAKE_DL_LIBS})
+
+foreach(target cubind_driver cubind_loader)
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}"
+                             PUBLIC "${PROJECT_SOURCE_DIR}/client/include")
+  target_link_libraries(${target} PUBLIC ${CMAKE_DL_LIBS})
+endforeach()
+target_sources(cubind_loader INTERFACE $<TARGET_OBJECTS:cubind_driver>)

@@ -28,10 +28,26 @@ Expected<Driver> OpenDriver() {
   bind(driver.get_device_attribute, "cuDeviceGetAttribute");
   bind(driver.get_context, "cuCtxGetCurrent");
   bind(driver.get_context_device, "cuCtxGetDevice");
+  bind(driver.retain_primary_context, "cuDevicePrimaryCtxRetain");
+  bind(driver.set_context, "cuCtxSetCurrent");
+  bind(driver.push_context, "cuCtxPushCurrent_v2");
+  bind(driver.pop_context, "cuCtxPopCurrent_v2");
+  bind(driver.synchronize, "cuCtxSynchronize");
+  bind(driver.load_module, "cuModuleLoadDataEx");
+  bind(driver.unload_module, "cuModuleUnload");
+  bind(driver.get_function, "cuModuleGetFunction");
+  bind(driver.get_function_attribute, "cuFuncGetAttribute");
+  bind(driver.set_function_attribute, "cuFuncSetAttribute");
+  bind(driver.launch, "cuLaunchKernel");
+  bind(driver.allocate, "cuMemAlloc_v2");
+  bind(driver.free, "cuMemFree_v2");
+  bind(driver.copy_to_device, "cuMemcpyHtoD_v2");
+  bind(driver.copy_to_host, "cuMemcpyDtoH_v2");
   if (!missing.empty()) {
     return Error{ErrorKind::kUnavailable,
                  "libcuda.so.1 has no " + missing + "; install NVIDIA's driver, 525 or newer"};
   }
+  bind(driver.get_parameter, "cuFuncGetParamInfo");
   return driver;
 }
 

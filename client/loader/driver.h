@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <string>
 
 #include "cubind/error.h"
@@ -12,6 +11,8 @@ namespace cubind {
 
 // CUresult.
 using DriverResult = int;
+inline constexpr DriverResult kDriverInvalidValue = 1;
+inline constexpr DriverResult kDriverNotFound = 500;
 
 struct Driver {
   // Opens libcuda.so.1, which stays loaded, and initialises it.
@@ -28,6 +29,27 @@ struct Driver {
   DriverResult (*get_device_attribute)(int* value, int attribute, int device);
   DriverResult (*get_context)(void** context);
   DriverResult (*get_context_device)(int* device);
+  DriverResult (*retain_primary_context)(void** context, int device);
+  DriverResult (*set_context)(void* context);
+  DriverResult (*push_context)(void* context);
+  DriverResult (*pop_context)(void** context);
+  DriverResult (*synchronize)();
+  DriverResult (*load_module)(void** module, const void* image, unsigned count, int* options,
+                              void** values);
+  DriverResult (*unload_module)(void* module);
+  DriverResult (*get_function)(void** function, void* module, const char* name);
+  DriverResult (*get_function_attribute)(int* value, int attribute, void* function);
+  DriverResult (*set_function_attribute)(void* function, int attribute, int value);
+  // Null before CUDA 12.4.
+  DriverResult (*get_parameter)(void* function, size_t index, size_t* offset, size_t* size);
+  DriverResult (*launch)(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                         unsigned block_x, unsigned block_y, unsigned block_z,
+                         unsigned shared_bytes, void* stream, const void** arguments, void** extra);
+  // A CUdeviceptr is passed as a pointer is.
+  DriverResult (*allocate)(void** memory, size_t bytes);
+  DriverResult (*free)(void* memory);
+  DriverResult (*copy_to_device)(void* to, const void* from, size_t bytes);
+  DriverResult (*copy_to_host)(void* to, const void* from, size_t bytes);
 };
 
 }  // namespace cubind

@@ -11,7 +11,7 @@
 #include "common/files.h"
 #include "common/image/header.h"
 
-namespace cubind {
+namespace cubind::image_test {
 namespace {
 
 using ::testing::AllOf;
@@ -222,4 +222,4 @@ TEST(ImageHeader, SurvivesAnEditorButNotTheLossOfAByte) {
 }
 
 }  // namespace
-}  // namespace cubind
+}  // namespace cubind::image_test

@@ -2,11 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include "absl/strings/str_join.h"
 #include "common/error_kind.h"
 #include "common/plan/lineup.h"
 
-namespace cubind {
+namespace cubind::target_choice_test {
 namespace {
 
 using ::testing::AllOf;
@@ -197,4 +196,4 @@ TEST(ChooseLineup, RefusesByName) {
 }
 
 }  // namespace
-}  // namespace cubind
+}  // namespace cubind::target_choice_test

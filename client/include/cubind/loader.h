@@ -1,7 +1,26 @@
 // Loads images and launches kernels through the CUDA Driver API. The driver is opened on first
 // use, so a program that links this needs neither CUDA's headers nor a GPU to start.
+//
+//   auto saxpy = cubind::LoadKernel(cubind::Client().Compile({source}), "saxpy");
+//   if (!saxpy) return saxpy.error();
+//   return saxpy->Launch({{blocks}, {256}}, 2.0f, x, y, n);
+//
+// Things are made in the calling thread's context, so they mix with the CUDA runtime and with
+// frameworks. A thread that has none is given the first GPU's primary context. After that, any
+// thread may use them, at the same time too. Copies share, and the last one frees.
 #ifndef CUBIND_LOADER_H_
 #define CUBIND_LOADER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
 
 #include "cubind/error.h"
 #include "cubind/export.h"
@@ -12,6 +31,128 @@ namespace cubind {
 // The GPU of the calling thread's context, or else the first GPU, and its driver. It creates no
 // context. kUnavailable if there is no driver or no GPU.
 CUBIND_EXPORT Expected<Target> CurrentTarget();
+
+struct Dim3 {
+  unsigned x = 1;
+  unsigned y = 1;
+  unsigned z = 1;
+};
+
+// A grid of at least `x` by `y` blocks, although CUDA stops y at 65,535: the excess is folded into
+// z. The kernel's row of blocks is `blockIdx.z * gridDim.y + blockIdx.y`, and it must return at
+// once for rows from `y` on, of which there are fewer than gridDim.z.
+CUBIND_EXPORT Expected<Dim3> FoldGrid(uint64_t x, uint64_t y);
+
+struct LaunchConfig {
+  Dim3 grid;
+  Dim3 block;
+  // Dynamic shared memory. More than 48 KiB is asked of the driver for you.
+  unsigned shared_bytes = 0;
+  // A CUstream or cudaStream_t.
+  void* stream = nullptr;
+};
+
+class LoadedImage;
+
+// It keeps its module loaded.
+class CUBIND_EXPORT Kernel {
+ public:
+  // Queues the kernel. A fault while it runs is reported by a later call, such as Synchronize.
+  // Give one argument for each parameter, of the same type. From CUDA 12.4 on, an argument of the
+  // wrong size is refused.
+  template <typename... Args>
+  [[nodiscard]] std::optional<Error> Launch(const LaunchConfig& config, const Args&... args) const {
+    static_assert((std::is_trivially_copyable_v<Args> && ...),
+                  "a kernel's arguments are copied as bytes; for a Buffer, pass data()");
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer's own size is meant.
+    return LaunchWith(config, {Argument{std::addressof(args), sizeof(Args)}...});
+  }
+
+  // The CUfunction.
+  void* handle() const { return function_; }
+
+ private:
+  friend class Module;
+  struct Argument {
+    const void* value;
+    size_t size;
+  };
+  Kernel() = default;
+  std::optional<Error> LaunchWith(const LaunchConfig& config,
+                                  std::initializer_list<Argument> arguments) const;
+
+  std::shared_ptr<const LoadedImage> image_;
+  void* function_ = nullptr;
+  std::string name_;
+};
+
+class CUBIND_EXPORT Module {
+ public:
+  // Loads a cubin, a fatbin or PTX, and keeps no reference to it. An image with nothing for this
+  // GPU is kUnsupportedArch, and one too new for the driver is kDriverTooOld.
+  static Expected<Module> Load(std::string_view image);
+  static Expected<Module> Load(const void* image, size_t size);
+  // Also remembers the result's lowered names. A failed result gives its own error.
+  static Expected<Module> Load(const Result& result);
+
+  // Takes one of the request's name expressions, an `extern "C"` name or a mangled name.
+  Expected<Kernel> GetKernel(const std::string& name) const;
+
+  // The CUmodule.
+  void* handle() const;
+
+ private:
+  Module() = default;
+
+  std::shared_ptr<const LoadedImage> image_;
+  std::map<std::string, std::string> lowered_names_;
+};
+
+// Module::Load, then GetKernel.
+CUBIND_EXPORT Expected<Kernel> LoadKernel(const Result& result, const std::string& name);
+
+// Waits for all work in the calling thread's context, and reports a kernel's fault.
+[[nodiscard]] CUBIND_EXPORT std::optional<Error> Synchronize();
+
+// Device memory, for programs that have no allocator of their own. Copies to and from it wait for
+// the default stream.
+class CUBIND_EXPORT Buffer {
+ public:
+  // The content is undefined.
+  static Expected<Buffer> Allocate(size_t bytes);
+
+  template <typename T>
+  static Expected<Buffer> From(const std::vector<T>& values) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    Expected<Buffer> buffer = Allocate(values.size() * sizeof(T));
+    if (!buffer) return buffer;
+    if (auto error = buffer->Write(values.data(), buffer->size())) return *error;
+    return buffer;
+  }
+
+  template <typename T>
+  Expected<std::vector<T>> ToVector() const {
+    static_assert(std::is_trivially_copyable_v<T>);
+    std::vector<T> values(size_ / sizeof(T));
+    if (auto error = Read(values.data(), values.size() * sizeof(T))) return *error;
+    return values;
+  }
+
+  // Both start at the buffer's first byte.
+  [[nodiscard]] std::optional<Error> Write(const void* from, size_t bytes) const;
+  [[nodiscard]] std::optional<Error> Read(void* to, size_t bytes) const;
+
+  // The device's address, to give to a kernel. Null if the size is 0.
+  void* data() const { return memory_.get(); }
+  size_t size() const { return size_; }
+
+ private:
+  Buffer() = default;
+
+  std::shared_ptr<void> memory_;
+  void* context_ = nullptr;
+  size_t size_ = 0;
+};
 
 }  // namespace cubind
 

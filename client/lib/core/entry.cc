@@ -1,7 +1,10 @@
 #include <cstring>
 
 #include "client/lib/backend.h"
+#include "client/lib/core/convert.h"
 #include "client/lib/core/daemon_backend.h"
+#include "common/error_kind.h"
+#include "common/image/image.h"
 
 namespace cubind {
 namespace {
@@ -10,6 +13,17 @@ class CoreOfThisLibrary final : public Core {
  public:
   std::unique_ptr<Backend> NewBackend(const ClientOptions& options) const override {
     return std::make_unique<DaemonBackend>(options);
+  }
+
+  std::optional<Error> WhyImageCannotLoad(std::string_view image,
+                                          const Target& target) const override {
+    const absl::StatusOr<ImageInfo> info = ReadImage({image.data(), image.size()});
+    const absl::Status status =
+        info.ok()
+            ? CodeThatLoads(*info, target.gpu, target.driver_version, target.gpu_name).status()
+            : info.status();
+    if (status.ok()) return std::nullopt;
+    return FromMessage(ToError(status));
   }
 };
 

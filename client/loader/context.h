@@ -1,0 +1,42 @@
+#pragma once
+
+#include "client/loader/driver.h"
+
+namespace cubind {
+
+struct Context {
+  // The calling thread's. If it has none, the first GPU's primary context becomes current and is
+  // kept for the life of the process, as the CUDA runtime would do.
+  static Expected<Context> Current();
+
+  // Runs `call` with this context current, whichever one the thread has.
+  template <typename Call>
+  DriverResult Run(const Call& call) const {
+    void* current = nullptr;
+    if (const DriverResult result = driver->get_context(&current)) return result;
+    if (current == handle) return call();
+    if (const DriverResult result = driver->push_context(handle)) return result;
+    const DriverResult result = call();
+    driver->pop_context(&current);
+    return result;
+  }
+
+  const Driver* driver;
+  void* handle;
+};
+
+// Owns a CUmodule.
+class LoadedImage {
+ public:
+  LoadedImage(Context context, void* module) : context(context), module(module) {}
+  LoadedImage(const LoadedImage&) = delete;
+  LoadedImage& operator=(const LoadedImage&) = delete;
+  ~LoadedImage() {
+    context.Run([&] { return context.driver->unload_module(module); });
+  }
+
+  const Context context;
+  void* const module;
+};
+
+}  // namespace cubind
