@@ -1,6 +1,23 @@
+# Tests in *_threads_test.cc are a program of their own, which is all that ThreadSanitizer builds.
+file(GLOB thread_sources CONFIGURE_DEPENDS *_threads_test.cc)
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
-add_executable(cubind-unit-tests ${sources})
-target_link_libraries(cubind-unit-tests PRIVATE cubind_common cubind_image cubind_plan GTest::gmock_main)
-gtest_discover_tests(cubind-unit-tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit TIMEOUT 120)
+list(REMOVE_ITEM sources ${thread_sources})
+
+function(cubind_unit_tests name)
+  add_executable(${name} ${ARGN})
+  # Optimising GoogleTest's macros takes longer than running them ever will.
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE cubind_common GTest::gmock_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit TIMEOUT 120)
+endfunction()
+
+cubind_unit_tests(cubind-unit-tests ${sources})
+target_link_libraries(cubind-unit-tests PRIVATE cubind_image cubind_plan cubind_worker)
 target_compile_definitions(cubind-unit-tests
                            PRIVATE CUBIND_IMAGE_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples/images")
+
+cubind_unit_tests(cubind-thread-tests ${thread_sources})
+target_link_libraries(cubind-thread-tests PRIVATE cubind_store cubind_toolkit)
+if(NOT CUBIND_SANITIZE)
+  add_dependencies(cubind-thread-tests cubind-worker)
+endif()

@@ -1,0 +1,199 @@
+#include "server/plan/plan.h"
+
+#include <set>
+
+#include "server/plan/key.h"
+#include "server/plan/limits.h"
+#include "tests/unit/support.h"
+
+namespace cubind::test::plans {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+// A request and all that goes with it, to be changed one piece at a time.
+struct Case {
+  std::string name = "/home/a/k.cu";
+  std::string source = "source";
+  std::vector<std::string> options;
+  v1::Request request;
+  Arch arch{90};
+  Toolkit toolkit{.files = {.include_folders = {"/cuda/include"}},
+                  .digest = Digest::Of("toolkit"),
+                  .knows_no_cache = true,
+                  .knows_random_seed = true};
+  Tenant tenant;
+
+  absl::StatusOr<Plan> MakePlan() const {
+    return PlanCompile(request, ParseOptions(options).value(), {name, source},
+                       {arch, std::make_shared<const Toolkit>(toolkit)});
+  }
+  std::vector<std::string> Effective() const {
+    const v1::CompileJob job = MakePlan().value().job.compile();
+    return {job.options().begin(), job.options().end()};
+  }
+  std::string Key() const { return KeyOf(MakePlan().value(), tenant).Hex(); }
+  void AddHeader(const std::string& header_name, const std::string& content) {
+    v1::Header& header = *request.add_headers();
+    header.set_name(header_name);
+    header.set_content(content);
+  }
+};
+
+TEST(Plan, TheCompilerSeesStableNames) {
+  const Case c{.options = {"-I", "/x/", "-DA", "--include-path=/x", "-include", "/y/p.h", "-pch"}};
+  EXPECT_THAT(c.Effective(),
+              ElementsAre("-I__cubind/1", "-DA", "-I__cubind/1", "--pre-include=__cubind/2/p.h",
+                          "-arch=sm_90", "-I__cubind/toolkit0", "-frandom-seed=0", "--no-cache"));
+  const v1::CompileJob job = c.MakePlan().value().job.compile();
+  EXPECT_EQ(job.program_name(), "__cubind/src/cubind-program.cu");
+  EXPECT_EQ(job.source(), "#line 1 \"k.cu\"\nsource");
+}
+
+TEST(Plan, DebugInformationKeepsTheRealNames) {
+  for (const char* option : {"-lineinfo", "-G"}) {
+    Case c{.options = {option, "-I/x"}};
+    c.request.set_working_directory("/work-folder");
+    const v1::CompileJob job = c.MakePlan().value().job.compile();
+    EXPECT_EQ(job.program_name(), c.name);
+    EXPECT_EQ(job.source(), c.source);
+    EXPECT_EQ(job.real_directory(), "/work-folder");
+    EXPECT_THAT(c.Effective(), testing::IsSupersetOf({"-I/x", "-I/cuda/include"}));
+  }
+}
+
+TEST(Plan, AVerbatimRequestGainsNoArchAndNoHeaders) {
+  Case c{.options = {"-arch=compute_80"}};
+  c.request.set_verbatim(true);
+  EXPECT_THAT(c.Effective(), ElementsAre("-arch=compute_80", "-frandom-seed=0", "--no-cache"));
+  c.toolkit.knows_no_cache = c.toolkit.knows_random_seed = false;
+  EXPECT_THAT(c.Effective(), ElementsAre("-arch=compute_80"));
+}
+
+TEST(Plan, CodeThatWillBeLinkedIsSeededByItsSourceUnlessTheCallerChose) {
+  const std::string seed = "-frandom-seed=" + Digest::Of("#line 1 \"k.cu\"\nsource").Hex();
+  for (const char* option : {"-rdc=true", "-dc", "-dlto"}) {
+    EXPECT_THAT(Case{.options = {option}}.Effective(), Contains(seed)) << option;
+  }
+  EXPECT_THAT(Case{.options = {"-rdc=false"}}.Effective(), Contains("-frandom-seed=0"));
+  EXPECT_THAT((Case{.options = {"-dc", "-frandom-seed=7"}}.Effective()),
+              testing::Not(Contains(seed)));
+}
+
+TEST(Plan, OnlyOptionsThatLeaveStateBehindTaintTheWorker) {
+  for (const char* option : {"-G", "-Ofc=max", "-Xptxas=-O1"}) {
+    EXPECT_TRUE(Case{.options = {option}}.MakePlan().value().taints) << option;
+  }
+  EXPECT_FALSE((Case{.options = {"-lineinfo", "--use_fast_math"}}.MakePlan().value().taints));
+}
+
+TEST(Plan, ANulThatWouldCutTheProgramShortIsRefused) {
+  const std::string text("a\nb\0c", 5);
+  EXPECT_THAT(Case{.source = text}.MakePlan(), FailsWith(InvalidRequest, "offset 3, on line 2"));
+  Case c;
+  c.AddHeader("h.h", text);
+  EXPECT_THAT(c.MakePlan(), FailsWith(InvalidRequest, "'h.h' has a NUL"));
+}
+
+TEST(Locations, AFileNameCannotEscapeTheLineDirective) {
+  EXPECT_EQ(Locations("a/b\"\n\\c.cu", false).LineDirective(), "#line 1 \"b___c.cu\"\n");
+  EXPECT_EQ(Locations("", false).LineDirective(), "#line 1 \"default_program\"\n");
+}
+
+TEST(Locations, TheLogGetsTheCallersPathsBack) {
+  Locations locations("src/k.cu", false);
+  for (int i = 1; i <= 11; ++i) locations.AddClientFolder(absl::StrCat("/include", i));
+  locations.AddToolkitFolder("/cuda");
+  EXPECT_EQ(locations.RestoreLog("k.cu(3): error\n__cubind/1/a.h(1): __cubind/11/b.h\n"
+                                 "__cubind/src/c.h __cubind/toolkit0/d.h at line 2 of k.cu\n"),
+            "src/k.cu(3): error\n/include1/a.h(1): /include11/b.h\n"
+            "src/c.h /cuda/d.h at line 2 of src/k.cu\n");
+  EXPECT_EQ(Locations("k.cu", false).RestoreLog("__cubind/src/a.h(1)"), "a.h(1)");
+}
+
+TEST(Locations, TheDaemonAnswersOnlyForWhatIsInsideItsToolkit) {
+  Locations locations("k.cu", false);
+  const std::string mount = locations.AddToolkitFolder("/cuda/include");
+  EXPECT_TRUE(locations.InToolkit(mount + "/a.h"));
+  EXPECT_FALSE(locations.InToolkit(mount + "1/a.h"));
+  EXPECT_EQ(locations.ToolkitPath(mount + "/a/../b.h"), "/cuda/include/a/../b.h");
+  EXPECT_EQ(locations.ToolkitPath(mount + "/a/../../b.h"), "");
+
+  Locations real("k.cu", true);
+  real.AddClientFolder("/cuda/include");
+  real.AddToolkitFolder("/cuda/include");
+  EXPECT_FALSE(real.InToolkit("/cuda/include/a.h"));
+}
+
+TEST(Key, ChangesWithAnythingThatCanChangeTheOutput) {
+  const std::vector<std::function<void(Case&)>> changes = {
+      [](Case&) {},
+      [](Case& c) { c.source += " "; },
+      [](Case& c) { c.name = "/home/a/other.cu"; },
+      [](Case& c) {
+        c.options.assign({"-DA", "-UA"});
+      },
+      [](Case& c) {
+        c.options.assign({"-UA", "-DA"});
+      },
+      [](Case& c) { c.options = {"-DA-UA"}; },
+      [](Case& c) { c.arch.number = 80; },
+      [](Case& c) { c.arch.variant = 'a'; },
+      [](Case& c) { c.arch.ptx = true; },
+      [](Case& c) { c.toolkit.digest = Digest::Of("upgraded"); },
+      [](Case& c) { c.tenant.name = "other"; },
+      [](Case& c) { c.request.add_name_expressions("k<1>"); },
+      [](Case& c) { c.AddHeader("a", "bc"); },
+      [](Case& c) { c.AddHeader("ab", "c"); },
+      [](Case& c) { c.options = {"-lineinfo"}; },
+      [](Case& c) { c.options = {"-lineinfo"}, c.name = "/home/b/k.cu"; },
+      [](Case& c) { c.options = {"-lineinfo"}, c.request.set_working_directory("/b"); }};
+  std::set<std::string> keys;
+  for (const auto& change : changes) {
+    Case c;
+    change(c);
+    EXPECT_TRUE(keys.insert(c.Key()).second) << "change " << keys.size();
+  }
+}
+
+TEST(Key, LeavesOutWhereThingsAreInstalled) {
+  Case moved{.name = "/tmp/xyz/k.cu", .options = {"-I/venv2/include"}};
+  moved.toolkit.files.include_folders = {"/opt/cuda/include"};
+  moved.request.set_working_directory("/elsewhere");
+  EXPECT_EQ(moved.Key(), Case{.options = {"-I/venv1/include"}}.Key());
+}
+
+TEST(Key, ItsTranscriptHasOneLineForEachField) {
+  std::string transcript;
+  KeyWriter("test", &transcript).Add("short", "a\nb").Add("long", std::string(999, 'x'));
+  EXPECT_THAT(transcript, HasSubstr("domain: 'test'\nshort: 'a\\nb'\nlong: 999 bytes, sha256 "));
+}
+
+TEST(Limits, ARequestAtEachLimitPassesAndOnePastItNamesTheFlag) {
+  const Limits limits{
+      .file_bytes = 2, .header_bytes = 3, .headers = 3, .options = 1, .name_expressions = 1};
+  Case full;
+  full.request.set_source("12");
+  full.request.add_options("-w");
+  full.request.add_name_expressions("k");
+  full.AddHeader("a", "12");
+  full.AddHeader("b", "3");
+  EXPECT_TRUE(limits.Check(full.request).ok());
+  const std::vector<std::pair<const char*, std::function<void(Case&)>>> excesses = {
+      {"--max-file-size", [](Case& c) { c.request.set_source_text("123"); }},
+      {"--max-file-size", [](Case& c) { c.AddHeader("c", "123"); }},
+      {"--max-headers-size", [](Case& c) { c.AddHeader("c", "4"); }},
+      {"--max-headers ", [](Case& c) { c.AddHeader("c", ""), c.AddHeader("d", ""); }},
+      {"--max-options", [](Case& c) { c.request.add_options("-w"); }},
+      {"--max-name-expressions", [](Case& c) { c.request.add_name_expressions("l"); }}};
+  for (const auto& [flag, exceed] : excesses) {
+    Case c = full;
+    exceed(c);
+    EXPECT_THAT(limits.Check(c.request), FailsWith(LimitExceeded, flag));
+  }
+}
+
+}  // namespace
+}  // namespace cubind::test::plans

@@ -1,0 +1,201 @@
+// Real workers, with the machine's NVRTC.
+#include <csignal>
+
+#include "common/discovery.h"
+#include "common/file_index.h"
+#include "server/toolkit/toolkit_probe.h"
+#include "server/toolkit/toolkit_registry.h"
+#include "server/worker/worker_pool.h"
+#include "tests/unit/support.h"
+
+namespace cubind::test::workers {
+namespace {
+
+using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+// A sanitizer build tests the daemon's side against the worker of the ordinary build.
+std::string ProgramFolder() {
+  const std::string build = GetEnv("CUBIND_BUILD_DIR");
+  return build.empty() ? InstallFolder() : build + "/bin";
+}
+
+WorkerOptions UsualOptions() { return {.program = ProgramFolder() + "/cubind-worker"}; }
+
+const ToolkitPtr& RealToolkit() {
+  static const ToolkitPtr toolkit = [] {
+    auto groups = UsualToolkitPlaces();
+    groups.push_back({ProgramFolder() + "/../cuda"});
+    for (const auto& places : groups) {
+      for (const std::string& place : places) {
+        for (const ToolkitFiles& files : FindToolkitsAt(place)) {
+          return ProbeToolkit(UsualOptions(), files).value().toolkit;
+        }
+      }
+    }
+    throw std::runtime_error("no NVRTC was found; run scripts/setup, or set CUDA_HOME");
+  }();
+  return toolkit;
+}
+
+absl::Status Patiently() { return absl::OkStatus(); }
+absl::StatusOr<v1::ServedFile> NoFiles(const std::string&) { return v1::ServedFile(); }
+
+v1::Job JobOf(const std::string& source) {
+  v1::Job job;
+  job.mutable_compile()->set_source(source);
+  job.mutable_compile()->set_program_name("src/k.cu");
+  job.mutable_compile()->add_options("-arch=sm_90");
+  if (RealToolkit()->knows_no_cache) job.mutable_compile()->add_options("--no-cache");
+  return job;
+}
+
+// Expands to 10^12 tokens, in little memory at first.
+v1::Job EndlessJob() {
+  std::string source = "#define A0 ;\n";
+  for (int i = 1; i <= 12; ++i) {
+    absl::StrAppend(&source, "#define A", i);
+    for (int copy = 0; copy < 10; ++copy) absl::StrAppend(&source, " A", i - 1);
+    source += "\n";
+  }
+  return JobOf(source + "A12\n");
+}
+
+std::unique_ptr<Worker> NewWorker(const WorkerOptions& options = UsualOptions()) {
+  return Worker::Start(options, RealToolkit()->files).value();
+}
+
+std::unique_ptr<WorkerPool::Lease> Take(WorkerPool& pool, const std::string& tenant = "") {
+  return pool.Acquire({RealToolkit(), tenant}, Patiently).value();
+}
+
+TEST(Worker, ReadsOnlyTheFilesThatItIsServed) {
+  const TempFolder folder;
+  const std::string header = folder.Write("a.h", "extern \"C\" __global__ void served() {}");
+  FileIndex index;
+  const auto serve = [&](const std::string& path) -> absl::StatusOr<v1::ServedFile> {
+    v1::ServedFile file;
+    if (path != "src/a.h") return file;
+    *file.mutable_lookup() = FileIndex::Scan(index, 1000).Examine(header).ToLookup();
+    file.set_content(ReadFile(header).value());
+    return file;
+  };
+  const auto worker = NewWorker();
+  const v1::JobResult served = worker->Run(JobOf("#include \"a.h\""), serve, Patiently).value();
+  EXPECT_THAT(served.entry().cubin(), HasSubstr("served"));
+  EXPECT_THAT(served.paths(), testing::Contains("src/a.h"));
+  const auto unserved = worker->Run(JobOf("#include \"" + header + "\""), serve, Patiently).value();
+  EXPECT_TRUE(unserved.entry().failed());
+  EXPECT_TRUE(worker->Usable());
+}
+
+TEST(Worker, EachWayOfEndingHasItsOwnKind) {
+  WorkerOptions hurried = UsualOptions();
+  hurried.job_timeout = 200ms;
+  EXPECT_THAT(NewWorker(hurried)->Run(EndlessJob(), NoFiles, Patiently),
+              FailsWith(Timeout, "--compile-timeout"));
+
+  WorkerOptions small = UsualOptions();
+  small.memory_limit = 1 << 20;
+  EXPECT_THAT(NewWorker(small)->Run(EndlessJob(), NoFiles, Patiently),
+              FailsWith(OutOfMemory, "--worker-memory"));
+
+  EXPECT_THAT(NewWorker()->Run(EndlessJob(), NoFiles, [] { return Cancelled("left"); }),
+              FailsWith(Cancelled, "left"));
+
+  const auto worker = NewWorker();
+  const Tick crash = [&] { return kill(worker->pid(), SIGSEGV), absl::OkStatus(); };
+  EXPECT_THAT(worker->Run(EndlessJob(), NoFiles, crash), FailsWith(CompilerCrashed, "signal 11"));
+  EXPECT_FALSE(worker->Usable());
+}
+
+TEST(WorkerPool, AWorkerIsReusedUntilItRetiresDiesOrAnotherTenantComes) {
+  WorkerPool pool({UsualOptions(), 1});
+  const pid_t first = Take(pool)->worker().pid();
+  EXPECT_EQ(Take(pool)->worker().pid(), first);
+  Take(pool)->Retire();
+  const pid_t second = Take(pool)->worker().pid();
+  EXPECT_NE(second, first);
+  const pid_t third = Take(pool, "other")->worker().pid();
+  EXPECT_NE(third, second);
+  EXPECT_NE(kill(second, 0), 0);
+  kill(third, SIGKILL);
+  EXPECT_TRUE(Eventually([&] { return Take(pool, "other")->worker().pid() != third; }));
+}
+
+TEST(WorkerPool, AFullQueueRefusesAndAWaiterMayLeave) {
+  WorkerPool pool({UsualOptions(), 1, 1});
+  const auto held = Take(pool);
+  std::atomic<bool> leave = false;
+  std::thread waiter([&] {
+    const Tick tick = [&] { return leave ? Cancelled("left") : absl::OkStatus(); };
+    EXPECT_THAT(pool.Acquire({RealToolkit()}, tick).status(), FailsWith(Cancelled, "left"));
+  });
+  EXPECT_TRUE(Eventually([&] { return pool.Stats().queued == 1; }));
+  EXPECT_THAT(pool.Acquire({RealToolkit()}, Patiently).status(),
+              FailsWith(Overloaded, "--max-queue"));
+  leave = true;
+  waiter.join();
+  EXPECT_EQ(pool.Stats().queued, 0);
+}
+
+TEST(WorkerPool, TheClientWithFewestWorkersGoesFirstAndBackgroundWorkLast) {
+  WorkerPool pool({UsualOptions(), 2});
+  const auto kept = pool.Acquire({RealToolkit(), "", "busy"}, Patiently).value();
+  auto released = Take(pool);
+  std::vector<std::string> order;  // Guarded by the one free turn.
+  std::vector<std::thread> threads;
+  for (const std::string client : {"background", "busy", "first", "second"}) {
+    threads.emplace_back([&, client] {
+      const auto lease =
+          pool.Acquire({RealToolkit(), "", client, client == "background"}, Patiently);
+      order.push_back(client);
+    });
+    EXPECT_TRUE(Eventually([&] { return pool.Stats().queued == threads.size(); }));
+  }
+  released.reset();
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_THAT(order, ElementsAre("first", "second", "busy", "background"));
+}
+
+TEST(WorkerPool, ManyThreadsShareFewWorkersWhichThenEndWhenIdle) {
+  WorkerPool pool({UsualOptions(), 2, 100, 300ms});
+  OnThreads(6, [&](int thread) {
+    const std::string name = absl::StrCat("kernel", thread);
+    const auto lease = Take(pool);
+    EXPECT_LE(pool.Stats().workers, 2);
+    const auto result =
+        lease->worker().Run(JobOf("__global__ void " + name + "() {}"), NoFiles, Patiently);
+    EXPECT_THAT(result.value().entry().cubin(), HasSubstr(name));
+    if (thread == 0) lease->Retire();
+  });
+  EXPECT_EQ(pool.Stats().busy, 0);
+  EXPECT_TRUE(Eventually([&] { return pool.Stats().workers == 1; }));
+}
+
+TEST(ToolkitRegistry, WhatIsNotAToolkitIsRefusedWithTheCause) {
+  const TempFolder folder;
+  WorkerPool pool({UsualOptions()});
+  ToolkitRegistry registry(pool);
+  EXPECT_THAT(registry.AddNamed({folder.path()}), FailsWith(InvalidRequest, "no libnvrtc at"));
+  folder.Write("lib/libnvrtc.so.13", "text");
+  EXPECT_THAT(registry.AddNamed({folder.path()}), FailsWith(InvalidRequest, "libnvrtc-builtins"));
+  folder.Write("lib/libnvrtc-builtins.so.13.0", "text");
+  EXPECT_THAT(registry.AddNamed({folder.path()}), FailsWith(InvalidRequest, "cannot use"));
+  EXPECT_THAT(registry.Current(), testing::IsEmpty());
+}
+
+TEST(ToolkitRegistry, ThreadsThatAddOneToolkitGetTheSameOne) {
+  WorkerPool pool({UsualOptions()});
+  ToolkitRegistry registry(pool);
+  OnThreads(4, [&](int) {
+    const ToolkitPtr added = registry.Add(RealToolkit()->files.nvrtc).value();
+    EXPECT_EQ(added->digest, RealToolkit()->digest);
+    EXPECT_THAT(registry.Current(), ElementsAre(added));
+    EXPECT_TRUE(registry.CheckUnchanged(added).ok());
+  });
+}
+
+}  // namespace
+}  // namespace cubind::test::workers
