@@ -1,0 +1,1 @@
+"""cubind beside its peers. `scripts/bench --help` says how to run it."""
