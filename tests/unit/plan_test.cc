@@ -1,9 +1,9 @@
-#include "server/plan/plan.h"
+#include "common/plan/plan.h"
 
 #include <set>
 
-#include "server/plan/key.h"
-#include "server/plan/limits.h"
+#include "common/plan/key.h"
+#include "common/plan/limits.h"
 #include "tests/unit/support.h"
 
 namespace cubind::test::plans {
