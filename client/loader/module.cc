@@ -8,11 +8,6 @@
 namespace cubind {
 namespace {
 
-// The driver is given no size, and would read past the end of a truncated image.
-bool IsTruncatedImage(std::string_view image) {
-  return (IsElf(image) && !ElfSectionTable(image)) || (IsFatbin(image) && !FatbinEntries(image));
-}
-
 // The driver names neither side, and has several results for one cause. The image's content says
 // more. It is read only after a failure, so a good load needs nothing but the driver.
 Error LoadFailure(const Driver& driver, DriverResult result, std::string_view image,

@@ -17,6 +17,7 @@ struct FatbinHeader {
 
 inline bool IsElf(std::string_view bytes) { return bytes.starts_with(ELFMAG); }
 inline bool IsFatbin(std::string_view bytes) { return bytes.starts_with("\x50\xed\x55\xba"); }
+inline bool IsLtoIr(std::string_view bytes) { return bytes.starts_with("\xed\x43\x4e\x7f"); }
 
 // The entries of the fatbin that `bytes` starts with. Empty if it is truncated.
 inline std::optional<std::string_view> FatbinEntries(std::string_view bytes) {
@@ -38,6 +39,11 @@ inline std::optional<std::string_view> ElfSectionTable(std::string_view bytes) {
   const uint64_t count = header->e_shnum != 0 ? header->e_shnum : first->sh_size;
   if (count > bytes.size()) return std::nullopt;
   return Slice(bytes, header->e_shoff, count * sizeof(Elf64_Shdr));
+}
+
+// The driver and the linker trust an image's own sizes, and would read past the end of this one.
+inline bool IsTruncatedImage(std::string_view bytes) {
+  return (IsElf(bytes) && !ElfSectionTable(bytes)) || (IsFatbin(bytes) && !FatbinEntries(bytes));
 }
 
 }  // namespace cubind

@@ -23,7 +23,7 @@ absl::Status NotAnImage(std::string_view bytes) {
   if (bytes.starts_with(kByteOrderMark) && IsPtx(bytes.substr(kByteOrderMark.size()))) {
     return InvalidRequest("the PTX starts with a byte order mark, which CUDA refuses; remove it");
   }
-  if (bytes.starts_with("\xed\x43\x4e\x7f")) {
+  if (IsLtoIr(bytes)) {
     return InvalidRequest(
         "this is LTO-IR, which only the linker reads; link it into a cubin first");
   }

@@ -98,7 +98,7 @@ absl::StatusOr<Lineup> VerbatimLineup(const v1::Request& request, const Option* 
 
 absl::StatusOr<Lineup> ChooseLineup(const v1::Request& request, const std::vector<Option>& options,
                                     const Toolkits& toolkits, const Limits& limits) {
-  CUBIND_ASSIGN_OR_RETURN(const Toolkits pinned, PinnedToolkits(request.toolkit(), toolkits));
+  CUBIND_ASSIGN_OR_RETURN(Toolkits pinned, PinnedToolkits(request.toolkit(), toolkits));
   const Option* arch_option = FindOption(options, OptionRole::kArch);
   if (request.verbatim()) return VerbatimLineup(request, arch_option, pinned);
   if (!v1::Format_IsValid(request.format())) return InvalidRequest("unknown format");
@@ -106,6 +106,10 @@ absl::StatusOr<Lineup> ChooseLineup(const v1::Request& request, const std::vecto
   CUBIND_ASSIGN_OR_RETURN(std::vector<Wish> wishes, WishesOf(request, arch_option, limits));
   const bool links = !request.link().empty();
   const bool lto = FindOption(options, OptionRole::kLto) != nullptr;
+  if (links || (lto && request.format() != v1::FORMAT_LTOIR)) {
+    std::ranges::stable_partition(
+        pinned, [](const ToolkitPtr& toolkit) { return !toolkit->files.nvjitlink.empty(); });
+  }
   Lineup lineup{request.format()};
   if (lineup.format == v1::FORMAT_UNSPECIFIED) {
     if (wishes.size() > 1) lineup.format = v1::FORMAT_FATBIN;

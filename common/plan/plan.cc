@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "common/image/framing.h"
 #include "common/paths.h"
 #include "common/text.h"
 
@@ -61,7 +62,9 @@ void AddCallersOptions(const v1::Request& request, const std::vector<Option>& op
 bool AddLinkageOptions(const v1::Request& request, const std::vector<Option>& options,
                        v1::CompileJob& job) {
   if (FindOption(options, OptionRole::kLto) != nullptr) return true;
-  if (request.format() == v1::FORMAT_LTOIR) {
+  // The optimiser sees only LTO-IR, and would drop a function that only SASS calls.
+  const auto is_lto_ir = [](const v1::LinkInput& input) { return IsLtoIr(input.object()); };
+  if (request.format() == v1::FORMAT_LTOIR || std::ranges::any_of(request.link(), is_lto_ir)) {
     job.add_options("-dlto");
     return true;
   }

@@ -90,7 +90,10 @@ absl::StatusOr<Selection> ChooseTarget(const Wish& wish, const Toolkits& toolkit
       absl::StrCat("cannot build for ", wish.arch.Name(),
                    wish.driver_version == 0 ? "" : absl::StrCat(" with a CUDA ", driver, " driver"),
                    ". The daemon's toolkits: ", DescribeToolkits(toolkits), ". ");
-  const std::optional<Selection> with_newer_driver = BestFor(wish, 0, toolkits);
+  // The oldest toolkit that would do asks the least of the driver.
+  Toolkits oldest_first = toolkits;
+  std::ranges::sort(oldest_first, {}, [](const ToolkitPtr& toolkit) { return toolkit->version; });
+  const std::optional<Selection> with_newer_driver = BestFor(wish, 0, oldest_first);
   if (!with_newer_driver) return UnsupportedArch(problem, RemedyForArch(wish, toolkits));
 
   const int version = with_newer_driver->toolkit->version;

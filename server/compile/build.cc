@@ -4,6 +4,7 @@
 #include <atomic>
 #include <thread>
 
+#include "common/image/framing.h"
 #include "common/paths.h"
 #include "common/text.h"
 
@@ -66,6 +67,10 @@ absl::Status Build::PlanCompiles() {
   for (const v1::LinkInput& input : request.link()) {
     if (input.input_case() == v1::LinkInput::INPUT_NOT_SET) {
       return InvalidRequest("the link input ", Quoted(input.name()), " has no content");
+    }
+    if (input.has_object() && (input.object().empty() || IsTruncatedImage(input.object()))) {
+      return InvalidRequest("the link input ", Quoted(input.name()),
+                            " is truncated; copy or build it again");
     }
     if (input.has_source()) programs.push_back({input.name(), input.source(), /*main=*/false});
   }

@@ -94,6 +94,32 @@ absl::StatusOr<ToolkitPtr> ToolkitRegistry::Add(const std::string& path) {
   return wanted.toolkit;
 }
 
+void ToolkitRegistry::LendHeaders(std::vector<Install>& installs) {
+  Toolkits lenders;
+  const auto collect = [&](const std::vector<Install>& from) {
+    for (const Install& install : from) {
+      if (install.toolkit.ok() && !install.files.include_folders.empty()) {
+        lenders.push_back(*install.toolkit);
+      }
+    }
+  };
+  {
+    MutexLock lock(mutex_);
+    collect(installs_);
+  }
+  collect(installs);
+  for (Install& install : installs) {
+    if (!install.toolkit.ok() || !install.files.include_folders.empty()) continue;
+    Toolkit toolkit = **install.toolkit;
+    const auto lender =
+        std::ranges::find(lenders, toolkit.version / 1000,
+                          [](const ToolkitPtr& other) { return other->version / 1000; });
+    if (lender == lenders.end()) continue;
+    toolkit.files.include_folders = (*lender)->files.include_folders;
+    install.toolkit = std::make_shared<const Toolkit>(std::move(toolkit));
+  }
+}
+
 void ToolkitRegistry::ProbeAndKeep(std::vector<Install>& installs) {
   std::vector<std::unique_ptr<Worker>> workers(installs.size());
   std::vector<std::thread> threads;
@@ -106,6 +132,7 @@ void ToolkitRegistry::ProbeAndKeep(std::vector<Install>& installs) {
     });
   }
   for (std::thread& thread : threads) thread.join();
+  LendHeaders(installs);
 
   for (size_t i = 0; i < installs.size(); ++i) {
     const Install& install = installs[i];
@@ -116,7 +143,7 @@ void ToolkitRegistry::ProbeAndKeep(std::vector<Install>& installs) {
     }
     spdlog::info("toolkit {} at {}{}", CudaVersionName((*install.toolkit)->version),
                  Quoted(install.files.nvrtc),
-                 install.files.include_folders.empty() ? ", without headers" : "");
+                 (*install.toolkit)->files.include_folders.empty() ? ", without headers" : "");
     pool_.Adopt(std::move(workers[i]), *install.toolkit);
   }
 

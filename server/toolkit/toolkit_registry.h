@@ -42,6 +42,8 @@ class ToolkitRegistry {
 
   static std::vector<Install> InstallsAt(const std::string& place, int rank);
   static Stamps StampsOf(const Install& install);
+  // NVRTC's wheel has no headers. Such a toolkit uses those of another of its major version.
+  void LendHeaders(std::vector<Install>& installs);
   // Probes the installs side by side, and keeps those that pass.
   void ProbeAndKeep(std::vector<Install>& installs) ABSL_EXCLUSIVE_LOCKS_REQUIRED(probing_);
   void ProbeChangedInstalls();

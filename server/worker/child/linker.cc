@@ -1,13 +1,18 @@
 #include "server/worker/child/linker.h"
 
 #include <elf.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "common/c_strings.h"
+#include "common/image/framing.h"
 #include "common/shared_library.h"
+#include "common/unique_fd.h"
 
 namespace cubind {
 namespace {
@@ -15,12 +20,12 @@ namespace {
 // nvJitLinkInputType.
 enum class LinkInputType { kCubin = 1, kPtx, kLtoIr, kFatbin, kObject, kLibrary };
 
-LinkInputType TypeOfInput(absl::string_view content) {
+LinkInputType TypeOfInput(const std::string& content) {
   if (absl::StartsWith(content, "!<arch>\n")) return LinkInputType::kLibrary;
-  if (absl::StartsWith(content, "\x50\xED\x55\xBA")) return LinkInputType::kFatbin;
-  if (absl::StartsWith(content, "\xED\x43\x4E\x7F")) return LinkInputType::kLtoIr;
+  if (IsFatbin(content)) return LinkInputType::kFatbin;
+  if (IsLtoIr(content)) return LinkInputType::kLtoIr;
   Elf64_Ehdr header{};
-  if (!absl::StartsWith(content, ELFMAG) || content.size() < sizeof header) {
+  if (!IsElf(content) || content.size() < sizeof header) {
     return LinkInputType::kPtx;
   }
   std::memcpy(&header, content.data(), sizeof header);
@@ -64,6 +69,21 @@ std::string ReadLinkerOutput(NvJitLink::Handle handle, int (*size)(NvJitLink::Ha
   return get(handle, output.data()) == 0 ? output : "";
 }
 
+// Runs `call`, and returns the start of what it wrote to standard error.
+template <typename Call>
+absl::StatusOr<std::string> StandardErrorOf(const Call& call) {
+  const UniqueFd saved(dup(STDERR_FILENO));
+  const UniqueFd file(memfd_create("stderr", MFD_CLOEXEC));
+  if (saved.get() < 0 || dup2(file.get(), STDERR_FILENO) < 0) {
+    return Unavailable("cannot collect the linker's messages: ", ErrnoText());
+  }
+  call();
+  dup2(saved.get(), STDERR_FILENO);
+  std::string text(size_t{1} << 16, '\0');
+  text.resize(std::max<ssize_t>(pread(file.get(), text.data(), text.size(), 0), 0));
+  return text;
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Entry> Link(const std::string& library, const v1::LinkJob& job) {
@@ -84,23 +104,29 @@ absl::StatusOr<v1::Entry> Link(const std::string& library, const v1::LinkJob& jo
   if (code != 0) code = api.create(&handle, options.size() - 1, options.data());
 
   std::string log;
-  // nvJitLinkComplete succeeds after a failed add, so each add is checked.
-  for (const v1::LinkInput& input : job.inputs()) {
-    if (code != 0) break;
-    const LinkInputType type = TypeOfInput(input.object());
-    const size_t size = input.object().size() + (type == LinkInputType::kPtx ? 1 : 0);
-    code = api.add(handle, type, input.object().c_str(), size, input.name().c_str());
-    if (code != 0) {
-      log = absl::StrCat(input.name(), ": error: not relocatable device code for this arch\n");
+  const auto link = [&] {
+    // nvJitLinkComplete succeeds after a failed add, so each add is checked.
+    for (const v1::LinkInput& input : job.inputs()) {
+      if (code != 0) break;
+      const LinkInputType type = TypeOfInput(input.object());
+      const size_t size = input.object().size() + (type == LinkInputType::kPtx ? 1 : 0);
+      code = api.add(handle, type, input.object().c_str(), size, input.name().c_str());
+      if (code != 0) {
+        log = absl::StrCat(input.name(), ": error: not relocatable device code for this arch\n");
+      }
     }
-  }
-  if (code == 0) code = api.complete(handle);
+    if (code == 0) code = api.complete(handle);
+  };
+  // A symbol that is defined twice is only printed, and the link then succeeds with the first.
+  CUBIND_ASSIGN_OR_RETURN(const std::string printed, StandardErrorOf(link));
+  log += printed;
   const std::string errors = ReadLinkerOutput(handle, api.log_size, api.log);
   log += errors.substr(0, errors.find('\0'));
 
   v1::Entry entry;
   if (code == 0) entry.set_cubin(ReadLinkerOutput(handle, api.cubin_size, api.cubin));
-  entry.set_failed(entry.cubin().empty() || absl::StrContains(log, "Undefined reference"));
+  entry.set_failed(entry.cubin().empty() || absl::StrContains(log, "Undefined reference") ||
+                   absl::StrContains(log, "error   :"));
   entry.set_log(entry.failed() && log.empty() ? absl::StrCat("nvJitLink error ", code, "\n") : log);
   return entry;
 }
