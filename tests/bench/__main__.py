@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import compile_cases, hit_cases
+from bench import compile_cases, fatbin_case, hit_cases
 from bench.chart import first_run_chart
 from bench.compile_cases import Bench
 from bench.recording import Recording
@@ -32,6 +32,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "memory": hit_cases.daemon_memory,
     "long": hit_cases.long_recording,
     "nvcc": compile_cases.nvcc,
+    "fatbin": fatbin_case.first_fatbin,
 }
 PARTS_OF_FIRST = {"pch": "NVRTC with -pch", "plain-path": "cubind with --no-prefix-reuse"}
 
