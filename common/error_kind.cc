@@ -60,6 +60,12 @@ std::string NameOf(v1::ErrorKind kind) {
 std::string NameOf(v1::CacheTier tier) {
   return ShortName(v1::CacheTier_Name(tier), "CACHE_TIER_");
 }
-std::string NameOf(v1::Format format) { return ShortName(v1::Format_Name(format), "FORMAT_"); }
+
+// Planning uses this one, also inside libcubind, which has no Protobuf reflection.
+std::string NameOf(v1::Format format) {
+  constexpr const char* kNames[] = {"unspecified", "cubin", "ptx", "ltoir", "fatbin"};
+  static_assert(std::size(kNames) == v1::Format_ARRAYSIZE);
+  return v1::Format_IsValid(format) ? kNames[format] : "";
+}
 
 }  // namespace cubind

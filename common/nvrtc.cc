@@ -62,6 +62,14 @@ std::vector<int> Nvrtc::Archs() const {
   return archs;
 }
 
+// NVRTC stops at the first option that it does not know, and names it.
+bool Nvrtc::KnowsOption(const std::string& option) const {
+  v1::CompileJob job;
+  job.add_options(option);
+  job.add_options("--unknown");
+  return !absl::StrContains(Compile(job).entry().log(), option);
+}
+
 int Nvrtc::CreateAndCompile(const v1::CompileJob& job, Program& program) const {
   std::vector<const char*> names;
   std::vector<const char*> contents;

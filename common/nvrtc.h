@@ -17,6 +17,8 @@ class Nvrtc {
   // 13000 for 13.0.
   int Version() const;
   std::vector<int> Archs() const;
+  // It takes no compile, and reads no file.
+  bool KnowsOption(const std::string& option) const;
 
   // Fills in everything but JobResult.paths and the time taken.
   v1::JobResult Compile(const v1::CompileJob& job) const;

@@ -125,12 +125,18 @@ absl::Status CheckPtxasOptions(absl::string_view value) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Option>> ParseOptions(const std::vector<std::string>& words) {
+absl::StatusOr<std::vector<Option>> ParseOptions(const std::vector<std::string>& words,
+                                                 Refusals refusals) {
   std::vector<Option> options;
   options.reserve(words.size());
   for (size_t i = 0; i < words.size(); ++i) {
     const absl::string_view word = absl::StripAsciiWhitespace(words[i]);
     auto [spelling, value] = MatchWord(word);
+    if (refusals == Refusals::kLeaveToNvrtc &&
+        (spelling == nullptr || spelling->role == kUnsupported || spelling->role == kPtxas)) {
+      options.push_back({OptionRole::kTainting, "", {words[i]}});
+      continue;
+    }
     if (spelling == nullptr) {
       return InvalidRequest("unknown NVRTC option ", Quoted(word),
                             "; remove it, or see NVRTC's list of supported compile options");

@@ -40,9 +40,13 @@ struct Option {
   std::vector<std::string> words;
 };
 
-// Refuses, by name, any option that is unknown or has the role kUnsupported. Values are left for
-// NVRTC to judge.
-absl::StatusOr<std::vector<Option>> ParseOptions(const std::vector<std::string>& words);
+// What becomes of an option that is unknown, or that uses files. Only a compile in the caller's own
+// process may leave it to NVRTC.
+enum class Refusals { kByName, kLeaveToNvrtc };
+
+// Values are left for NVRTC to judge.
+absl::StatusOr<std::vector<Option>> ParseOptions(const std::vector<std::string>& words,
+                                                 Refusals refusals = Refusals::kByName);
 
 // The last option with this role, which is the one that counts, or null.
 const Option* FindOption(const std::vector<Option>& options, OptionRole role);

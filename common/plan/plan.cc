@@ -81,7 +81,8 @@ absl::StatusOr<Plan> PlanCompile(const v1::Request& request, const std::vector<O
   CUBIND_RETURN_IF_ERROR(
       CheckNoNul(program.name.empty() ? "source" : program.name, program.source));
   const Toolkit& toolkit = *selection.toolkit;
-  const bool real_paths = FindOption(options, OptionRole::kLineInfo) != nullptr ||
+  const bool real_paths = program.real_paths ||
+                          FindOption(options, OptionRole::kLineInfo) != nullptr ||
                           FindOption(options, OptionRole::kDebug) != nullptr;
   Plan plan{.toolkit = selection.toolkit,
             .tool = toolkit.digest,

@@ -32,6 +32,8 @@ struct Program {
   absl::string_view source;
   // Name expressions belong to the request's own source, not to those linked with it.
   bool main = true;
+  // For a compiler that reads the real file system, and so cannot be given stable names.
+  bool real_paths = false;
 };
 
 // The effective request for one program and arch. docs/architecture.md lists how it differs from

@@ -2,32 +2,11 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
 #include "common/error_kind.h"
-#include "common/text.h"
+#include "common/plan/outputs.h"
 
 namespace cubind {
 namespace {
-
-const std::string& OutputOf(const v1::Entry& entry, v1::Format format) {
-  switch (format) {
-    case v1::FORMAT_CUBIN:
-      return entry.cubin();
-    case v1::FORMAT_PTX:
-      return entry.ptx();
-    case v1::FORMAT_LTOIR:
-      return entry.ltoir();
-    default:
-      return entry.fatbin();
-  }
-}
-
-v1::Format FormatMade(const v1::Entry& entry) {
-  if (!entry.cubin().empty()) return v1::FORMAT_CUBIN;
-  return entry.ltoir().empty() ? v1::FORMAT_PTX : v1::FORMAT_LTOIR;
-}
 
 // Later Steps' Keys hold the outputs of earlier ones, and so the contents of files on disk.
 Digest RequestKey(const v1::Request& request, const Lineup& lineup, const Build& build) {
@@ -55,21 +34,6 @@ std::string JoinedLogs(const Build& build) {
     if (seen.insert(log).second) joined += log;
   }
   return joined;
-}
-
-v1::Error CompileError(absl::string_view log) {
-  constexpr size_t kLongestMessage = 1000;
-  absl::string_view cause;
-  for (const absl::string_view line : absl::StrSplit(log, '\n', absl::SkipWhitespace())) {
-    const bool error = absl::StrContains(line, "error") || absl::StrContains(line, "fatal");
-    if (error || cause.empty()) cause = line;
-    if (error) break;
-  }
-  v1::Error error;
-  error.set_kind(v1::ERROR_KIND_COMPILE_ERROR);
-  error.set_message(
-      EscapeInvalidUtf8(absl::StripAsciiWhitespace(cause.substr(0, kLongestMessage))));
-  return error;
 }
 
 void AddReads(const Step& step, v1::Reply& reply) {
@@ -100,33 +64,12 @@ absl::StatusOr<v1::Reply> MakeReply(const v1::Request& request, const Lineup& li
     if (request.report_reads() && step.plan.job.has_compile()) AddReads(step, reply);
   }
   if (build.failed()) {
-    *reply.mutable_error() = CompileError(reply.log());
+    SetCompileError(reply);
     return reply;
   }
 
-  const v1::Entry& compiled = *first.outcome.entry;
-  for (int i = 0; i < std::min(request.name_expressions_size(), compiled.lowered_names_size());
-       ++i) {
-    (*reply.mutable_lowered_names())[request.name_expressions(i)] = compiled.lowered_names(i);
-  }
-  const v1::Entry& last = *build.steps().back().outcome.entry;
-  reply.set_format(lineup.format == v1::FORMAT_UNSPECIFIED ? FormatMade(last) : lineup.format);
-  const std::string& image = OutputOf(last, reply.format());
-  if (image.empty()) {
-    return InvalidRequest("with these options NVRTC makes no ", NameOf(reply.format()));
-  }
-  CUBIND_RETURN_IF_ERROR(limits.CheckImage(image.size()));
-  if (!request.omit_image()) reply.set_image(image);
-  const auto& extras = request.extra_outputs();
-  for (const v1::Format format : {v1::FORMAT_CUBIN, v1::FORMAT_PTX, v1::FORMAT_LTOIR}) {
-    if (std::find(extras.begin(), extras.end(), format) == extras.end() ||
-        OutputOf(compiled, format).empty()) {
-      continue;
-    }
-    v1::Output& output = *reply.add_outputs();
-    output.set_format(format);
-    output.set_content(OutputOf(compiled, format));
-  }
+  CUBIND_RETURN_IF_ERROR(SetOutputs(request, lineup, *first.outcome.entry,
+                                    *build.steps().back().outcome.entry, limits, reply));
   return reply;
 }
 

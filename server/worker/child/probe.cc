@@ -38,19 +38,14 @@ v1::JobResult CompileProbe(const Nvrtc& nvrtc, const std::vector<std::string>& o
   return nvrtc.Compile(job.compile());
 }
 
-// NVRTC stops at the first option that it does not know, and names it. That takes no compile.
-bool KnowsOption(const Nvrtc& nvrtc, const std::string& option) {
-  return !absl::StrContains(CompileProbe(nvrtc, {option, "--unknown"}).entry().log(), option);
-}
-
 }  // namespace
 
 v1::Hello Probe(const Nvrtc& nvrtc) {
   v1::Hello hello;
   hello.set_version(nvrtc.Version());
   for (const int arch : nvrtc.Archs()) hello.add_archs(arch);
-  hello.set_knows_no_cache(KnowsOption(nvrtc, "--no-cache"));
-  hello.set_knows_random_seed(KnowsOption(nvrtc, "-frandom-seed=0"));
+  hello.set_knows_no_cache(nvrtc.KnowsOption("--no-cache"));
+  hello.set_knows_random_seed(nvrtc.KnowsOption("-frandom-seed=0"));
   if (hello.archs().empty()) {
     hello.set_problem("it reports no archs");
     return hello;
