@@ -38,8 +38,7 @@ class FallbackPolicy {
   void FellBack(const Error& cause) {
     if (!warned_.exchange(true)) {
       const std::string line =
-          std::string("cubind: compiling in this process, without the cache: ") + Name(cause.kind) +
-          ": " + cause.message + "\n";
+          "cubind: compiling in this process, without the cache: " + cause.message + "\n";
       std::fputs(line.c_str(), stderr);
     }
     const bool lasting = cause.kind == ErrorKind::kUnavailable ||

@@ -22,6 +22,9 @@ struct ClientOptions {
   std::vector<std::string> allow_read;
   // A daemon sends a heartbeat every second. One that is silent for this long is kUnavailable.
   std::chrono::milliseconds silence_limit{10000};
+  // After a failure that plain NVRTC would not have had, compile in this process, warn once, and
+  // try the daemon again later. CUBIND_REQUIRED=1 turns it off. docs/frameworks.md has its limits.
+  bool fallback = false;
 };
 
 // A compile that runs in the background. Destroying it cancels the compile and waits for the

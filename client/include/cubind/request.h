@@ -141,6 +141,8 @@ struct Result {
   std::vector<CompileReads> reads;
   // How long the compiler took when it did the work. On a hit, this is the time saved.
   std::chrono::microseconds compile_time{0};
+  // Whether ClientOptions::fallback compiled it. It then has no key, toolkit digest or reads.
+  bool in_process = false;
 
   explicit operator bool() const { return !error.has_value(); }
 };

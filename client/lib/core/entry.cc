@@ -3,6 +3,7 @@
 #include "client/lib/backend.h"
 #include "client/lib/core/convert.h"
 #include "client/lib/core/daemon_backend.h"
+#include "client/lib/core/fallback_backend.h"
 #include "common/error_kind.h"
 #include "common/image/image.h"
 
@@ -12,6 +13,7 @@ namespace {
 class CoreOfThisLibrary final : public Core {
  public:
   std::unique_ptr<Backend> NewBackend(const ClientOptions& options) const override {
+    if (options.fallback) return std::make_unique<FallbackBackend>(options);
     return std::make_unique<DaemonBackend>(options);
   }
 
