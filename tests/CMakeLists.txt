@@ -1,6 +1,7 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
+add_subdirectory(c)
 add_subdirectory(unit)
 add_subdirectory(loader)
 add_subdirectory(gpu)

@@ -14,7 +14,7 @@ target_compile_definitions(cubind_front PRIVATE CUBIND_VERSION="${PROJECT_VERSIO
 
 add_library(cubind_client SHARED)
 add_library(cubind::cubind ALIAS cubind_client)
-target_link_libraries(cubind_client PRIVATE cubind_front cubind_loader)
+target_link_libraries(cubind_client PRIVATE cubind_front cubind_loader cubind_c_api)
 target_include_directories(cubind_client
                            PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/client/include>")
 target_link_options(cubind_client

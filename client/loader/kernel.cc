@@ -1,4 +1,5 @@
 #include <mutex>
+#include <span>
 
 #include "client/loader/context.h"
 #include "cubind/loader.h"
@@ -54,8 +55,8 @@ Expected<Dim3> FoldGrid(uint64_t x, uint64_t y) {
               static_cast<unsigned>(layers)};
 }
 
-std::optional<Error> Kernel::LaunchWith(const LaunchConfig& config,
-                                        std::initializer_list<Argument> arguments) const {
+std::optional<Error> Kernel::LaunchWith(const LaunchConfig& config, const Argument* arguments,
+                                        size_t count) const {
   const Driver& driver = *image_->context.driver;
   const Dim3& grid = config.grid;
   const Dim3& block = config.block;
@@ -65,10 +66,10 @@ std::optional<Error> Kernel::LaunchWith(const LaunchConfig& config,
                                                 ": y and z stop at 65535; see cubind::FoldGrid"};
   }
   std::vector<const void*> values;
-  values.reserve(arguments.size() + 1);
+  values.reserve(count + 1);
   std::string fault;
   const DriverResult result = image_->context.Run([&] {
-    for (const Argument& argument : arguments) {
+    for (const Argument& argument : std::span(arguments, count)) {
       fault = ArgumentFault(driver, function_, values.size(), argument.size);
       if (!fault.empty()) return kDriverInvalidValue;
       values.push_back(argument.value);
@@ -85,7 +86,7 @@ std::optional<Error> Kernel::LaunchWith(const LaunchConfig& config,
   if (!fault.empty()) {
     return Error{ErrorKind::kInvalidRequest, "cannot launch " + name_ + ": " + fault};
   }
-  return driver.Failure(result, "launch " + name_ + " with " + std::to_string(arguments.size()) +
+  return driver.Failure(result, "launch " + name_ + " with " + std::to_string(count) +
                                     " arguments, a grid of " + DimText(grid) + ", blocks of " +
                                     DimText(block) + " and " + std::to_string(config.shared_bytes) +
                                     " bytes of dynamic shared memory");

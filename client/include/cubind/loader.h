@@ -65,21 +65,24 @@ class CUBIND_EXPORT Kernel {
     static_assert((std::is_trivially_copyable_v<Args> && ...),
                   "a kernel's arguments are copied as bytes; for a Buffer, pass data()");
     // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer's own size is meant.
-    return LaunchWith(config, {Argument{std::addressof(args), sizeof(Args)}...});
+    const std::initializer_list<Argument> list = {Argument{std::addressof(args), sizeof(Args)}...};
+    return LaunchWith(config, list.begin(), list.size());
   }
+
+  // The same, for arguments that are known only at run time.
+  struct Argument {
+    const void* value;
+    size_t size;
+  };
+  [[nodiscard]] std::optional<Error> LaunchWith(const LaunchConfig& config,
+                                                const Argument* arguments, size_t count) const;
 
   // The CUfunction.
   void* handle() const { return function_; }
 
  private:
   friend class Module;
-  struct Argument {
-    const void* value;
-    size_t size;
-  };
   Kernel() = default;
-  std::optional<Error> LaunchWith(const LaunchConfig& config,
-                                  std::initializer_list<Argument> arguments) const;
 
   std::shared_ptr<const LoadedImage> image_;
   void* function_ = nullptr;

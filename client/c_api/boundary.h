@@ -1,0 +1,59 @@
+// What stands behind the C handles, and the guard that keeps exceptions from reaching C.
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <new>
+#include <optional>
+
+#include "cubind/client.h"
+#include "cubind/cubind.h"
+
+// NOLINTBEGIN(readability-identifier-naming): the names are C's.
+struct cubind_error {
+  cubind::Error value;
+};
+struct cubind_options {
+  cubind::ClientOptions value;
+};
+struct cubind_request {
+  cubind::Request value;
+};
+struct cubind_result {
+  std::shared_ptr<const cubind::Result> value;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace cubind {
+
+using MaybeError = std::optional<Error>;
+
+// Each works when memory has run out.
+cubind_error* NewCError(ErrorKind kind, const char* message) noexcept;
+cubind_error* OutOfMemoryCError() noexcept;
+
+// Runs `call`, which returns MaybeError, if none of the `required` arguments is null.
+template <typename Call, typename... Pointee>
+cubind_error* Guarded(const Call& call, const Pointee*... required) noexcept {
+  if (((required == nullptr) || ...)) {
+    return NewCError(ErrorKind::kInvalidRequest, "an argument that is required is NULL");
+  }
+  try {
+    const MaybeError error = call();
+    return error ? NewCError(error->kind, error->message.c_str()) : nullptr;
+  } catch (const std::bad_alloc&) {
+    return OutOfMemoryCError();
+  } catch (const std::exception& exception) {
+    return NewCError(ErrorKind::kUnavailable, exception.what());
+  }
+}
+
+// The same for a call that fills in `*handle`, which is null unless it does.
+template <typename Handle, typename Call, typename... Pointee>
+cubind_error* GuardedCreate(Handle** handle, const Call& call,
+                            const Pointee*... required) noexcept {
+  if (handle != nullptr) *handle = nullptr;
+  return Guarded(call, handle, required...);
+}
+
+}  // namespace cubind
