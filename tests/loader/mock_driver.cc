@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <sstream>
 
 namespace cubind {
 
@@ -82,10 +83,17 @@ int cuFuncSetAttribute(void*, int, int value) {
 int cuFuncGetParamInfo(void*, size_t index, size_t*, size_t* size) {
   return index < 2 ? Answer(size, index == 0 ? sizeof(float) : sizeof(void*)) : 1;
 }
-int cuLaunchKernel(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                   void*, void** arguments, void**) {
+const char* MockLastLaunch() { return Mock().last_launch.c_str(); }
+int cuLaunchKernel(void*, unsigned grid_x, unsigned grid_y, unsigned, unsigned block_x, unsigned,
+                   unsigned, unsigned, void* stream, void** arguments, void**) {
   Mock().launch_context = TopContext();
   Mock().launched_float = *static_cast<float*>(arguments[0]);
+  std::ostringstream json;
+  json << R"({"gpu": )" << (TopContext() == MockDriver::ContextOf(1)) << R"(, "stream": )"
+       << reinterpret_cast<uintptr_t>(stream) << R"(, "shape": [)" << grid_x << ", " << grid_y
+       << ", " << block_x << R"(], "arguments": [)" << Mock().launched_float << ", "
+       << *static_cast<uintptr_t*>(arguments[1]) << "]}";
+  Mock().last_launch = json.str();
   return Mock().launch_result;
 }
 

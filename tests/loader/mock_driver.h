@@ -27,6 +27,8 @@ struct MockDriver {
   std::string loaded_text;
   void* launch_context = nullptr;
   float launched_float = 0;
+  // As JSON, which MockLastLaunch gives to tests in other languages.
+  std::string last_launch = "null";
   int dynamic_shared_limit = 48 << 10;
 };
 

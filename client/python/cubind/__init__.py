@@ -1,0 +1,55 @@
+"""Compile CUDA C++ at run time, once, for every process.
+
+    result = cubind.compile('extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }')
+    result.kernel("twice")(1, 32, tensor)
+
+docs/frameworks.md is the manual.
+"""
+
+from cubind._client import Client, compile, compile_many
+from cubind._errors import (
+    CancelledError,
+    CompileError,
+    CompilerCrashedError,
+    CompileTimeoutError,
+    DriverTooOldError,
+    Error,
+    InvalidRequestError,
+    LimitExceededError,
+    NotCachedError,
+    OutOfMemoryError,
+    OverloadedError,
+    UnauthorizedError,
+    UnavailableError,
+    UnsupportedArchError,
+)
+from cubind._kernel import Kernel
+from cubind._request import Format, LinkInput, Request
+from cubind._result import Result
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CancelledError",
+    "Client",
+    "CompileError",
+    "CompileTimeoutError",
+    "CompilerCrashedError",
+    "DriverTooOldError",
+    "Error",
+    "Format",
+    "InvalidRequestError",
+    "Kernel",
+    "LimitExceededError",
+    "LinkInput",
+    "NotCachedError",
+    "OutOfMemoryError",
+    "OverloadedError",
+    "Request",
+    "Result",
+    "UnauthorizedError",
+    "UnavailableError",
+    "UnsupportedArchError",
+    "compile",
+    "compile_many",
+]

@@ -1,0 +1,112 @@
+"""One exception for each kind of error."""
+
+from __future__ import annotations
+
+
+class Error(Exception):
+    """The base of cubind's exceptions. The message says what happened and what to do."""
+
+    kind = "unknown"
+    """The name that `cubin compile --json` gives it."""
+    retryable = False
+    """Whether the same call can succeed later."""
+    log = ""
+    """What the compiler said, if it ran."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}\n{self.log}".rstrip()
+
+
+class CompileError(Error):
+    """The program does not compile or link. `log` says where."""
+
+    kind = "compile_error"
+
+
+class InvalidRequestError(Error, ValueError):
+    """An unknown option, a bad argument, or a header that may not be read."""
+
+    kind = "invalid_request"
+
+
+class UnsupportedArchError(Error):
+    """No toolkit builds for the GPU, or the image has no code for it."""
+
+    kind = "unsupported_arch"
+
+
+class DriverTooOldError(Error):
+    """Only toolkits that are too new for the driver build for the GPU."""
+
+    kind = "driver_too_old"
+
+
+class LimitExceededError(Error):
+    """The message names the limit."""
+
+    kind = "limit_exceeded"
+
+
+class UnavailableError(Error):
+    """No daemon answers, or there is no usable GPU or driver."""
+
+    kind = "unavailable"
+
+
+class UnauthorizedError(Error):
+    """The daemon does not serve this caller."""
+
+    kind = "unauthorized"
+
+
+class OverloadedError(Error):
+    """The daemon's queue is full."""
+
+    kind = "overloaded"
+
+
+class CompileTimeoutError(Error):
+    """The request's time limit, or the daemon's, has passed."""
+
+    kind = "timeout"
+
+
+class OutOfMemoryError(Error):
+    """The compiler needed more memory than it may have, or the GPU is full."""
+
+    kind = "out_of_memory"
+
+
+class CompilerCrashedError(Error):
+    """The compiler's process died."""
+
+    kind = "compiler_crashed"
+
+
+class CancelledError(Error):
+    """The compile was cancelled."""
+
+    kind = "cancelled"
+
+
+class NotCachedError(Error):
+    """A `cache_only` request would have had to compile."""
+
+    kind = "not_cached"
+
+
+BY_NUMBER: dict[int, type[Error]] = {
+    1: CompileError,
+    2: InvalidRequestError,
+    3: UnsupportedArchError,
+    4: DriverTooOldError,
+    5: LimitExceededError,
+    6: UnavailableError,
+    7: UnauthorizedError,
+    8: OverloadedError,
+    9: CompileTimeoutError,
+    10: OutOfMemoryError,
+    11: CompilerCrashedError,
+    12: CancelledError,
+    13: NotCachedError,
+}
