@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
 
+if(CUBIND_PREBUILT)
+  project(cubind LANGUAGES NONE)
+  include(packaging/prebuilt.cmake)
+  return()
+endif()
+
 include(cmake/build_speed.cmake)
 project(cubind VERSION 0.1.0 LANGUAGES C CXX)
 
@@ -15,6 +21,7 @@ add_subdirectory(common)
 add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(examples)
+add_subdirectory(packaging)
 if(CUBIND_TESTS)
   enable_testing()
   add_subdirectory(tests)

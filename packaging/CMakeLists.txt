@@ -1,0 +1,37 @@
+# The component `cubind` is a plain install. Adding `dependencies` makes it run on a system that has
+# none of cubind's libraries; the wheel and the tarball are both. Programs and libraries find each
+# other as bin/ and lib/, wherever the install is moved, so those two folders cannot be renamed.
+include(CMakePackageConfigHelpers)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME cubind)
+
+set(public cubind_client cubin)
+set(private cubind cubind-worker cubind_core)
+foreach(target IN LISTS public private)
+  list(APPEND built "\"$<TARGET_FILE:${target}>\"")
+endforeach()
+set_target_properties(${public} ${private} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib"
+                      INSTALL_RPATH_USE_LINK_PATH ON)
+add_custom_target(cubind_installed)
+add_dependencies(cubind_installed ${public} ${private})
+target_compile_features(cubind_client INTERFACE $<INSTALL_INTERFACE:cxx_std_17>)
+
+install(TARGETS ${public} EXPORT cubind-targets
+        RUNTIME DESTINATION bin LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+install(TARGETS ${private} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(DIRECTORY ../client/include/cubind DESTINATION include)
+install(DIRECTORY ../proto/cubind DESTINATION share/cubind/proto)
+
+write_basic_package_version_file(cubind-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT cubind-targets NAMESPACE cubind:: DESTINATION lib/cmake/cubind)
+install(FILES cubind-config.cmake "${CMAKE_CURRENT_BINARY_DIR}/cubind-config-version.cmake"
+        ../cmake/cubind_embed.cmake DESTINATION lib/cmake/cubind)
+
+find_file(CUBIND_CLI11_HEADER CLI/CLI.hpp)
+find_file(CUBIND_JSON_HEADER nlohmann/json.hpp)
+list(JOIN built " " built)
+install(CODE "
+  execute_process(
+    COMMAND python3 -B \"${CMAKE_CURRENT_SOURCE_DIR}/bundle.py\" \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\"
+            --built ${built} --compiled-in \"${CUBIND_CLI11_HEADER}\" \"${CUBIND_JSON_HEADER}\"
+    COMMAND_ERROR_IS_FATAL ANY)"
+  COMPONENT dependencies EXCLUDE_FROM_ALL)
