@@ -1,5 +1,6 @@
 // A do-while loop in a CUDA graph. Make the while node's handle with a default value of 1, so that
 // the body runs once, and end the body with `set_condition`. Link with cudadevrt.
+#pragma nv_diag_suppress 1105  // NVIDIA's header includes an internal one, which warns of that.
 #include <cuda_device_runtime_api.h>
 
 // A graph fixes its kernels' arguments. `flag` points at a slot that holds the flag's address, so

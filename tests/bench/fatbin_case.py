@@ -16,7 +16,6 @@ from bench.timing import (
     run_timed,
     tree_cpu,
 )
-
 from support.build import ROOT, program
 from support.daemon import Daemon
 from support.images import nvidia_program

@@ -7,6 +7,7 @@ import pytest
 
 from support import oracle
 from support.build import ROOT, program
+from support.cli import finish
 from support.images import nvidia_program, run
 from support.processes import read_proc
 from support.toolkits import extra_toolkits
@@ -66,10 +67,21 @@ def test_nvrtc_newer_than_the_driver_fails_as_ptx_and_works_through_cubind(
 
 
 # NVRTC and nvJitLink open the driver for their own caches unless stopped, and only if there is one.
-def test_no_worker_has_the_driver_loaded_after_a_compile_and_a_link(start_daemon):
+def test_no_worker_loads_the_driver_for_a_compile_or_a_link(start_daemon):
     daemon = start_daemon("--workers", 1)
-    for library, flags in [("libnvrtc", []), ("libnvJitLink", ["--link", "cudadevrt"])]:
-        daemon.cubin("compile", ROOT / "kernels/do_while.cu", "-o", "k.cubin", *flags)
-        maps = "".join(read_proc(pid, "maps") for pid in [daemon.pid, *daemon.worker_pids()])
-        assert library in maps
-        assert not re.findall(r"\S*libcuda\.so\S*", maps)
+    mapped = set()
+
+    def look():
+        for pid in [daemon.pid, *daemon.worker_pids()]:
+            mapped.update(re.findall(r"/(lib\w+)\.so", read_proc(pid, "maps")))
+
+    # A worker ends with its link, so it is watched while it works.
+    source = ROOT / "kernels/do_while.cu"
+    for flags in ([], ["--link", "cudadevrt"], ["--link", "cudadevrt", "--", "-dlto"]):
+        command = daemon.cubin.start("compile", source, "--arch", "8.0;9.0", "-o", "k", *flags)
+        while command.poll() is None:
+            look()
+        finish(command)
+        look()
+    assert {"libnvrtc", "libnvJitLink"} <= mapped
+    assert "libcuda" not in mapped
