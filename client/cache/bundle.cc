@@ -48,9 +48,12 @@ class Exporter {
     }
     ++result_.entries;
     CUBIND_RETURN_IF_ERROR(writer_.Add(entry->bytes));
-    const absl::StatusOr<StoredRecord> recipe = ReadChecked(recipes_, name);
-    const bool has_recipe = recipe.ok() && recipe->facts.kind == RecordKind::kRecipe;
-    return has_recipe ? writer_.Add(recipe->bytes) : absl::OkStatus();
+    std::optional<v1::Recipe> recipe = ReadRecipe(recipes_, name);
+    if (!recipe) return absl::OkStatus();
+    // It is not one of the recent misses of the cache that imports it.
+    recipe->mutable_summary()->clear_compiled_at_micros();
+    recipe->clear_earlier_micros();
+    return writer_.Add(ToRecord(*recipe));
   }
 
   const ExportResult& result() const { return result_; }

@@ -7,6 +7,7 @@ namespace cubind {
 
 CommandSpec CacheCommand();
 CommandSpec CompileCommand();
+CommandSpec ExplainCommand();
 CommandSpec ExportCommand();
 CommandSpec ImportCommand();
 CommandSpec InspectCommand();

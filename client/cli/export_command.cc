@@ -41,7 +41,7 @@ absl::StatusOr<std::vector<Digest>> EntriesUsedBy(const ExportFlags& flags) {
     }
   };
   const WarmResult result = Warm(session, tasks, options, {.on_outcome = collect});
-  if (result.stopped) return Unavailable(result.stopped->message());
+  if (result.stopped) return ToStatus(*result.stopped);
   if (first_failure.empty()) return names;
   return NotCached("the bundle would lack ", result.counts.failed - result.counts.expected_failures,
                    " of ", Counted(result.counts.requests(), "request"), ", such as ",

@@ -21,6 +21,8 @@ struct WarmFlags {
   std::string toolkit;
   // `source.options` is for CommandSpec::rest.
   SourceVariant source;
+  // As in WarmInputs. It has no flag.
+  uint64_t only_line = 0;
 };
 
 // `run.jsonl:12 (sm_80)` or `all.warm.json: scale.cu -DBLOCK=128`.

@@ -148,7 +148,10 @@ bool TaskStream::NextLine(const File& file, WarmTask& task) {
     reader_.emplace(*std::move(reader));
     folder_ = std::make_shared<RecordingFolder>(file.path);
   }
-  const auto text = reader_->Next();
+  auto text = reader_->Next();
+  while (text && inputs_.only_line != 0 && reader_->number() != inputs_.only_line) {
+    text = reader_->Next();
+  }
   task.line_number = number_ = reader_->number();
   if (!text) return false;
   absl::StatusOr<WarmLine> line = text->ok() ? ParseWarmLine(**text) : text->status();

@@ -18,6 +18,8 @@ struct WarmInputs {
   std::vector<std::string> paths;
   // If any, they replace the archs that the inputs name.
   std::vector<Arch> archs;
+  // If not 0, the other lines of a recording are passed over.
+  uint64_t only_line = 0;
   // For `.cu` files that no manifest names. `file` is not used.
   SourceVariant source_flags;
   // Makes the request that `cubin compile` would, for the first arch if there is one.

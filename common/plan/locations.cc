@@ -58,6 +58,11 @@ std::string Locations::ProgramName() const { return real_ ? program_name_ : kSta
 
 std::string Locations::BaseName() const {
   std::string name(BaseNameOf(program_name_));
+  // CuPy names a program after a hash of its arch and include folders, among other things. Kept, it
+  // would tie the Entry to one virtual environment, and a recording to one GPU.
+  constexpr ptrdiff_t kShortestHash = 32;
+  const auto hash_end = std::find_if_not(name.begin(), name.end(), absl::ascii_isxdigit);
+  if (hash_end - name.begin() >= kShortestHash) name.replace(name.begin(), hash_end, "generated");
   // Whatever could end the directive's string, or start an escape or a trigraph in it.
   std::replace_if(
       name.begin(), name.end(),

@@ -21,6 +21,9 @@ class Locations {
   // `__FILE__` and the log.
   std::string ProgramName() const;
   std::string LineDirective() const;
+  // The base name in that line, and the whole name as the caller gave it.
+  std::string BaseName() const;
+  const std::string& caller_name() const { return program_name_; }
 
   // Each returns the name under which the compiler sees the folder.
   std::string AddClientFolder(absl::string_view folder);
@@ -37,8 +40,6 @@ class Locations {
   std::string RestoreLog(const std::string& log) const;
 
  private:
-  std::string BaseName() const;
-
   std::string program_name_;
   bool real_ = true;
   std::vector<v1::Mount> client_mounts_;

@@ -5,6 +5,23 @@
 #include "server/compile/reply.h"
 
 namespace cubind {
+namespace {
+
+// Steps start in order, so the first that has no outcome is one that missed.
+absl::StatusOr<v1::Reply> ExplainedMiss(const absl::Status& miss, const Build& build,
+                                        Workspace& workspace, const Call& call) {
+  v1::Reply reply;
+  *reply.mutable_error() = ToError(miss);
+  for (const Step& step : build.steps()) {
+    if (step.outcome.entry != nullptr) continue;
+    CUBIND_ASSIGN_OR_RETURN(*reply.mutable_explanation(),
+                            workspace.Explain(step.plan, step.key, call));
+    break;
+  }
+  return reply;
+}
+
+}  // namespace
 
 v1::Reply Compiler::Compile(const Call& call) {
   absl::StatusOr<v1::Reply> tried = TryCompile(call);
@@ -30,8 +47,23 @@ absl::StatusOr<v1::Reply> Compiler::TryCompile(const Call& call) {
   // One thread more than there are workers, so that hits are not kept waiting by compiles.
   Build build(call, options, lineup, WorkspaceOf(call.tenant),
               machine_.pool.options().max_workers + 1);
-  CUBIND_RETURN_IF_ERROR(build.Run(tools_, toolkits));
+  const absl::Status built = build.Run(tools_, toolkits);
+  if (absl::IsNotFound(built) && request.explain()) {
+    return ExplainedMiss(built, build, WorkspaceOf(call.tenant), call);
+  }
+  CUBIND_RETURN_IF_ERROR(built);
   return MakeReply(request, lineup, build, machine_.limits);
+}
+
+absl::StatusOr<v1::RecentMissesReply> Compiler::RecentMisses(const v1::RecentMissesRequest& request,
+                                                             const Tenant& tenant, Caller& caller) {
+  const size_t count = request.count() == 0 ? 10 : std::min(request.count(), 100U);
+  const Explainer explainer =
+      WorkspaceOf(tenant).ExplainerFor(tenant, [&] { return caller.Check(); });
+  CUBIND_ASSIGN_OR_RETURN(const std::vector<v1::Explanation> misses, explainer.Recent(count));
+  v1::RecentMissesReply reply;
+  reply.mutable_explanations()->Add(misses.begin(), misses.end());
+  return reply;
 }
 
 Workspace& Compiler::WorkspaceOf(const Tenant& tenant) {

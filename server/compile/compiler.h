@@ -24,6 +24,9 @@ class Compiler {
 
   v1::CapabilitiesReply Capabilities(const v1::CapabilitiesRequest& request);
 
+  absl::StatusOr<v1::RecentMissesReply> RecentMisses(const v1::RecentMissesRequest& request,
+                                                     const Tenant& tenant, Caller& caller);
+
  private:
   absl::StatusOr<v1::Reply> TryCompile(const Call& call);
   Workspace& WorkspaceOf(const Tenant& tenant);

@@ -3,6 +3,7 @@
 #include "server/compile/counters.h"
 #include "server/compile/file_view.h"
 #include "server/compile/flights.h"
+#include "server/explain/recipe_book.h"
 #include "server/toolkit/toolkit_registry.h"
 #include "server/worker/worker_pool.h"
 
@@ -14,6 +15,7 @@ struct Machine {
   WorkerPool& pool;
   ToolkitRegistry& toolkits;
   Counters& counters;
+  RecipeBook& recipes;
 };
 
 // Runs one tenant's Plans in workers, and supplies their files. Thread-safe.

@@ -61,7 +61,9 @@ absl::StatusOr<v1::Reply> MakeReply(const v1::Request& request, const Lineup& li
   for (const Step& step : build.steps()) {
     reply.set_cache(std::max(reply.cache(), step.outcome.tier));
     reply.set_compile_micros(reply.compile_micros() + step.outcome.entry->compile_micros());
-    if (request.report_reads() && step.plan.job.has_compile()) AddReads(step, reply);
+    if (!request.report_reads()) continue;
+    reply.add_entry_keys(EntryKey(step.key, step.outcome.set->digest).bytes());
+    if (step.plan.job.has_compile()) AddReads(step, reply);
   }
   if (build.failed()) {
     SetCompileError(reply);

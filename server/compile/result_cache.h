@@ -25,10 +25,12 @@ class ResultCache {
   // A failed Entry stays in memory.
   void Keep(const Digest& key, const Outcome& outcome);
 
+  // Null if no tier has it.
+  SetPtr LoadSet(const Digest& digest);
+
  private:
   std::vector<SetPtr> SetsOf(const Digest& key, Store& tier,
                              const absl::flat_hash_set<Digest>& skipped);
-  SetPtr LoadSet(const Digest& digest);
   std::optional<Outcome> Load(const Digest& key, const SetPtr& set);
   void List(const Digest& key, const Digest& set_digest, Store& tier);
 

@@ -30,9 +30,33 @@ absl::StatusOr<Outcome> Workspace::Obtain(const Plan& plan, const Digest& key, c
     CUBIND_RETURN_IF_ERROR(limits_.CheckImage(std::max(
         {entry.cubin().size(), entry.ptx().size(), entry.ltoir().size(), entry.fatbin().size()})));
     cache_.Keep(key, *found);
+    if (plan.job.has_compile()) recipes_.Keep(RecipeOf(plan, key, call.tenant), entry);
   }
   seat.flight->Share(*found);
   return *found;
+}
+
+absl::StatusOr<v1::Explanation> Workspace::Explain(const Plan& plan, const Digest& key,
+                                                   const Call& call) {
+  if (!plan.job.has_compile()) {
+    v1::Explanation explanation;
+    explanation.set_cause(v1::Explanation::CAUSE_LATER_STEP);
+    explanation.mutable_subject()->set_name(call.request.name());
+    return explanation;
+  }
+  LookupSource files(plan.locations, call.caller, toolkit_files_, limits_.file_bytes);
+  return ExplainerFor(call.tenant, [&] { return call.Check(); })
+      .Explain(RecipeOf(plan, key, call.tenant),
+               [&](const auto& paths) { return files.Examine(paths); });
+}
+
+Explainer Workspace::ExplainerFor(const Tenant& tenant, std::function<absl::Status()> check) {
+  const auto load_set = [this](const Digest& digest) -> std::optional<v1::LookupSet> {
+    const SetPtr set = cache_.LoadSet(digest);
+    if (set == nullptr) return std::nullopt;
+    return set->lookups;
+  };
+  return {recipes_, tenant, load_set, std::move(check)};
 }
 
 }  // namespace cubind

@@ -4,6 +4,7 @@
 
 #include "server/compile/job_runner.h"
 #include "server/compile/result_cache.h"
+#include "server/explain/explainer.h"
 
 namespace cubind {
 
@@ -13,6 +14,7 @@ class Workspace {
  public:
   Workspace(const Machine& machine, FileIndex& toolkit_files, std::vector<Tier> tiers)
       : limits_(machine.limits),
+        recipes_(machine.recipes),
         toolkit_files_(toolkit_files),
         cache_(std::move(tiers)),
         runner_(machine) {}
@@ -20,8 +22,14 @@ class Workspace {
   // A program that does not compile is an Outcome too.
   absl::StatusOr<Outcome> Obtain(const Plan& plan, const Digest& key, const Call& call);
 
+  // Why Obtain did not find the Plan in the cache.
+  absl::StatusOr<v1::Explanation> Explain(const Plan& plan, const Digest& key, const Call& call);
+
+  Explainer ExplainerFor(const Tenant& tenant, std::function<absl::Status()> check);
+
  private:
   const Limits& limits_;
+  RecipeBook& recipes_;
   FileIndex& toolkit_files_;
   ResultCache cache_;
   Flights flights_;

@@ -14,8 +14,10 @@
 #include <filesystem>
 
 #include "common/address.h"
+#include "common/arch.h"
 #include "common/files.h"
 #include "common/process.h"
+#include "common/text.h"
 #include "server/rpc/server.h"
 
 namespace cubind {
@@ -31,6 +33,21 @@ absl::Status CheckOptions(const DaemonOptions& options) {
         std::pair("--worker-memory", options.worker_memory == 0)}) {
     if (zero) return InvalidRequest(flag, " must be more than 0");
   }
+  for (const std::string& folder : options.read_only_caches) {
+    if (access((folder + "/v1").c_str(), R_OK | X_OK) == 0) continue;
+    const std::string cause = ErrnoText();
+    return InvalidRequest("--read-only-cache: cannot read ", Quoted(folder + "/v1"), ": ", cause,
+                          "; fill the folder with `cubin import`, and let this user read it");
+  }
+  for (const std::string& path : options.warm) {
+    if (access(path.c_str(), R_OK) == 0) continue;
+    const std::string cause = ErrnoText();
+    return InvalidRequest("--warm: cannot read ", Quoted(path), ": ", cause);
+  }
+  for (const std::string& list : options.warm_archs) {
+    constexpr int kAnyGpu = 90;
+    CUBIND_RETURN_IF_ERROR(ParseArchList(list, kAnyGpu).status());
+  }
   return absl::OkStatus();
 }
 
@@ -44,6 +61,8 @@ void MakePathsAbsolute(DaemonOptions& options) {
   fix(options.cache_dir);
   fix(options.log_file);
   for (std::string& path : options.toolkits) fix(path);
+  for (std::string& path : options.read_only_caches) fix(path);
+  for (std::string& path : options.warm) fix(path);
 }
 
 absl::Status StartLog(const DaemonOptions& options) {

@@ -22,11 +22,21 @@ PoolOptions PoolOptionsOf(const DaemonOptions& options) {
 Engine::Engine(const DaemonOptions& options)
     : options_(options),
       memory_(options.memory_cache_size),
-      disk_(options.cache_dir, options.cache_size),
+      read_only_(options.read_only_caches.begin(), options.read_only_caches.end()),
+      disk_(options.cache_dir, options.cache_size - RecipeBook::BudgetWithin(options.cache_size)),
+      recipes_(options.cache_dir, RecipeBook::BudgetWithin(options.cache_size),
+               options.read_only_caches),
       pool_(PoolOptionsOf(options)),
       toolkits_(pool_),
-      compiler_({options.limits, pool_, toolkits_, counters_},
-                {{v1::CACHE_TIER_MEMORY, &memory_}, {v1::CACHE_TIER_DISK, &disk_}}) {}
+      compiler_({options.limits, pool_, toolkits_, counters_, recipes_}, Tiers()) {}
+
+std::vector<Tier> Engine::Tiers() {
+  std::vector<Tier> tiers = {{v1::CACHE_TIER_MEMORY, &memory_}};
+  // Ahead of the cache folder, so that what they have is not copied into it.
+  for (ReadOnlyStore& store : read_only_) tiers.push_back({v1::CACHE_TIER_DISK, &store});
+  tiers.push_back({v1::CACHE_TIER_DISK, &disk_});
+  return tiers;
+}
 
 absl::Status Engine::Start() {
   if (!options_.toolkits.empty()) return toolkits_.AddNamed(options_.toolkits);
@@ -51,7 +61,7 @@ v1::StatsReply Engine::Stats() const {
   stats.set_workers_started(pool.started);
   stats.set_queued(pool.queued);
   stats.set_memory_cache_bytes(memory_.bytes());
-  stats.set_disk_cache_bytes(disk_.bytes());
+  stats.set_disk_cache_bytes(disk_.bytes() + recipes_.bytes());
   stats.set_evictions(disk_.evictions());
   return stats;
 }

@@ -19,6 +19,13 @@ std::vector<Flag> DaemonFlags(DaemonOptions& options) {
       {"--cache-size", "SIZE", "The budget of the cache folder", Bytes{&options.cache_size}},
       {"--memory-cache-size", "SIZE", "The budget of results in memory",
        Bytes{&options.memory_cache_size}},
+      {"--read-only-cache", "DIR",
+       "A cache folder that is served but never changed; repeat for more",
+       &options.read_only_caches},
+      {"--warm", "FILE", "Warm this input of `cubin warm` before reporting ready; repeat for more",
+       &options.warm},
+      {"--warm-arch", "LIST", "The archs for --warm (default: those that it names)",
+       &options.warm_archs},
 
       {"--toolkit", "DIR",
        "A CUDA root, wheel folder or libnvrtc, instead of those found; repeat for more",

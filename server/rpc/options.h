@@ -19,6 +19,9 @@ struct DaemonOptions {
   std::string cache_dir;
   uint64_t cache_size = uint64_t{10} << 30;
   uint64_t memory_cache_size = uint64_t{256} << 20;
+  std::vector<std::string> read_only_caches;
+  std::vector<std::string> warm;
+  std::vector<std::string> warm_archs;
 
   std::vector<std::string> toolkits;
   uint64_t workers = 0;

@@ -14,6 +14,7 @@
 #include "common/text.h"
 #include "server/rpc/listeners.h"
 #include "server/rpc/service.h"
+#include "server/rpc/startup_warm.h"
 
 namespace cubind {
 namespace {
@@ -39,6 +40,11 @@ class StopSignals {
   sigset_t signals_{};
 };
 
+void SetHealth(grpc::Server& server, bool serving) {
+  server.GetHealthCheckService()->SetServingStatus(serving);
+  server.GetHealthCheckService()->SetServingStatus(v1::Compiler::service_full_name(), serving);
+}
+
 absl::StatusOr<std::unique_ptr<grpc::Server>> StartServer(const DaemonOptions& options,
                                                           Service& service, Listeners& listeners) {
   // Debian builds Abseil with its deadlock detector on, which costs each call a third of its time.
@@ -63,8 +69,18 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> StartServer(const DaemonOptions& o
   if (server == nullptr) {
     return Unavailable("cannot listen on a TCP address of --listen; is its port in use?");
   }
-  server->GetHealthCheckService()->SetServingStatus(v1::Compiler::service_full_name(), true);
+  SetHealth(*server, options.warm.empty());
   return server;
+}
+
+// Returns false if it is time to stop.
+bool AwaitWarm(const DaemonOptions& options, const StopSignals& signals, Activity& activity,
+               StartupWarm& warm) {
+  while (!warm.Done()) {
+    if (signals.WaitFor(milliseconds(20))) return false;
+    activity.CancelStalled(options.client_timeout);
+  }
+  return true;
 }
 
 // Returns when it is time to stop.
@@ -98,18 +114,25 @@ absl::Status Serve(const DaemonOptions& options, const std::function<void()>& re
                           StartServer(options, service, listeners));
   // Declared after the server, so that they stop handing it connections before it goes.
   std::vector<std::unique_ptr<UnixListener>> sockets = std::move(listeners.sockets);
+  const auto take = [&](UniqueFd connection) {
+    grpc::AddInsecureChannelFromFd(server.get(), connection.Release());
+  };
   for (const std::unique_ptr<UnixListener>& socket : sockets) {
-    CUBIND_RETURN_IF_ERROR(socket->Listen(listeners.socket_mode, [&](UniqueFd connection) {
-      grpc::AddInsecureChannelFromFd(server.get(), connection.Release());
-    }));
+    CUBIND_RETURN_IF_ERROR(socket->Listen(listeners.socket_mode, take));
   }
   for (const Address& address : listeners.addresses) {
     spdlog::info("listening on {}", address.ToString());
   }
-  spdlog::info("ready, with the cache in {}", Quoted(options.cache_dir));
-  ready();
-
-  Supervise(options, signals, activity);
+  std::optional<StartupWarm> warm(std::in_place);
+  CUBIND_RETURN_IF_ERROR(warm->Start(options, take));
+  const bool warmed = AwaitWarm(options, signals, activity, *warm);
+  warm.reset();
+  if (warmed) {
+    SetHealth(*server, true);
+    spdlog::info("ready, with the cache in {}", Quoted(options.cache_dir));
+    ready();
+    Supervise(options, signals, activity);
+  }
   spdlog::info("stopping");
   server->GetHealthCheckService()->Shutdown();
   Drain(options, signals, activity);

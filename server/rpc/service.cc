@@ -87,8 +87,30 @@ grpc::Status Service::Capabilities(grpc::ServerContext* context,
 
 grpc::Status Service::Stats(grpc::ServerContext* context, const v1::StatsRequest* /*request*/,
                             v1::StatsReply* reply) {
-  return Admit(*context, Right::kAnyone, [&](const Peer&) {
+  return Admit(*context, Right::kAnyone, [&](const Peer& peer) {
     *reply = engine_.Stats();
+    if (peer.owner) reply->set_cache_folder(options_.cache_dir);
+    return absl::OkStatus();
+  });
+}
+
+grpc::Status Service::RecentMisses(grpc::ServerContext* context,
+                                   const v1::RecentMissesRequest* request,
+                                   v1::RecentMissesReply* reply) {
+  return Admit(*context, Right::kAnyone, [&](const Peer& peer) {
+    const Activity::Work work(activity_);
+    if (!work.accepted()) return Draining();
+    UnaryCaller caller(*context);
+    CUBIND_ASSIGN_OR_RETURN(*reply, engine_.compiler().RecentMisses(*request, peer.tenant, caller));
+    return absl::OkStatus();
+  });
+}
+
+grpc::Status Service::ClearMemory(grpc::ServerContext* context,
+                                  const v1::ClearMemoryRequest* /*request*/,
+                                  v1::ClearMemoryReply* /*reply*/) {
+  return Admit(*context, Right::kOwner, [&](const Peer&) {
+    engine_.ClearMemory();
     return absl::OkStatus();
   });
 }

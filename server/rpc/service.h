@@ -21,6 +21,10 @@ class Service final : public v1::Compiler::Service {
                             v1::CapabilitiesReply* reply) override;
   grpc::Status Stats(grpc::ServerContext* context, const v1::StatsRequest* request,
                      v1::StatsReply* reply) override;
+  grpc::Status RecentMisses(grpc::ServerContext* context, const v1::RecentMissesRequest* request,
+                            v1::RecentMissesReply* reply) override;
+  grpc::Status ClearMemory(grpc::ServerContext* context, const v1::ClearMemoryRequest* request,
+                           v1::ClearMemoryReply* reply) override;
   grpc::Status AddToolkit(grpc::ServerContext* context, const v1::AddToolkitRequest* request,
                           v1::ToolkitInfo* reply) override;
   grpc::Status Stop(grpc::ServerContext* context, const v1::StopRequest* request,

@@ -14,6 +14,7 @@ class MemoryStore : public Store {
     records_.Put(key, record, record->capacity());
   }
 
+  void Clear() { records_.Clear(); }
   uint64_t bytes() const { return records_.bytes(); }
 
  private:

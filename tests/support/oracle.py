@@ -7,6 +7,7 @@ from the daemon.
 import hashlib
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
@@ -174,6 +175,7 @@ def compile(
         if not real:
             layout.link("__cubind/src", os.path.dirname(program))
             base = "".join("_" if c < " " or c in '"\\?\x7f' else c for c in Path(program).name)
+            base = re.sub("^[0-9a-fA-F]{32,}", "generated", base)
             program, text = _STABLE_PROGRAM, os.fsencode(f'#line 1 "{base}"\n') + text
 
         effective = []

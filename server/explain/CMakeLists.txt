@@ -1,0 +1,1 @@
+cubind_library(cubind_explain cubind_plan cubind_store)
