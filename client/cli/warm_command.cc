@@ -77,13 +77,13 @@ absl::Status WarmCommandRun::CheckFlags() const {
 
 int WarmCommandRun::Run() {
   const auto start = std::chrono::steady_clock::now();
+  const Interrupt interrupt;
+  options_.canceller = interrupt.canceller();
   Session session(common_.session);
   absl::StatusOr<TaskStream> tasks = inputs_.Open(session, options_);
   if (!tasks.ok()) return Fail(tasks.status(), common_.json);
   if (const absl::Status status = CheckFlags(); !status.ok()) return Fail(status, common_.json);
 
-  const Interrupt interrupt;
-  options_.canceller = interrupt.canceller();
   WarmObserver observer{.on_outcome = [&](const WarmOutcome& outcome) { Report(outcome); }};
   if (!quiet_) observer.on_progress = [&](const WarmProgress& now) { progress_.Show(now); };
   const WarmResult result = Warm(session, *tasks, options_, observer);

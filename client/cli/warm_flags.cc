@@ -20,7 +20,10 @@ std::vector<Flag> WarmFlags::Table() {
 }
 
 absl::StatusOr<TaskStream> WarmFlags::Open(Session& session, WarmOptions& options) const {
-  WarmInputs inputs{.paths = paths, .only_line = only_line, .source_flags = source};
+  WarmInputs inputs{.paths = paths,
+                    .only_line = only_line,
+                    .source_flags = source,
+                    .canceller = options.canceller};
   if (!archs.empty()) {
     CUBIND_ASSIGN_OR_RETURN(const v1::Target target, TargetFromFlags(archs, "", {}));
     const int gpu = static_cast<int>(target.gpu().compute_capability());

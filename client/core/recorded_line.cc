@@ -34,7 +34,7 @@ void AddLibraryFields(const v1::Request& request, LineJson& line) {
   // By number, because libcubind has no descriptors to ask.
   constexpr std::array kFormats = {"unspecified", "cubin", "ptx", "ltoir", "fatbin"};
   static_assert(kFormats.size() == v1::Format_ARRAYSIZE);
-  line["format"] = kFormats.at(request.format());
+  if (request.format() != v1::FORMAT_UNSPECIFIED) line["format"] = kFormats.at(request.format());
   if (request.drop_unsupported_targets()) line["drop_unsupported_targets"] = true;
   for (const v1::LinkInput& input : request.link()) {
     LineJson& json = line["link"].emplace_back(LineJson::object({{"name", input.name()}}));

@@ -139,7 +139,7 @@ std::shared_ptr<WarmTask> TaskStream::Next() {
 
 bool TaskStream::NextLine(const File& file, WarmTask& task) {
   if (!reader_) {
-    absl::StatusOr<LineReader> reader = LineReader::Open(file.path);
+    absl::StatusOr<LineReader> reader = LineReader::Open(file.path, inputs_.canceller);
     if (!reader.ok()) {
       task.broken = reader.status();
       ++line_requests_;

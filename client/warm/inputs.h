@@ -22,6 +22,7 @@ struct WarmInputs {
   uint64_t only_line = 0;
   // For `.cu` files that no manifest names. `file` is not used.
   SourceVariant source_flags;
+  const Canceller* canceller = nullptr;
   // Makes the request that `cubin compile` would, for the first arch if there is one.
   std::function<absl::StatusOr<v1::Request>(const SourceVariant&, const std::vector<Arch>&)>
       load_source;

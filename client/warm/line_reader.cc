@@ -1,8 +1,10 @@
 #include "client/warm/line_reader.h"
 
 #include <fcntl.h>
+#include <poll.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 
 #include "absl/strings/ascii.h"
@@ -24,10 +26,10 @@ size_t FindLineEnd(absl::string_view text, size_t from) {
 
 }  // namespace
 
-absl::StatusOr<LineReader> LineReader::Open(const std::string& path) {
+absl::StatusOr<LineReader> LineReader::Open(const std::string& path, const Canceller* canceller) {
   UniqueFd fd(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                          : open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (fd) return LineReader(std::move(fd));
+                          : open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (fd) return LineReader(std::move(fd), canceller == nullptr ? -1 : canceller->fd());
   const std::string cause = ErrnoText();
   return InvalidRequest("cannot read ", Quoted(path), ": ", cause);
 }
@@ -77,12 +79,16 @@ absl::Status LineReader::Fill() {
     return LimitExceeded("it is longer than ", HumanBytes(kLongestLine),
                          ", so the rest of the file is not read; put one request on each line");
   }
+  std::array<pollfd, 2> waits = {{{cancel_fd_, POLLIN}, {fd_.get(), POLLIN}}};
+  if (poll(waits.data(), waits.size(), -1) < 0 && errno == EINTR) return absl::OkStatus();
+  if (waits[0].revents != 0) return Cancelled("interrupted");
   const size_t kept = raw_.size();
   raw_.resize(kept + kReadSize);
   const ssize_t count = read(fd_.get(), raw_.data() + kept, kReadSize);
   raw_.resize(kept + std::max<ssize_t>(count, 0));
   if (count < 0) {
-    return errno == EINTR ? absl::OkStatus() : InvalidRequest("cannot read it: ", ErrnoText());
+    return errno == EINTR || errno == EAGAIN ? absl::OkStatus()
+                                             : InvalidRequest("cannot read it: ", ErrnoText());
   }
   bytes_read_ += count;
   if (count == 0) fd_.Close();

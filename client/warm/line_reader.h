@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "client/core/canceller.h"
 #include "common/status.h"
 #include "common/unique_fd.h"
 
@@ -16,8 +17,9 @@ namespace cubind {
 // with or without a byte order mark, and any of the three line ends.
 class LineReader {
  public:
-  // `-` is standard input.
-  static absl::StatusOr<LineReader> Open(const std::string& path);
+  // `-` is standard input. `canceller` ends a wait for a pipe.
+  static absl::StatusOr<LineReader> Open(const std::string& path,
+                                         const Canceller* canceller = nullptr);
 
   // The next line that is not blank, valid until the next call, or nothing at the end. An error is
   // the last thing that it gives.
@@ -33,12 +35,13 @@ class LineReader {
     void operator()(iconv_t converter) const { iconv_close(converter); }
   };
 
-  explicit LineReader(UniqueFd fd) : fd_(std::move(fd)) {}
+  LineReader(UniqueFd fd, int cancel_fd) : fd_(std::move(fd)), cancel_fd_(cancel_fd) {}
   absl::Status Fill();
   absl::Status ChooseEncoding();
   absl::Status Decode();
 
   UniqueFd fd_;
+  int cancel_fd_;
   std::unique_ptr<void, CloseIconv> converter_;
   bool encoding_known_ = false;
   // Bytes that are read but not yet decoded.
