@@ -4,4 +4,6 @@ if(NOT IS_ABSOLUTE "${CUBIND_PREBUILT}" OR NOT EXISTS "${CUBIND_PREBUILT}/cmake_
   message(FATAL_ERROR "CUBIND_PREBUILT must be the absolute path of a build folder of cubind, "
                       "not '${CUBIND_PREBUILT}'")
 endif()
+# That build's own configuration counts, whichever one the installer names.
+install(CODE "unset(CMAKE_INSTALL_CONFIG_NAME)\nset(BUILD_TYPE \"\")" ALL_COMPONENTS)
 install(SCRIPT "${CUBIND_PREBUILT}/cmake_install.cmake" ALL_COMPONENTS)

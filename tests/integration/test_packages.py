@@ -70,6 +70,7 @@ def test_the_wheel_is_the_whole_set_up_beside_nvidias(user_env, tmp_path, kernel
     (site,) = venv.glob("lib/python3*/site-packages")
     (site / "nvidia").symlink_to(nvidia.root / "nvidia")
     assert (site / "cubind/py.typed").exists()
+    assert list(site.glob("cubind/lib/cmake/cubind/cubind-targets-*.cmake"))
 
     # The program's own OpenSSL, loaded afterwards, must not be given the wheel's.
     code = f"""
