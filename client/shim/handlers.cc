@@ -1,0 +1,91 @@
+// Wires the wrapped functions to the shim's objects.
+#include <cstring>
+#include <string_view>
+
+#include "client/shim/functions.h"
+#include "client/shim/programs.h"
+#include "client/shim/ptx_rescue.h"
+#include "cubind/export.h"
+
+namespace cubind::shim {
+namespace {
+
+// Made as the library is opened, and never destroyed: threads may compile while the process exits.
+// NOLINTBEGIN(cert-err58-cpp)
+PtxRescue& the_rescue = *new PtxRescue;
+Programs& the_programs = *new Programs(the_rescue);
+// NOLINTEND(cert-err58-cpp)
+
+// No exception may reach a caller written in C. Those that can arise are for want of memory.
+template <typename Body>
+int Guarded(int out_of_memory, const Body& body) noexcept {
+  try {
+    return body();
+  } catch (const std::exception&) {
+    return out_of_memory;
+  }
+}
+
+template <auto kMethod, auto... kFirst>
+constexpr auto kCall = [](auto... arguments) -> int {
+  constexpr int kNvrtcOutOfMemory = 1;
+  return Guarded(kNvrtcOutOfMemory,
+                 [&] { return (the_programs.*kMethod)(kFirst..., arguments...); });
+};
+
+int Rescuing(const void* image, size_t limit, PtxRescue::Use use, const PtxRescue::Loader& load) {
+  constexpr int kDriverOutOfMemory = 2;
+  if (image == nullptr) return load(nullptr);
+  // An image that is not text has a NUL within its first bytes.
+  const auto* text = static_cast<const char*>(image);
+  const std::string_view view(text, limit == SIZE_MAX ? strlen(text) : strnlen(text, limit));
+  return Guarded(kDriverOutOfMemory, [&] { return the_rescue.Load(view, use, load); });
+}
+
+constexpr auto kLoad = [](auto real, void** handle, const void* image, auto... options) -> int {
+  return Rescuing(image, SIZE_MAX, PtxRescue::Use::kLoad, [&](const std::string* sass) {
+    return real(handle, sass != nullptr ? sass->data() : image, options...);
+  });
+};
+
+constexpr auto kLink = [](auto real, void* link, int type, const void* image, size_t size,
+                          auto... options) -> int {
+  constexpr int kInputCubin = 0;
+  constexpr int kInputPtx = 1;
+  if (type != kInputPtx) return real(link, type, image, size, options...);
+  return Rescuing(image, size, PtxRescue::Use::kLink, [&](const std::string* sass) {
+    return sass != nullptr ? real(link, kInputCubin, sass->data(), sass->size(), options...)
+                           : real(link, type, image, size, options...);
+  });
+};
+
+constexpr Handlers kHandlers = {
+    .nvrtcCreateProgram = kCall<&Programs::Create>,
+    .nvrtcDestroyProgram = kCall<&Programs::Destroy>,
+    .nvrtcAddNameExpression = kCall<&Programs::AddNameExpression>,
+    .nvrtcSetFlowCallback = kCall<&Programs::SetFlowCallback>,
+    .nvrtcCompileProgram = kCall<&Programs::Compile>,
+    .nvrtcGetLoweredName = kCall<&Programs::GetLoweredName>,
+    .nvrtcGetProgramLogSize = kCall<&Programs::GetSize, Output::kLog>,
+    .nvrtcGetProgramLog = kCall<&Programs::Get, Output::kLog>,
+    .nvrtcGetPTXSize = kCall<&Programs::GetSize, Output::kPtx>,
+    .nvrtcGetPTX = kCall<&Programs::Get, Output::kPtx>,
+    .nvrtcGetCUBINSize = kCall<&Programs::GetSize, Output::kCubin>,
+    .nvrtcGetCUBIN = kCall<&Programs::Get, Output::kCubin>,
+    .nvrtcGetLTOIRSize = kCall<&Programs::GetSize, Output::kLtoIr>,
+    .nvrtcGetLTOIR = kCall<&Programs::Get, Output::kLtoIr>,
+    .nvrtcGetNVVMSize = kCall<&Programs::GetSize, Output::kLtoIr>,
+    .nvrtcGetNVVM = kCall<&Programs::Get, Output::kLtoIr>,
+    .cuModuleLoadData = kLoad,
+    .cuModuleLoadDataEx = kLoad,
+    .cuLibraryLoadData = kLoad,
+    .cuLinkAddData_v2 = kLink,
+};
+
+}  // namespace
+}  // namespace cubind::shim
+
+CUBIND_EXPORT const cubind::shim::Handlers* cubind_shim_handlers(int64_t load_micros) {
+  cubind::shim::the_programs.Charge(load_micros);
+  return &cubind::shim::kHandlers;
+}

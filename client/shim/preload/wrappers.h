@@ -1,0 +1,86 @@
+// Stand-ins for real functions, which pass each call to the core along with the real function.
+#pragma once
+
+#include <atomic>
+#include <type_traits>
+#include <utility>
+
+#include "client/shim/preload/core_library.h"
+#include "client/shim/variables.h"
+
+namespace cubind::shim {
+
+// Makes plain function pointers that call `kHandler(real, arguments...)`. A process can hold several
+// NVRTCs, so each real function gets a slot, and a stand-in, of its own.
+template <auto kHandler>
+class StandIns;
+
+template <typename... Arguments, int (*kHandler)(int (*)(Arguments...), Arguments...)>
+class StandIns<kHandler> {
+ public:
+  // Returns `real` itself if every slot is taken.
+  static void* For(void* real) { return Claim(real, std::make_index_sequence<kSlots>()); }
+
+ private:
+  static constexpr size_t kSlots = 8;
+  using Function = int (*)(Arguments...);
+
+  template <size_t kSlot>
+  static int Call(Arguments... arguments) {
+    return kHandler(reinterpret_cast<Function>(Reals()[kSlot].load()), arguments...);
+  }
+
+  template <size_t... kSlot>
+  static void* Claim(void* real, std::index_sequence<kSlot...> /*slots*/) {
+    const Function stand_ins[] = {&Call<kSlot>...};
+    for (size_t slot = 0; slot < kSlots; ++slot) {
+      void* held = nullptr;
+      if (Reals()[slot].compare_exchange_strong(held, real) || held == real) {
+        return reinterpret_cast<void*>(stand_ins[slot]);
+      }
+    }
+    return real;
+  }
+
+  static std::atomic<void*>* Reals() {
+    static constinit std::atomic<void*> reals[kSlots] = {};
+    return reals;
+  }
+};
+
+// The handlers for one member of Handlers.
+template <auto kMember>
+struct Via;
+
+template <typename... Arguments, int (*Handlers::*kMember)(int (*)(Arguments...), Arguments...)>
+struct Via<kMember> {
+  using Function = int (*)(Arguments...);
+
+  static int Nvrtc(Function real, Arguments... arguments) {
+    constexpr int kInternalError = 11;
+    if (const Handlers* core = OpenCore()) return (core->*kMember)(real, arguments...);
+    return IsSwitchedOn("CUBIND_REQUIRED") ? kInternalError : real(arguments...);
+  }
+
+  // A process that has not called NVRTC has no PTX to rescue.
+  static int Driver(Function real, Arguments... arguments) {
+    const Handlers* core = CoreIfOpen();
+    return core != nullptr ? (core->*kMember)(real, arguments...) : real(arguments...);
+  }
+};
+
+// cuGetProcAddress and cuGetProcAddress_v2, which hand out stand-ins too.
+int GetProcAddress(int (*real)(const char*, void**, int, uint64_t), const char* name,
+                   void** function, int version, uint64_t flags);
+int GetProcAddress2(int (*real)(const char*, void**, int, uint64_t, int*), const char* name,
+                    void** function, int version, uint64_t flags, int* status);
+
+bool IsWrapped(const char* name);
+
+// What the program gets when it looks up `name` and the answer is `real`.
+void* StandInFor(const char* name, void* real);
+
+// Whether the file's name is that of an NVRTC, and not of a library that forwards to one.
+bool IsNvrtcFile(const char* path);
+
+}  // namespace cubind::shim

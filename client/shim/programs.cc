@@ -1,0 +1,197 @@
+#include "client/shim/programs.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+
+#include "client/shim/table_lock.h"
+
+namespace cubind::shim {
+namespace {
+
+// From nvrtcResult.
+constexpr int kInvalidOption = 5;
+constexpr int kCompilation = 6;
+constexpr int kNoNameExpressionsAfterCompilation = 8;
+constexpr int kNameExpressionNotValid = 10;
+constexpr int kInternalError = 11;
+constexpr int kCancelled = 16;
+
+std::string LibraryOf(const void* function) {
+  Dl_info info{};
+  if (dladdr(function, &info) == 0) return "";
+  std::error_code ignored;
+  return std::filesystem::absolute(info.dli_fname, ignored);
+}
+
+bool HasNull(Strings strings, int count) {
+  return count > 0 && (strings == nullptr || std::count(strings, strings + count, nullptr) != 0);
+}
+
+// A program that fails in a later stage, such as ptxas, still has outputs, and not always the same
+// error code. The daemon keeps neither.
+bool FailedInFrontEnd(const std::string& log) {
+  return log.find(" detected in the compilation of ") != std::string::npos ||
+         log.find("catastrophic error") != std::string::npos;
+}
+
+size_t ClosingNuls(Output output) {
+  return output == Output::kLog || output == Output::kPtx ? 1 : 0;
+}
+
+}  // namespace
+
+int Programs::Create(int (*real)(Program*, const char*, const char*, int, Strings, Strings),
+                     Program* program, const char* source, const char* name, int count,
+                     Strings contents, Strings names) {
+  const int code = real(program, source, name, count, contents, names);
+  if (code != 0 || source == nullptr || HasNull(contents, count) || HasNull(names, count)) {
+    return code;
+  }
+  State state{.job = {.library = LibraryOf(reinterpret_cast<const void*>(real))}};
+  Request& request = state.job.request;
+  request.source = source;
+  request.name = name == nullptr || *name == '\0' ? "default_program" : name;
+  for (int i = 0; i < count; ++i) request.headers.push_back({names[i], contents[i]});
+  const auto lock = LockTables();
+  states_.insert_or_assign(*program, std::move(state));
+  return code;
+}
+
+int Programs::Destroy(int (*real)(Program*), Program* program) {
+  // First, because NVRTC may give the same address to another thread at once.
+  if (const auto lock = LockTables(); program != nullptr) states_.erase(*program);
+  return real(program);
+}
+
+int Programs::AddNameExpression(int (*real)(Program, const char*), Program program,
+                                const char* text) {
+  State* state = Find(program);
+  if (state != nullptr && state->answer && text != nullptr) {
+    return kNoNameExpressionsAfterCompilation;
+  }
+  const int code = real(program, text);
+  if (code == 0 && state != nullptr) state->job.request.name_expressions.emplace_back(text);
+  return code;
+}
+
+int Programs::SetFlowCallback(int (*real)(Program, FlowCallback, void*), Program program,
+                              FlowCallback callback, void* payload) {
+  const int code = real(program, callback, payload);
+  if (State* state = Find(program); code == 0 && state != nullptr && callback != nullptr) {
+    state->is_cancelled = [=] { return callback(payload, nullptr) == 1; };
+  }
+  return code;
+}
+
+int Programs::Compile(int (*real)(Program, int, Strings), Program program, int count,
+                      Strings options) {
+  State* state = Find(program);
+  if (state == nullptr || state->compiled_in_process || count < 0 || HasNull(options, count)) {
+    return real(program, count, options);
+  }
+  // NVRTC compiles a program once, and repeats that outcome whatever the options.
+  if (state->answer) return state->answer->code;
+
+  const auto start = std::chrono::steady_clock::now();
+  state->job.request.options.assign(options, options + count);
+  TallyEvent event;
+  const int code = Serve(*state, [&] { return real(program, count, options); }, event);
+  event.spent_micros = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1) +
+                       charged_micros_.exchange(0);
+  Tally(event);
+  return code;
+}
+
+int Programs::Serve(State& state, const std::function<int()>& compile_in_process,
+                    TallyEvent& event) {
+  if (state.is_cancelled && state.is_cancelled()) return state.answer.emplace(Answer{kCancelled}).code;
+  Result result = relay_.Compile(state.job, state.is_cancelled);
+  const ErrorKind failure = result.error ? result.error->kind : ErrorKind{};
+  if (failure == ErrorKind::kCancelled) return state.answer.emplace(Answer{kCancelled}).code;
+
+  if (result || (failure == ErrorKind::kCompileError && FailedInFrontEnd(result.log))) {
+    event.kind = result.cache == Cache::kMiss ? TallyEvent::Kind::kCompiled : TallyEvent::Kind::kHit;
+    event.compile_micros = result.compile_time.count();
+    Answer& answer = state.answer.emplace(Answer{result ? 0 : kCompilation});
+    answer.outputs[Output::kLog] = std::move(result.log);
+    answer.outputs[Output::kPtx] = std::move(result.outputs[Format::kPtx]);
+    answer.outputs[Output::kCubin] = std::move(result.outputs[Format::kCubin]);
+    answer.outputs[Output::kLtoIr] = std::move(result.outputs[Format::kLtoIr]);
+    answer.lowered_names = std::move(result.lowered_names);
+    return answer.code;
+  }
+
+  // Where the request itself may be at fault, NVRTC has the last word, in its own terms.
+  const bool suspect = failure == ErrorKind::kCompileError ||
+                       failure == ErrorKind::kInvalidRequest ||
+                       failure == ErrorKind::kUnsupportedArch;
+  const bool required = FallbackPolicy::Required();
+  if (!suspect && !required) relay_.FellBack(*result.error);
+  if (suspect || !required) {
+    const int code = compile_in_process();
+    const bool blameless = suspect && code == 0;
+    if (blameless && !required) relay_.FellBack(*result.error);
+    if (!blameless || !required) {
+      event.kind = TallyEvent::Kind::kLocal;
+      // After a wrong option, NVRTC lets the caller try again.
+      state.compiled_in_process = code != kInvalidOption;
+      return code;
+    }
+  }
+
+  const std::string log = std::string("cubind: CUBIND_REQUIRED forbids compiling in this process: ") +
+                          Name(failure) + ": " + result.error->message + "\n";
+  if (!reported_required_.exchange(true)) std::fputs(log.c_str(), stderr);
+  return state.answer.emplace(Answer{kInternalError, {{Output::kLog, log}}}).code;
+}
+
+int Programs::GetLoweredName(int (*real)(Program, const char*, const char**), Program program,
+                             const char* text, const char** name) {
+  const Answer* answer = FindAnswer(program);
+  if (answer == nullptr || answer->code != 0 || text == nullptr || name == nullptr) {
+    return real(program, text, name);
+  }
+  const auto found = answer->lowered_names.find(text);
+  if (found == answer->lowered_names.end()) return kNameExpressionNotValid;
+  *name = found->second.c_str();
+  return 0;
+}
+
+int Programs::GetSize(Output output, int (*real)(Program, size_t*), Program program, size_t* size) {
+  Answer* answer = FindAnswer(program);
+  if (answer == nullptr || size == nullptr) return real(program, size);
+  *size = answer->outputs[output].size() + ClosingNuls(output);
+  return 0;
+}
+
+int Programs::Get(Output output, int (*real)(Program, char*), Program program, char* buffer) {
+  State* state = Find(program);
+  if (state == nullptr || buffer == nullptr) return real(program, buffer);
+  int code = 0;
+  if (state->answer) {
+    const std::string& bytes = state->answer->outputs[output];
+    std::memcpy(buffer, bytes.c_str(), bytes.size() + ClosingNuls(output));
+  } else {
+    code = real(program, buffer);
+  }
+  if (code == 0 && output == Output::kPtx) rescue_.Remember(buffer, state->job);
+  return code;
+}
+
+Programs::State* Programs::Find(Program program) {
+  const auto lock = LockTables();
+  const auto found = states_.find(program);
+  return found == states_.end() ? nullptr : &found->second;
+}
+
+Programs::Answer* Programs::FindAnswer(Program program) {
+  State* state = Find(program);
+  return state != nullptr && state->answer ? &*state->answer : nullptr;
+}
+
+}  // namespace cubind::shim

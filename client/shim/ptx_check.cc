@@ -1,0 +1,65 @@
+#include "client/shim/ptx_check.h"
+
+#include <charconv>
+
+#include "client/shim/library.h"
+#include "cubind/loader.h"
+
+namespace cubind::shim {
+namespace {
+
+// What follows the first `label`, up to a comma, a space or the end of the line.
+std::string WordAfter(std::string_view ptx, std::string_view label) {
+  const size_t at = ptx.find(label);
+  if (at == std::string_view::npos) return "";
+  ptx.remove_prefix(at + label.size());
+  return std::string(ptx.substr(0, ptx.find_first_of(", \n")));
+}
+
+// The number that `text` starts with, or 0.
+int LeadingNumber(std::string_view text) {
+  int number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+// Not every release raises the PTX version, so this lets the driver judge a program that does
+// nothing. Without a context it cannot.
+bool DriverProvesToAccept(const std::string& version, const std::string& target) {
+  constexpr int kInputPtx = 1;
+  const std::string probe = ".version " + version + "\n.target sm_" + target +
+                            "\n.address_size 64\n.visible .entry probe() { ret; }\n";
+  const Library driver("libcuda.so.1");
+  int* const no_options = nullptr;
+  void** const no_values = nullptr;
+  void* link = nullptr;
+  if (driver.Call("cuLinkCreate_v2", 0U, no_options, no_values, &link) != 0) return false;
+  void* image = nullptr;
+  size_t size = 0;
+  const bool accepted =
+      driver.Call("cuLinkAddData_v2", link, kInputPtx, static_cast<const void*>(probe.c_str()),
+                  probe.size() + 1, "probe", 0U, no_options, no_values) == 0 &&
+      driver.Call("cuLinkComplete", link, &image, &size) == 0;
+  driver.Call("cuLinkDestroy", link);
+  return accepted;
+}
+
+}  // namespace
+
+std::string ArchToRescue(std::string_view ptx) {
+  const Expected<Target> here = CurrentTarget();
+  const std::string release = WordAfter(ptx, "// Cuda compilation tools, release ");
+  const std::string target = WordAfter(ptx, "\n.target sm_");
+  if (!here || release.empty() || target.empty()) return "";
+  const int made_by =
+      1000 * LeadingNumber(release) + 10 * LeadingNumber(release.substr(release.find('.') + 1));
+  // PTX for a later GPU is refused by any driver.
+  if (made_by <= here->driver_version || LeadingNumber(target) > here->gpu ||
+      DriverProvesToAccept(WordAfter(ptx, "\n.version "), target)) {
+    return "";
+  }
+  const bool tied_to_gpu = target.back() == 'a' || target.back() == 'f';
+  return "sm_" + (tied_to_gpu ? target : std::to_string(here->gpu));
+}
+
+}  // namespace cubind::shim

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace cubind::shim {
+
+// If the driver refuses this PTX from NVRTC only because it is too new: the arch, such as `sm_90`,
+// whose SASS can take its place on the calling thread's GPU. Otherwise empty.
+std::string ArchToRescue(std::string_view ptx);
+
+}  // namespace cubind::shim
