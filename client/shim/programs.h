@@ -64,7 +64,7 @@ class Programs {
   State* Find(Program program);
   // Null unless the shim answers for this program.
   Answer* FindAnswer(Program program);
-  // Sets the code that it returns in `state`, or leaves that to `compile_in_process`.
+  // Returns the nvrtcResult, and leaves in `state` who answers from now on.
   int Serve(State& state, const std::function<int()>& compile_in_process, TallyEvent& event);
 
   PtxRescue& rescue_;

@@ -47,10 +47,8 @@ Result Relay::Compile(const Job& job, const IsCancelled& is_cancelled) {
   Result result = Send(job, is_cancelled);
   if (result.error && result.error->kind == ErrorKind::kInvalidRequest) {
     // A daemon that was restarted has forgotten the toolkits that it was told of.
-    auto lock = LockTables();
-    const bool was_pinned = pins_.erase(job.library) != 0;
-    lock.unlock();
-    if (was_pinned) result = Send(job, is_cancelled);
+    Unpin(job.library);
+    result = Send(job, is_cancelled);
   }
   if (!result.error || !FallbackPolicy::Covers(result.error->kind)) policy_.DaemonAnswered();
   return result;
@@ -91,6 +89,11 @@ Expected<std::string> Relay::PinFor(const std::string& library) {
   }
   const auto lock = LockTables();
   return pins_[library] = pin;
+}
+
+void Relay::Unpin(const std::string& library) {
+  const auto lock = LockTables();
+  pins_.erase(library);
 }
 
 }  // namespace cubind::shim

@@ -27,6 +27,7 @@ class Relay {
  private:
   // What Request::toolkit must be for `library`.
   Expected<std::string> PinFor(const std::string& library);
+  void Unpin(const std::string& library);
   Result Send(const Job& job, const IsCancelled& is_cancelled);
 
   const Client client_;
