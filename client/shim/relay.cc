@@ -1,6 +1,9 @@
 #include "client/shim/relay.h"
 
+#include <charconv>
 #include <chrono>
+#include <cmath>
+#include <cstring>
 #include <optional>
 #include <utility>
 
@@ -37,7 +40,25 @@ std::string MajorVersionOf(const std::string& library) {
   return known ? std::to_string(major) : "";
 }
 
+ClientOptions OptionsFromEnvironment() {
+  constexpr double kDay = 86400;
+  ClientOptions options;
+  if (const char* text = std::getenv(kSilenceVariable); text != nullptr && *text != '\0') {
+    double seconds = 0;
+    const char* end = text + std::strlen(text);
+    if (std::from_chars(text, end, seconds).ptr == end && seconds >= 0.001 && seconds <= kDay) {
+      options.silence_limit = std::chrono::milliseconds(std::llround(1000 * seconds));
+    } else {
+      std::fprintf(stderr, "cubind: ignoring %s, which must be a number of seconds such as 2.5\n",
+                   kSilenceVariable);
+    }
+  }
+  return options;
+}
+
 }  // namespace
+
+Relay::Relay() : client_(OptionsFromEnvironment()) {}
 
 Result Relay::Compile(const Job& job, const IsCancelled& is_cancelled) {
   if (std::optional<Error> reason = WhyOnlyInProcess(job.request)) return Failed(*reason);
@@ -74,7 +95,7 @@ Result Relay::Send(const Job& job, const IsCancelled& is_cancelled) {
 
 Expected<std::string> Relay::PinFor(const std::string& library) {
   if (const auto lock = LockTables(); pins_.contains(library)) return pins_.at(library);
-  const Expected<ToolkitInfo> toolkit = client_.AddToolkit(library);
+  const Expected<ToolkitInfo> toolkit = client_.MatchToolkit(library);
   std::string pin = toolkit ? toolkit->digest : "";
   if (!toolkit) {
     Error error = toolkit.error();

@@ -17,6 +17,8 @@ class Relay {
   // Polled during a compile, on the caller's thread. May be empty.
   using IsCancelled = std::function<bool()>;
 
+  Relay();
+
   // Result::outputs has the cubin, the PTX and the LTO-IR. After the daemon has failed, this fails
   // at once for a while.
   Result Compile(const Job& job, const IsCancelled& is_cancelled);

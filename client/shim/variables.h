@@ -7,7 +7,7 @@
 namespace cubind::shim {
 
 inline constexpr char kAnyToolkitVariable[] = "CUBIND_ANY_TOOLKIT";
-inline constexpr char kRecordVariable[] = "CUBIND_RECORD";
+inline constexpr char kSilenceVariable[] = "CUBIND_SILENCE_SECONDS";
 // Private to `cubin run`: see tally.h.
 inline constexpr char kTallyVariable[] = "CUBIND_TALLY";
 

@@ -14,7 +14,4 @@ struct ProbedToolkit {
 
 absl::StatusOr<ProbedToolkit> ProbeToolkit(const WorkerOptions& options, const ToolkitFiles& files);
 
-// SHA-256 of a file of any size.
-absl::StatusOr<Digest> DigestOfFile(const std::string& path);
-
 }  // namespace cubind

@@ -59,7 +59,7 @@ def test_a_frozen_daemon_is_waited_for_once(start_daemon, kernel, tmp_path):
     daemon = start_daemon()
     os.kill(daemon.pid, signal.SIGSTOP)
     command = shim.script(f"assert all(build(s)['cubin'] for s in {[kernel(), kernel()]!r})")
-    served = shim.run(Cubin(daemon.env, tmp_path), command, env={"CUBIND_SILENCE_LIMIT": "300ms"})
+    served = shim.run(Cubin(daemon.env, tmp_path), command, env={"CUBIND_SILENCE_SECONDS": "0.3"})
     assert served.counts == (0, 0, 2)
     assert len(served.warnings) == 1
 
