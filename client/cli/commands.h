@@ -11,6 +11,7 @@ CommandSpec ExplainCommand();
 CommandSpec ExportCommand();
 CommandSpec ImportCommand();
 CommandSpec InspectCommand();
+CommandSpec RunCommand();
 CommandSpec StatsCommand();
 CommandSpec StopCommand();
 CommandSpec ToolkitsCommand();

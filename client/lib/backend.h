@@ -28,6 +28,7 @@ class Backend {
                          const Cancellation* cancellation) = 0;
   virtual Expected<Capabilities> GetCapabilities(const Request& request, const Target& target) = 0;
   virtual Expected<ToolkitInfo> AddToolkit(const std::string& path) = 0;
+  virtual Expected<ToolkitInfo> MatchToolkit(const std::string& library) = 0;
 };
 
 // All that libcubind-core.so offers. It is one object for the life of the process.

@@ -112,4 +112,10 @@ Expected<ToolkitInfo> Client::AddToolkit(const std::string& path) const {
   return (*backend)->AddToolkit(path);
 }
 
+Expected<ToolkitInfo> Client::MatchToolkit(const std::string& library) const {
+  const Expected<Backend*> backend = impl_->GetBackend();
+  if (!backend) return backend.error();
+  return (*backend)->MatchToolkit(library);
+}
+
 }  // namespace cubind

@@ -17,23 +17,22 @@ using Strings = const char* const*;
 using FlowCallback = int (*)(void* payload, void* reserved);
 
 // X(name, parameters, arguments). Each returns nvrtcResult.
-#define CUBIND_NVRTC_FUNCTIONS(X)                                                           \
-  X(nvrtcCreateProgram,                                                                     \
-    (Program * program, const char* source, const char* name, int count, Strings contents,  \
-     Strings names),                                                                        \
-    (program, source, name, count, contents, names))                                        \
-  X(nvrtcDestroyProgram, (Program * program), (program))                                    \
-  X(nvrtcAddNameExpression, (Program program, const char* text), (program, text))           \
-  X(nvrtcSetFlowCallback, (Program program, FlowCallback callback, void* payload),          \
-    (program, callback, payload))                                                           \
-  X(nvrtcCompileProgram, (Program program, int count, Strings options),                     \
-    (program, count, options))                                                              \
-  X(nvrtcGetLoweredName, (Program program, const char* text, const char** name),            \
-    (program, text, name))                                                                  \
-  CUBIND_NVRTC_OUTPUT(X, ProgramLog)                                                        \
-  CUBIND_NVRTC_OUTPUT(X, PTX)                                                               \
-  CUBIND_NVRTC_OUTPUT(X, CUBIN)                                                             \
-  CUBIND_NVRTC_OUTPUT(X, LTOIR)                                                             \
+#define CUBIND_NVRTC_FUNCTIONS(X)                                                                  \
+  X(nvrtcCreateProgram,                                                                            \
+    (Program * program, const char* source, const char* name, int count, Strings contents,         \
+     Strings names),                                                                               \
+    (program, source, name, count, contents, names))                                               \
+  X(nvrtcDestroyProgram, (Program * program), (program))                                           \
+  X(nvrtcAddNameExpression, (Program program, const char* text), (program, text))                  \
+  X(nvrtcSetFlowCallback, (Program program, FlowCallback callback, void* payload),                 \
+    (program, callback, payload))                                                                  \
+  X(nvrtcCompileProgram, (Program program, int count, Strings options), (program, count, options)) \
+  X(nvrtcGetLoweredName, (Program program, const char* text, const char** name),                   \
+    (program, text, name))                                                                         \
+  CUBIND_NVRTC_OUTPUT(X, ProgramLog)                                                               \
+  CUBIND_NVRTC_OUTPUT(X, PTX)                                                                      \
+  CUBIND_NVRTC_OUTPUT(X, CUBIN)                                                                    \
+  CUBIND_NVRTC_OUTPUT(X, LTOIR)                                                                    \
   CUBIND_NVRTC_OUTPUT(X, NVVM)
 
 #define CUBIND_NVRTC_OUTPUT(X, kind)                                         \
@@ -41,18 +40,18 @@ using FlowCallback = int (*)(void* payload, void* reserved);
   X(nvrtcGet##kind, (Program program, char* buffer), (program, buffer))
 
 // The driver's ways to load PTX from memory. Each returns CUresult.
-#define CUBIND_LOAD_FUNCTIONS(X)                                                             \
-  X(cuModuleLoadData, (void** module, const void* image), (module, image))                   \
-  X(cuModuleLoadDataEx,                                                                      \
-    (void** module, const void* image, unsigned count, int* options, void** values),         \
-    (module, image, count, options, values))                                                 \
-  X(cuLibraryLoadData,                                                                       \
-    (void** library, const void* image, int* jit_options, void** jit_values,                 \
-     unsigned jit_count, int* options, void** values, unsigned count),                       \
-    (library, image, jit_options, jit_values, jit_count, options, values, count))            \
-  X(cuLinkAddData_v2,                                                                        \
-    (void* link, int type, const void* image, size_t size, const char* name, unsigned count, \
-     int* options, void** values),                                                           \
+#define CUBIND_LOAD_FUNCTIONS(X)                                                                 \
+  X(cuModuleLoadData, (void** module, const void* image), (module, image))                       \
+  X(cuModuleLoadDataEx,                                                                          \
+    (void** module, const void* image, unsigned count, int* options, void** values),             \
+    (module, image, count, options, values))                                                     \
+  X(cuLibraryLoadData,                                                                           \
+    (void** library, const void* image, int* jit_options, void** jit_values, unsigned jit_count, \
+     int* options, void** values, unsigned count),                                               \
+    (library, image, jit_options, jit_values, jit_count, options, values, count))                \
+  X(cuLinkAddData_v2,                                                                            \
+    (void* link, int type, const void* image, size_t size, const char* name, unsigned count,     \
+     int* options, void** values),                                                               \
     (link, type, image, size, name, count, options, values))
 
 // A handler takes the real function, and then that function's arguments.

@@ -100,7 +100,8 @@ int Programs::Compile(int (*real)(Program, int, Strings), Program program, int c
   const auto start = std::chrono::steady_clock::now();
   state->job.request.options.assign(options, options + count);
   TallyEvent event;
-  const int code = Serve(*state, [&] { return real(program, count, options); }, event);
+  const int code = Serve(
+      *state, [&] { return real(program, count, options); }, event);
   event.spent_micros = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1) +
                        charged_micros_.exchange(0);
   Tally(event);
@@ -109,13 +110,15 @@ int Programs::Compile(int (*real)(Program, int, Strings), Program program, int c
 
 int Programs::Serve(State& state, const std::function<int()>& compile_in_process,
                     TallyEvent& event) {
-  if (state.is_cancelled && state.is_cancelled()) return state.answer.emplace(Answer{kCancelled}).code;
+  if (state.is_cancelled && state.is_cancelled())
+    return state.answer.emplace(Answer{kCancelled}).code;
   Result result = relay_.Compile(state.job, state.is_cancelled);
   const ErrorKind failure = result.error ? result.error->kind : ErrorKind{};
   if (failure == ErrorKind::kCancelled) return state.answer.emplace(Answer{kCancelled}).code;
 
   if (result || (failure == ErrorKind::kCompileError && FailedInFrontEnd(result.log))) {
-    event.kind = result.cache == Cache::kMiss ? TallyEvent::Kind::kCompiled : TallyEvent::Kind::kHit;
+    event.kind =
+        result.cache == Cache::kMiss ? TallyEvent::Kind::kCompiled : TallyEvent::Kind::kHit;
     event.compile_micros = result.compile_time.count();
     Answer& answer = state.answer.emplace(Answer{result ? 0 : kCompilation});
     answer.outputs[Output::kLog] = std::move(result.log);
@@ -144,8 +147,9 @@ int Programs::Serve(State& state, const std::function<int()>& compile_in_process
     }
   }
 
-  const std::string log = std::string("cubind: CUBIND_REQUIRED forbids compiling in this process: ") +
-                          Name(failure) + ": " + result.error->message + "\n";
+  const std::string log =
+      std::string("cubind: CUBIND_REQUIRED forbids compiling in this process: ") + Name(failure) +
+      ": " + result.error->message + "\n";
   if (!reported_required_.exchange(true)) std::fputs(log.c_str(), stderr);
   return state.answer.emplace(Answer{kInternalError, {{Output::kLog, log}}}).code;
 }

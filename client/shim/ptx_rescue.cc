@@ -40,10 +40,10 @@ int PtxRescue::Load(std::string_view image, Use use, const Loader& load) {
     Tally({.kind = TallyEvent::Kind::kRescued});
     return 0;
   }
-  const std::string cause =
-      sass ? "the driver refused that too, with error " + std::to_string(result) +
-                 "; install a driver of the same major version as NVRTC"
-           : sass.error().message;
+  const std::string cause = sass ? "the driver refused that too, with error " +
+                                       std::to_string(result) +
+                                       "; install a driver of the same major version as NVRTC"
+                                 : sass.error().message;
   std::fprintf(stderr, "cubind: cannot replace PTX that is too new for the driver with %s: %s\n",
                arch.c_str(), cause.c_str());
   return load(nullptr);

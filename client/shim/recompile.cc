@@ -71,7 +71,8 @@ Expected<std::string> RecompileAsSass(const Job& job, const std::string& arch, b
   const std::vector<std::string> options = SassOptions(request.options, arch, relocatable);
   const int code = nvrtc.Call("nvrtcCompileProgram", program, static_cast<int>(options.size()),
                               Strings{Pointers(options, std::identity()).data()});
-  std::string output = ReadOutput(nvrtc, program, code == 0 ? "nvrtcGetCUBIN" : "nvrtcGetProgramLog");
+  std::string output =
+      ReadOutput(nvrtc, program, code == 0 ? "nvrtcGetCUBIN" : "nvrtcGetProgramLog");
   nvrtc.Call("nvrtcDestroyProgram", &program);
   if (code != 0) return Error{ErrorKind::kCompileError, output.substr(0, output.find('\0'))};
   if (output.empty()) return Error{ErrorKind::kInvalidRequest, "its options give no cubin"};

@@ -99,7 +99,7 @@ Expected<std::string> Relay::PinFor(const std::string& library) {
   std::string pin = toolkit ? toolkit->digest : "";
   if (!toolkit) {
     Error error = toolkit.error();
-    if (error.Retryable()) return error;
+    if (error.kind != ErrorKind::kInvalidRequest) return error;
     if (IsSwitchedOn(kAnyToolkitVariable)) pin = MajorVersionOf(library);
     if (pin.empty()) {
       // Unavailable, because it will be so for the next job too.

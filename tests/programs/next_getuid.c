@@ -1,4 +1,5 @@
-// Wraps getuid, as tools that are preloaded do. It recurses if RTLD_NEXT starts from another library.
+// Wraps getuid, as tools that are preloaded do. It recurses if RTLD_NEXT starts from another
+// library.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <unistd.h>

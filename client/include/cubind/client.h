@@ -68,6 +68,10 @@ class CUBIND_EXPORT Client {
   // Tells the user's own daemon of the NVRTC at `path`, a library or an install folder.
   Expected<ToolkitInfo> AddToolkit(const std::string& path) const;
 
+  // The daemon's toolkit that equals the libnvrtc at `library` on this machine, by digest. It works
+  // with any daemon that has one, and calls AddToolkit for one that has not.
+  Expected<ToolkitInfo> MatchToolkit(const std::string& library) const;
+
  private:
   class Impl;
   std::shared_ptr<Impl> impl_;

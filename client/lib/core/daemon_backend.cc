@@ -1,5 +1,6 @@
 #include "client/lib/core/daemon_backend.h"
 
+#include "client/core/toolkit_match.h"
 #include "client/lib/core/convert.h"
 #include "common/error_kind.h"
 
@@ -37,6 +38,12 @@ Expected<Capabilities> DaemonBackend::GetCapabilities(const Request& request,
 
 Expected<ToolkitInfo> DaemonBackend::AddToolkit(const std::string& path) {
   const absl::StatusOr<v1::ToolkitInfo> toolkit = session_.AddToolkit(path);
+  if (!toolkit.ok()) return FromMessage(ToError(toolkit.status()));
+  return FromMessage(*toolkit);
+}
+
+Expected<ToolkitInfo> DaemonBackend::MatchToolkit(const std::string& library) {
+  const absl::StatusOr<v1::ToolkitInfo> toolkit = cubind::MatchToolkit(session_, library);
   if (!toolkit.ok()) return FromMessage(ToError(toolkit.status()));
   return FromMessage(*toolkit);
 }

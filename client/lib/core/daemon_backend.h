@@ -21,6 +21,7 @@ class DaemonBackend final : public Backend {
                  const Cancellation* cancellation) override;
   Expected<Capabilities> GetCapabilities(const Request& request, const Target& target) override;
   Expected<ToolkitInfo> AddToolkit(const std::string& path) override;
+  Expected<ToolkitInfo> MatchToolkit(const std::string& library) override;
 
  private:
   Session session_;

@@ -59,15 +59,15 @@ constexpr int kDriverMissing = 302;  // CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUN
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations.
-#define CUBIND_LINKED(tag, version, library, name, parameters, arguments)                     \
-  extern "C" [[gnu::visibility("default")]] int cubind_linked_##tag##_##name parameters {     \
-    static constinit std::atomic<void*> function = nullptr;                                   \
-    if (function == nullptr) {                                                                \
-      function = StandInFor(#name, Real##library##Function(#name, version));                  \
-    }                                                                                         \
-    if (function == nullptr) return k##library##Missing;                                      \
-    return reinterpret_cast<int(*) parameters>(function.load()) arguments;                    \
-  }                                                                                           \
+#define CUBIND_LINKED(tag, version, library, name, parameters, arguments)                 \
+  extern "C" [[gnu::visibility("default")]] int cubind_linked_##tag##_##name parameters { \
+    static constinit std::atomic<void*> function = nullptr;                               \
+    if (function == nullptr) {                                                            \
+      function = StandInFor(#name, Real##library##Function(#name, version));              \
+    }                                                                                     \
+    if (function == nullptr) return k##library##Missing;                                  \
+    return reinterpret_cast<int(*) parameters>(function.load()) arguments;                \
+  }                                                                                       \
   asm(".symver cubind_linked_" #tag "_" #name ", " #name "@" version);
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -10,8 +10,8 @@
 
 namespace cubind::shim {
 
-// Makes plain function pointers that call `kHandler(real, arguments...)`. A process can hold several
-// NVRTCs, so each real function gets a slot, and a stand-in, of its own.
+// Makes plain function pointers that call `kHandler(real, arguments...)`. A process can hold
+// several NVRTCs, so each real function gets a slot, and a stand-in, of its own.
 template <auto kHandler>
 class StandIns;
 

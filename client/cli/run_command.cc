@@ -1,0 +1,167 @@
+#include <fcntl.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <memory>
+
+#include "absl/cleanup/cleanup.h"
+#include "client/cli/commands.h"
+#include "client/cli/common_flags.h"
+#include "client/cli/output_file.h"
+#include "client/cli/report.h"
+#include "client/cli/run_summary.h"
+#include "client/cli/supervise.h"
+#include "client/shim/variables.h"
+#include "common/files.h"
+#include "common/process.h"
+#include "common/text.h"
+
+namespace cubind {
+namespace {
+
+struct RunFlags {
+  CommonFlags common;
+  std::string record;
+  std::string report;
+  bool fresh_caches = false;
+  bool any_toolkit = false;
+  bool quiet = false;
+  std::vector<std::string> command;
+
+  bool caches_aside() const { return fresh_caches || !record.empty(); }
+};
+
+void SetVariable(const char* name, const std::string& value) {
+  setenv(name, value.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): there is one thread.
+}
+
+// To a list that colons separate.
+void PrependToVariable(const char* name, const std::string& item) {
+  const std::string rest = GetEnv(name);
+  SetVariable(name, rest.empty() ? item : absl::StrCat(item, ":", rest));
+}
+
+// The command may change its working directory.
+std::string FromAnywhere(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::absolute(path, ignored);
+}
+
+bool FitsLdPreload(const std::string& path) {
+  return path.find_first_of(" :$") == std::string::npos;
+}
+
+absl::StatusOr<std::string> MakeRunFolder() {
+  for (const std::string& base : {GetEnv("TMPDIR"), std::string("/tmp"), std::string("/dev/shm")}) {
+    std::string folder = base + "/cubin-run-XXXXXX";
+    if (base.starts_with('/') && FitsLdPreload(base) && mkdtemp(folder.data()) != nullptr) {
+      return folder;
+    }
+  }
+  return Unavailable("cannot make a temporary folder: ", ErrnoText(),
+                     "; set TMPDIR to a folder that can be written");
+}
+
+absl::Status PreloadShim(const std::string& run_folder) {
+  const std::string expected = InstallFolder() + "/../lib/libcubind-shim.so";
+  std::string shim = RealPath(expected);
+  if (shim.empty()) return Unavailable(Quoted(expected), " is missing; reinstall cubind");
+  if (!FitsLdPreload(shim)) {
+    const std::string link = run_folder + "/libcubind-shim.so";
+    if (symlink(shim.c_str(), link.c_str()) != 0) {
+      return Unavailable("cannot make a link in ", run_folder, ": ", ErrnoText());
+    }
+    shim = link;
+  }
+  // Last, since a sanitizer's runtime, for one, insists on being first.
+  const std::string others = GetEnv("LD_PRELOAD");
+  SetVariable("LD_PRELOAD", others.empty() ? shim : absl::StrCat(others, ":", shim));
+  // It insists on that in a program that is merely linked with it, too.
+  PrependToVariable("ASAN_OPTIONS", "verify_asan_link_order=0");
+  return absl::OkStatus();
+}
+
+absl::Status SetUpEnvironment(const RunFlags& flags, const std::string& run_folder) {
+  const SessionOptions& session = flags.common.session;
+  if (!session.address.empty()) {
+    CUBIND_ASSIGN_OR_RETURN(Address address, Address::Parse(session.address));
+    if (address.is_unix()) address.path = FromAnywhere(address.path);
+    SetVariable("CUBIND_ADDRESS", address.ToString());
+  }
+  for (const std::string& path : session.allow_read) {
+    PrependToVariable("CUBIND_ALLOW_READ", FromAnywhere(path));
+  }
+  if (flags.any_toolkit) SetVariable(shim::kAnyToolkitVariable, "1");
+  if (!flags.record.empty()) {
+    if (!UniqueFd(open(flags.record.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666))) {
+      const std::string cause = ErrnoText();
+      return InvalidRequest("cannot record to ", Quoted(flags.record), ": ", cause);
+    }
+    SetVariable("CUBIND_RECORD", FromAnywhere(flags.record));
+  }
+  if (flags.caches_aside()) {
+    // Emptied rather than switched off, which would change the names that CuPy gives its programs.
+    for (const char* variable : {"CUPY_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH"}) {
+      const std::string folder = absl::StrCat(run_folder, "/", variable);
+      mkdir(folder.c_str(), 0700);
+      SetVariable(variable, folder);
+    }
+  }
+  return PreloadShim(run_folder);
+}
+
+// Returns the command's wait status.
+absl::StatusOr<int> RunUnderShim(const RunFlags& flags) {
+  if (flags.command.empty()) {
+    return InvalidRequest("there is no command; give it after --, as in cubin run -- python a.py");
+  }
+  if (!flags.report.empty()) CUBIND_RETURN_IF_ERROR(CheckOutput(flags.report, {flags.record}));
+  CUBIND_ASSIGN_OR_RETURN(const std::string folder, MakeRunFolder());
+  const absl::Cleanup remove = [&] {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder, ignored);
+  };
+  CUBIND_RETURN_IF_ERROR(SetUpEnvironment(flags, folder));
+  const std::string tally = folder + "/tally";
+  CUBIND_RETURN_IF_ERROR(WriteFileAtomically(tally, ""));
+  SetVariable(shim::kTallyVariable, tally);
+
+  CUBIND_ASSIGN_OR_RETURN(const int status, Supervise(flags.command));
+  const RunSummary summary = RunSummary::Of(ReadFile(tally).value_or(""));
+  if (!flags.report.empty()) {
+    const absl::Status written = WriteOutput(flags.report, summary.ToJson());
+    if (!written.ok()) PrintNote(written.message());
+  }
+  if (!flags.quiet) Print(summary.Line(flags.caches_aside()), stderr);
+  return status;
+}
+
+}  // namespace
+
+CommandSpec RunCommand() {
+  const auto flags = std::make_shared<RunFlags>();
+  return {
+      .name = "run",
+      .summary = "Run a program, with its NVRTC compiles and those of its children sent to cubind",
+      .example = "cubin run -- python train.py",
+      .flags = {{"--fresh-caches", "", "Give CuPy and PyTorch empty kernel caches for this run",
+                 &flags->fresh_caches},
+                {"--record", "FILE.jsonl",
+                 "Add each request to this file, for `cubin warm`; implies --fresh-caches",
+                 &flags->record},
+                {"--any-toolkit", "",
+                 "If the daemon lacks the program's NVRTC, accept one of the same major version",
+                 &flags->any_toolkit},
+                {"--report", "FILE", "Write the closing line's figures here, as JSON",
+                 &flags->report},
+                {"-q,--quiet", "", "Print no closing line", &flags->quiet},
+                flags->common.Address(),
+                flags->common.AllowRead()},
+      .rest = &flags->command,
+      .run = [flags] {
+        const absl::StatusOr<int> status = RunUnderShim(*flags);
+        return status.ok() ? EndLike(*status) : Fail(status.status(), false);
+      }};
+}
+
+}  // namespace cubind

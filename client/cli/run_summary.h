@@ -1,0 +1,28 @@
+// What the processes under `cubin run` did, in sum.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/strings/string_view.h"
+
+namespace cubind {
+
+struct RunSummary {
+  // `tally` is the content of the file that client/shim/tally.h describes.
+  static RunSummary Of(absl::string_view tally);
+
+  // The closing line. `caches_aside` rules out one reason for there being no requests.
+  std::string Line(bool caches_aside) const;
+  std::string ToJson() const;
+
+  uint64_t requests = 0;
+  uint64_t hits = 0;
+  uint64_t compiled = 0;
+  uint64_t in_process = 0;
+  uint64_t rescued = 0;
+  double spent_seconds = 0;
+  double saved_seconds = 0;
+};
+
+}  // namespace cubind
