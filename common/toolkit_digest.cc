@@ -12,20 +12,6 @@
 namespace cubind {
 namespace {
 
-absl::StatusOr<Digest> DigestOfFile(const std::string& path) {
-  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  Hasher hasher;
-  std::string buffer(size_t{256} << 10, '\0');
-  while (fd) {
-    const ssize_t count = read(fd.get(), buffer.data(), buffer.size());
-    if (count == 0) return hasher.Finish();
-    if (count < 0 && errno != EINTR) break;
-    if (count > 0) hasher.Add({buffer.data(), static_cast<size_t>(count)});
-  }
-  const std::string cause = ErrnoText();
-  return Unavailable("cannot read ", Quoted(path), ": ", cause);
-}
-
 // Names both files as they are now. Empty if their stamps cannot vouch for them.
 std::optional<Digest> KeyOfStamps(const ToolkitFiles& files) {
   Hasher hasher;
@@ -39,6 +25,20 @@ std::optional<Digest> KeyOfStamps(const ToolkitFiles& files) {
 }
 
 }  // namespace
+
+absl::StatusOr<Digest> DigestOfFile(const std::string& path) {
+  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  Hasher hasher;
+  std::string buffer(size_t{256} << 10, '\0');
+  while (fd) {
+    const ssize_t count = read(fd.get(), buffer.data(), buffer.size());
+    if (count == 0) return hasher.Finish();
+    if (count < 0 && errno != EINTR) break;
+    if (count > 0) hasher.Add({buffer.data(), static_cast<size_t>(count)});
+  }
+  const std::string cause = ErrnoText();
+  return Unavailable("cannot read ", Quoted(path), ": ", cause);
+}
 
 absl::StatusOr<Digest> ToolkitDigest(const ToolkitFiles& files) {
   CUBIND_ASSIGN_OR_RETURN(const Digest library, DigestOfFile(files.nvrtc));

@@ -7,6 +7,9 @@
 
 namespace cubind {
 
+// SHA-256 of a file of any size.
+absl::StatusOr<Digest> DigestOfFile(const std::string& path);
+
 // What Toolkit::digest is. It reads the library and its builtins, about 100 MiB.
 absl::StatusOr<Digest> ToolkitDigest(const ToolkitFiles& files);
 

@@ -1,7 +1,7 @@
 #include "server/compile/tools.h"
 
 #include "common/text.h"
-#include "server/toolkit/toolkit_probe.h"
+#include "common/toolkit_digest.h"
 
 namespace cubind {
 namespace {
