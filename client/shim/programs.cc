@@ -91,14 +91,12 @@ int Programs::SetFlowCallback(int (*real)(Program, FlowCallback, void*), Program
 int Programs::Compile(int (*real)(Program, int, Strings), Program program, int count,
                       Strings options) {
   State* state = Find(program);
-  if (state == nullptr || state->compiled_in_process || count < 0 || HasNull(options, count)) {
+  if (state == nullptr || count < 0 || HasNull(options, count))
     return real(program, count, options);
-  }
-  // NVRTC compiles a program once, and repeats that outcome whatever the options.
-  if (state->answer) return state->answer->code;
+  state->job.request.options.assign(options, options + count);
+  if (state->compiled_in_process) return real(program, count, options);
 
   const auto start = std::chrono::steady_clock::now();
-  state->job.request.options.assign(options, options + count);
   TallyEvent event;
   const int code = Serve(
       *state, [&] { return real(program, count, options); }, event);
@@ -110,23 +108,16 @@ int Programs::Compile(int (*real)(Program, int, Strings), Program program, int c
 
 int Programs::Serve(State& state, const std::function<int()>& compile_in_process,
                     TallyEvent& event) {
-  if (state.is_cancelled && state.is_cancelled())
-    return state.answer.emplace(Answer{kCancelled}).code;
+  if (state.is_cancelled && state.is_cancelled()) return TakeAnswer(state, kCancelled, {});
   Result result = relay_.Compile(state.job, state.is_cancelled);
   const ErrorKind failure = result.error ? result.error->kind : ErrorKind{};
-  if (failure == ErrorKind::kCancelled) return state.answer.emplace(Answer{kCancelled}).code;
+  if (failure == ErrorKind::kCancelled) return TakeAnswer(state, kCancelled, {});
 
   if (result || (failure == ErrorKind::kCompileError && FailedInFrontEnd(result.log))) {
     event.kind =
         result.cache == Cache::kMiss ? TallyEvent::Kind::kCompiled : TallyEvent::Kind::kHit;
     event.compile_micros = result.compile_time.count();
-    Answer& answer = state.answer.emplace(Answer{result ? 0 : kCompilation});
-    answer.outputs[Output::kLog] = std::move(result.log);
-    answer.outputs[Output::kPtx] = std::move(result.outputs[Format::kPtx]);
-    answer.outputs[Output::kCubin] = std::move(result.outputs[Format::kCubin]);
-    answer.outputs[Output::kLtoIr] = std::move(result.outputs[Format::kLtoIr]);
-    answer.lowered_names = std::move(result.lowered_names);
-    return answer.code;
+    return TakeAnswer(state, result ? 0 : kCompilation, std::move(result));
   }
 
   // Where the request itself may be at fault, NVRTC has the last word, in its own terms.
@@ -143,6 +134,7 @@ int Programs::Serve(State& state, const std::function<int()>& compile_in_process
       event.kind = TallyEvent::Kind::kLocal;
       // After a wrong option, NVRTC lets the caller try again.
       state.compiled_in_process = code != kInvalidOption;
+      state.answer.reset();
       return code;
     }
   }
@@ -151,19 +143,32 @@ int Programs::Serve(State& state, const std::function<int()>& compile_in_process
       std::string("cubind: CUBIND_REQUIRED forbids compiling in this process: ") + Name(failure) +
       ": " + result.error->message + "\n";
   if (!reported_required_.exchange(true)) std::fputs(log.c_str(), stderr);
-  return state.answer.emplace(Answer{kInternalError, {{Output::kLog, log}}}).code;
+  return TakeAnswer(state, kInternalError, {.log = log});
+}
+
+// A program can be compiled again. NVRTC then replaces the log and the PTX, but keeps other outputs
+// until there are new ones.
+int Programs::TakeAnswer(State& state, int code, Result result) {
+  Answer& answer = state.answer ? *state.answer : state.answer.emplace();
+  answer.outputs[Output::kLog] = std::move(result.log);
+  answer.outputs[Output::kPtx] = std::move(result.outputs[Format::kPtx]);
+  for (const auto& [output, format] :
+       {std::pair(Output::kCubin, Format::kCubin), std::pair(Output::kLtoIr, Format::kLtoIr)}) {
+    if (!result.outputs[format].empty()) answer.outputs[output] = std::move(result.outputs[format]);
+  }
+  if (code == 0) answer.lowered_names = std::move(result.lowered_names);
+  return code;
 }
 
 int Programs::GetLoweredName(int (*real)(Program, const char*, const char**), Program program,
                              const char* text, const char** name) {
   const Answer* answer = FindAnswer(program);
-  if (answer == nullptr || answer->code != 0 || text == nullptr || name == nullptr) {
+  if (answer == nullptr || !answer->lowered_names || text == nullptr || name == nullptr) {
     return real(program, text, name);
   }
-  const auto found = answer->lowered_names.find(text);
-  if (found == answer->lowered_names.end()) return kNameExpressionNotValid;
-  *name = found->second.c_str();
-  return 0;
+  const auto found = answer->lowered_names->find(text);
+  *name = found == answer->lowered_names->end() ? nullptr : found->second.c_str();
+  return *name == nullptr ? kNameExpressionNotValid : 0;
 }
 
 int Programs::GetSize(Output output, int (*real)(Program, size_t*), Program program, size_t* size) {

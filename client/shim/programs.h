@@ -46,10 +46,10 @@ class Programs {
  private:
   // What NVRTC would hold after the compile.
   struct Answer {
-    int code = 0;
     // The log and the PTX are without their closing NUL.
     std::map<Output, std::string> outputs;
-    std::map<std::string, std::string> lowered_names;
+    // Unset until a compile has succeeded.
+    std::optional<std::map<std::string, std::string>> lowered_names;
   };
 
   struct State {
@@ -66,6 +66,8 @@ class Programs {
   Answer* FindAnswer(Program program);
   // Returns the nvrtcResult, and leaves in `state` who answers from now on.
   int Serve(State& state, const std::function<int()>& compile_in_process, TallyEvent& event);
+  // Returns `code`.
+  static int TakeAnswer(State& state, int code, Result result);
 
   PtxRescue& rescue_;
   Relay relay_;

@@ -13,9 +13,8 @@ from support.processes import wait_until
 
 def slow(kernel):
     """About a second's work for the compiler."""
-    loop = "constexpr long spin(long n) { long s = 0; while (n--) s += n; return s; }\n"
-    checks = "".join(f"static_assert(spin({50000 + i}) > 0);\n" for i in range(60))
-    return kernel(1234, before=loop + checks)
+    macros = "".join(f"#define M{i + 1} M{i} M{i}\n" for i in range(17))
+    return kernel(1234, before=f"#define M0\n{macros}M17\n")
 
 
 def start(cubin, command, **how):

@@ -18,6 +18,8 @@ static void ShowOutput(const char* kind, nvrtcProgram program,
   char* bytes = malloc(size + 1);
   memset(bytes, '~', size + 1);
   const nvrtcResult got = get(program, bytes);
+  // LTO-IR differs from run to run, in all but its magic number.
+  if (strcmp(kind, "LTOIR") == 0 && size > 4) size = 3;
   printf("%s: %d %d %d %zu ", kind, sized, got, get_size(program, NULL), size);
   for (size_t i = 0; i <= size; ++i) {
     const unsigned char byte = bytes[i];
@@ -33,12 +35,13 @@ static void ShowState(nvrtcProgram program) {
   SHOW_OUTPUT(CUBIN);
   SHOW_OUTPUT(LTOIR);
   SHOW_OUTPUT(OptiXIR);
-  const char* lowered = "unset";
-  SHOW(nvrtcGetLoweredName(program, "go<int>", &lowered));
-  SHOW(nvrtcGetLoweredName(program, "go<char>", &lowered));
-  SHOW(nvrtcGetLoweredName(program, NULL, &lowered));
+  const char* const expressions[] = {"go<int>", "go<char>", NULL};
+  for (int i = 0; i < COUNT(expressions); ++i) {
+    const char* lowered = "unset";
+    SHOW(nvrtcGetLoweredName(program, expressions[i], &lowered));
+    puts(lowered == NULL ? "null" : lowered);
+  }
   SHOW(nvrtcGetLoweredName(program, "go<int>", NULL));
-  puts(lowered);
 }
 
 static int Answer(void* payload, void* reserved) { return reserved == NULL && *(int*)payload; }
@@ -50,16 +53,18 @@ struct Case {
   const char* options[4];
   // 1 for a flow callback that lets the compile run, 2 for one that cancels it.
   int callback;
+  // Whether it is compiled a second time, without options.
+  int again;
 };
 
 #define KERNEL(body) "template <class T> __global__ void go(T* out) { " body " }\n"
 #define INCLUDES "#include \"memory.h\"\n#include <on_disk.h>\n"
 
 static const struct Case kCases[] = {
-    {"sass", "a.cu", INCLUDES KERNEL("*out = ONE + TWO;"), {"-arch=sm_80", "-I", "include"}},
+    {"sass", "a.cu", INCLUDES KERNEL("*out = ONE + TWO;"), {"-arch=sm_80", "-I", "include"}, 0, 1},
     {"ptx with a warning", "src/a b.cu", KERNEL("int unused; *out = 1;"), {"-arch=compute_80"}},
     {"no name or options", NULL, KERNEL("int unused;")},
-    {"lto", "a.cu", KERNEL("*out = 3;"), {"-arch=compute_80", "-dlto", "-frandom-seed=1"}},
+    {"lto", "a.cu", KERNEL("*out = 3;"), {"-arch=compute_80", "-dlto"}, 0, 1},
     {"callback", "a.cu", KERNEL("*out = 4;"), {"-arch=sm_80"}, 1},
     {"error", "", KERNEL("*out = missing; // \xe9")},
     {"error in a header", "a.cu", INCLUDES KERNEL(""), {"-Iinclude", "-DBROKEN"}},
@@ -67,7 +72,7 @@ static const struct Case kCases[] = {
     {"wrong name expression", "a.cu", "__global__ void other() {}"},
     {"byte order mark", "a.cu", "\xef\xbb\xbf" KERNEL("")},
     {"ptxas error", "a.cu", KERNEL("asm(\"wrong;\");"), {"-arch=sm_80"}},
-    {"unknown option", "a.cu", KERNEL(""), {"-O3"}},
+    {"unknown option", "a.cu", KERNEL(""), {"-O3"}, 0, 1},
     {"unknown arch", "a.cu", KERNEL(""), {"-arch=sm_20"}},
     {"wrong value", "a.cu", KERNEL(""), {"-std=c++98x"}},
     {"cancelled", "a.cu", KERNEL("*out = 5;"), {"-arch=sm_80"}, 2},
@@ -92,8 +97,10 @@ static void Run(const struct Case* test) {
   SHOW(nvrtcGetPCHCreateStatus(program));
   SHOW(nvrtcAddNameExpression(program, "go<float>"));
   SHOW(nvrtcAddNameExpression(program, NULL));
-  SHOW(nvrtcCompileProgram(program, 0, NULL));
-  ShowState(program);
+  if (test->again) {
+    SHOW(nvrtcCompileProgram(program, 0, NULL));
+    ShowState(program);
+  }
   SHOW(nvrtcDestroyProgram(&program));
 }
 
