@@ -8,13 +8,6 @@
 #include "client/shim/tally.h"
 
 namespace cubind {
-namespace {
-
-std::string CountOf(uint64_t count, absl::string_view noun) {
-  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
-}
-
-}  // namespace
 
 RunSummary RunSummary::Of(absl::string_view tally) {
   using Kind = shim::TallyEvent::Kind;
@@ -41,10 +34,10 @@ std::string RunSummary::Line(bool caches_aside) const {
         caches_aside ? "" : "found its kernels in its own cache (see --fresh-caches), ",
         "or used Triton, nvcc or a statically linked NVRTC, which cubind cannot reach\n");
   }
-  std::string line = absl::StrCat("cubind: ", CountOf(requests, "request"), ", ",
-                                  CountOf(hits, "hit"), ", ", compiled, " compiled, ");
+  std::string line = absl::StrCat("cubind: ", Counted(requests, "request"), ", ",
+                                  Counted(hits, "hit"), ", ", compiled, " compiled, ");
   if (in_process != 0) absl::StrAppend(&line, in_process, " compiled in process, ");
-  if (rescued != 0) absl::StrAppend(&line, CountOf(rescued, "PTX load"), " rescued, ");
+  if (rescued != 0) absl::StrAppend(&line, Counted(rescued, "PTX load"), " rescued, ");
   return absl::StrCat(line, HumanSeconds(spent_seconds), " spent, ", HumanSeconds(saved_seconds),
                       " saved\n");
 }

@@ -19,6 +19,9 @@ class FallbackBackend final : public Backend {
   Expected<ToolkitInfo> AddToolkit(const std::string& path) override {
     return daemon_.AddToolkit(path);
   }
+  Expected<ToolkitInfo> MatchToolkit(const std::string& library) override {
+    return daemon_.MatchToolkit(library);
+  }
 
  private:
   DaemonBackend daemon_;
