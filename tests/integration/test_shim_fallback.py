@@ -9,6 +9,7 @@ import pytest
 from support import shim
 from support.cli import Cubin, finish
 from support.processes import wait_until
+from support.sources import ENDLESS
 
 
 def slow(kernel):
@@ -115,12 +116,12 @@ def test_cubind_required_turns_the_fallback_into_an_error(cubin, kernel, tmp_pat
     assert "CUBIND_REQUIRED" in served.warnings[0]
 
 
-def test_the_flow_callback_cancels_a_compile_that_is_under_way(start_daemon, kernel, tmp_path):
+def test_the_flow_callback_cancels_a_compile_that_is_under_way(start_daemon, tmp_path):
     daemon = start_daemon()
     command = shim.script(f"""
         api, program = nvrtc._api, ctypes.c_void_p()
         callback = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: os.path.exists("cancel"))
-        api.nvrtcCreateProgram(ctypes.byref(program), {slow(kernel).encode()!r}, None, 0, None, None)
+        api.nvrtcCreateProgram(ctypes.byref(program), {ENDLESS.encode()!r}, None, 0, None, None)
         api.nvrtcSetFlowCallback(program, callback, None)
         print(api.nvrtcCompileProgram(program, 0, None))
     """)
