@@ -6,7 +6,7 @@ set_target_properties(cubind_shim_core PROPERTIES OUTPUT_NAME cubind-shim-core
                       LINK_DEPENDS "${exports}")
 target_include_directories(cubind_shim_core PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_options(cubind_shim_core PRIVATE "LINKER:--version-script=${exports}")
-target_link_libraries(cubind_shim_core PRIVATE cubind_front cubind_loader)
+target_link_libraries(cubind_shim_core PRIVATE cubind_front cubind_driver)
 add_dependencies(cubind_shim_core cubind_core)
 
 add_subdirectory(preload)
