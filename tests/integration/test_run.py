@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from support import shim
-from support.cli import finish
+from support.cli import Cubin, finish
 from support.processes import is_alive, wait_until
 
 
@@ -116,3 +116,22 @@ def test_ld_preload_alone_does_the_same_in_a_pod(cubin, daemon, build_dir, kerne
     command = shim.script(f"print(build({kernel()!r})['status'])")
     assert shim.run_plain(cubin, command, env) == "0\n"
     assert daemon.stats()["compiles"] == before + 1
+
+
+def test_a_recording_of_several_processes_warms_a_daemon_for_the_next_run(
+    cubin, start_daemon, kernel, tmp_path
+):
+    (tmp_path / "sub").mkdir()
+    rank = shlex.join(shim.script(f"build({kernel()!r}); build({kernel()!r})"))
+    command = ["sh", "-c", f"cd sub; {rank} & {rank}; wait"]
+    shim.run(cubin, command, "--record", "kernels.jsonl")
+    fresh = Cubin(start_daemon().env, tmp_path)
+    assert fresh.json("warm", "kernels.jsonl")["requests"] == 2
+    assert shim.run(fresh, command).counts == (4, 0, 0)
+
+
+def test_a_program_built_with_address_sanitizer_still_runs(cubin, tmp_path):
+    (tmp_path / "main.c").write_text("int main(void) { return 7; }")
+    program = shim.build_c(tmp_path / "main", tmp_path / "main.c", "-fsanitize=address")
+    # Without `setarch`, GCC's runtime cannot always place its shadow memory.
+    cubin("run", "--", "setarch", "-R", program, env={"ASAN_OPTIONS": "detect_leaks=0"}, expect=7)

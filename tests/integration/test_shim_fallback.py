@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support import shim
+from support import rpc, shim
 from support.cli import Cubin, finish
 from support.processes import wait_until
 from support.sources import ENDLESS
@@ -83,7 +83,7 @@ def test_a_request_past_a_limit_is_compiled_in_process_and_the_next_is_served(
     command = shim.script(f"assert build({large})['cubin'] and build({kernel()!r})['cubin']")
     served = shim.run(Cubin(start_daemon().env, tmp_path), command)
     assert served.counts == (0, 1, 1)
-    assert "limit_exceeded" in served.warnings[0]
+    assert "--max-file-size" in served.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -137,3 +137,15 @@ def test_a_shim_without_its_core_still_compiles(cubin, kernel, build_dir, tmp_pa
     command = shim.script(f"print(build({kernel()!r})['status'])")
     assert shim.run_plain(cubin, command, {"LD_PRELOAD": alone}) == "0\n"
     assert capfd.readouterr().err.count("libcubind-shim-core.so") == 1
+
+
+def test_an_overloaded_daemon_costs_only_time(start_daemon, kernel, tmp_path):
+    daemon = start_daemon("--workers", 1, "--max-queue", 1)
+    calls = []
+    for figure in ("busy_workers", "queued"):
+        calls.append(daemon.stub.Compile.future(rpc.request(f"{ENDLESS}// {figure}", "sm_80")))
+        wait_until(lambda figure=figure: daemon.stats()[figure], figure)
+    command = shim.script(f"assert build({kernel()!r})['cubin']")
+    served = shim.run(Cubin(daemon.env, tmp_path), command)
+    assert served.counts == (0, 0, 1)
+    assert "--max-queue" in served.warnings[0]

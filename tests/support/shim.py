@@ -79,7 +79,7 @@ def run_plain(
     return done.stdout
 
 
-def build_c(output: Path, source: str, *flags: object) -> Path:
+def build_c(output: Path, source: str | Path, *flags: object) -> Path:
     """Compiles a file of tests/programs."""
     subprocess.run(["cc", "-o", output, PROGRAMS / source, *map(str, flags)], check=True)
     return output
