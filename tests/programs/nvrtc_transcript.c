@@ -62,6 +62,8 @@ struct Case {
 
 static const struct Case kCases[] = {
     {"sass", "a.cu", INCLUDES KERNEL("*out = ONE + TWO;"), {"-arch=sm_80", "-I", "include"}, 0, 1},
+    {"named as by CuPy", "/absent/0123456789abcdef0123456789abcdef01234567.cubin.cu",
+     KERNEL("int unused; *out = 2;")},
     {"ptx with a warning", "src/a b.cu", KERNEL("int unused; *out = 1;"), {"-arch=compute_80"}},
     {"no name or options", NULL, KERNEL("int unused;")},
     {"lto", "a.cu", KERNEL("*out = 3;"), {"-arch=compute_80", "-dlto"}, 0, 1},
