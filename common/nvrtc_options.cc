@@ -111,16 +111,34 @@ Match MatchWord(absl::string_view word) {
   return {};
 }
 
+// NVRTC builds command lines for its inner tools from values, and splits those again.
+bool IsOneWord(absl::string_view value) {
+  return !absl::StartsWith(value, "--") && std::all_of(value.begin(), value.end(), [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("_+-.,", c);
+  });
+}
+
 absl::Status CheckPtxasOptions(absl::string_view value) {
   for (const absl::string_view word :
        absl::StrSplit(value, absl::ByAnyChar(", \t"), absl::SkipEmpty())) {
     const bool is_value = std::all_of(word.begin(), word.end(), absl::ascii_isalnum);
-    if (!is_value && !Lists(kSafePtxasOptions, OptionName(word))) {
+    const std::pair<absl::string_view, absl::string_view> sides =
+        absl::StrSplit(word, absl::MaxSplits('=', 1));
+    if (!is_value && !(Lists(kSafePtxasOptions, OptionName(word)) && IsOneWord(sides.second))) {
       return InvalidRequest("the ptxas option ", Quoted(word),
                             " is not one that cubind knows to be safe; remove it");
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckValue(const Option& option) {
+  if (option.role == kPtxas) return CheckPtxasOptions(option.value);
+  if ((option.role != kMaxRegisters && option.role != kTainting) || IsOneWord(option.value)) {
+    return absl::OkStatus();
+  }
+  return InvalidRequest("the value of ", Quoted(option.words.front()),
+                        " must be one word or number; give each option by itself");
 }
 
 }  // namespace
@@ -155,7 +173,7 @@ absl::StatusOr<std::vector<Option>> ParseOptions(const std::vector<std::string>&
       option.words.push_back(words[i]);
     }
     if (value) option.value = std::string(absl::StripAsciiWhitespace(*value));
-    if (option.role == kPtxas) CUBIND_RETURN_IF_ERROR(CheckPtxasOptions(option.value));
+    CUBIND_RETURN_IF_ERROR(CheckValue(option));
     options.push_back(std::move(option));
   }
   return options;

@@ -16,6 +16,23 @@ struct CommonFlags {
             "The daemon, as unix:PATH or HOST:PORT (default: CUBIND_ADDRESS, or your own daemon)",
             &session.address};
   }
+  // `own`, and then the flags that say where the daemon is and how to be let in.
+  std::vector<Flag> WithDaemon(std::vector<Flag> own) {
+    Credentials& given = session.credentials;
+    own.insert(
+        own.end(),
+        {Address(),
+         {"--server-ca", "FILE",
+          "Use TLS, and trust these authorities, or the machine's with 'system'", &given.server_ca},
+         {"--server-name", "NAME", "The name on the daemon's certificate (default: ADDR's host)",
+          &given.server_name},
+         {"--client-cert", "FILE", "The certificate for mutual TLS", &given.client_cert},
+         {"--client-key", "FILE", "Its key (default: in the same file)", &given.client_key},
+         {"--token-file", "FILE", "A file that holds a bearer token", &given.token_file},
+         {"--allow-clear-tokens", "", "Send the token beyond loopback without TLS",
+          &given.allow_clear_tokens}});
+    return own;
+  }
   Flag AllowRead() {
     return {"--allow-read", "PATH",
             "Let a daemon of another user or machine read this file or folder too",

@@ -78,10 +78,9 @@ std::vector<Flag> CompileRun::Flags() {
        {"--timeout", "TIME", "Give up after this long, such as 30s", &timeout_},
        {"--cache-only", "", "Never compile: fail if the result is not cached", &cache_only_},
        {"-q,--quiet", "", "Print only warnings and errors", &quiet_},
-       common_.Address(),
        common_.AllowRead(),
        common_.Json()});
-  return flags;
+  return common_.WithDaemon(std::move(flags));
 }
 
 int CompileRun::Run() {

@@ -15,8 +15,6 @@ namespace cubind {
 namespace {
 
 constexpr char kDeviceRuntime[] = "cudadevrt";
-// The daemon has the real limits. This one only stops an endless input.
-constexpr uint64_t kLargestInput = 512 << 20;
 
 bool HasSourceSuffix(absl::string_view path) {
   return std::ranges::any_of(
@@ -24,13 +22,25 @@ bool HasSourceSuffix(absl::string_view path) {
       [&](const char* suffix) { return absl::EndsWithIgnoreCase(path, suffix); });
 }
 
-absl::StatusOr<std::string> ReadInput(const std::string& path) {
-  absl::StatusOr<std::string> content = ReadFile(path, kLargestInput);
+// Reads no more than the daemon would take.
+absl::StatusOr<std::string> ReadInput(const std::string& path, bool is_source, Session& session) {
+  Limits limits;
+  const std::optional<FileStamp> stamp = FileStamp::Of(path);
+  if (stamp && (!S_ISREG(stamp->mode) || stamp->size > limits.file_bytes)) {
+    // If there is no daemon, the compile itself says so.
+    limits = session.FetchLimits().value_or(limits);
+  }
+  absl::StatusOr<std::string> content =
+      ReadFile(path, is_source ? limits.file_bytes : limits.MessageBytes());
+  if (absl::IsOutOfRange(content.status())) {
+    return LimitExceeded(content.status().message(), "; the daemon's ",
+                         is_source ? "--max-file-size" : "--max-headers-size", " raises it");
+  }
   if (!absl::IsInvalidArgument(content.status())) return content;
   return InvalidRequest(content.status().message(), "; check the path");
 }
 
-absl::StatusOr<v1::LinkInput> ReadLinkInput(const std::string& name) {
+absl::StatusOr<v1::LinkInput> ReadLinkInput(const std::string& name, Session& session) {
   v1::LinkInput input;
   input.set_name(name);
   if (name == kDeviceRuntime) {
@@ -38,7 +48,7 @@ absl::StatusOr<v1::LinkInput> ReadLinkInput(const std::string& name) {
     return input;
   }
   std::string& content = HasSourceSuffix(name) ? *input.mutable_source() : *input.mutable_object();
-  CUBIND_ASSIGN_OR_RETURN(content, ReadInput(name));
+  CUBIND_ASSIGN_OR_RETURN(content, ReadInput(name, input.has_source(), session));
   return input;
 }
 
@@ -110,13 +120,14 @@ std::vector<Flag> CompileFlags::Table() {
 absl::StatusOr<v1::Request> CompileFlags::ToRequest(Session& session) const {
   v1::Request request;
   request.set_name(file == "-" ? "stdin.cu" : file);
-  CUBIND_ASSIGN_OR_RETURN(*request.mutable_source(), ReadInput(file == "-" ? "/dev/stdin" : file));
+  CUBIND_ASSIGN_OR_RETURN(*request.mutable_source(), ReadInput(file == "-" ? "/dev/stdin" : file,
+                                                               /*is_source=*/true, session));
   for (const std::string& folder : include_folders) request.add_options("-I" + folder);
   for (const std::string& define : defines) request.add_options("-D" + define);
   request.mutable_options()->Add(options.begin(), options.end());
   request.mutable_name_expressions()->Add(name_expressions.begin(), name_expressions.end());
   for (const std::string& name : link) {
-    CUBIND_ASSIGN_OR_RETURN(*request.add_link(), ReadLinkInput(name));
+    CUBIND_ASSIGN_OR_RETURN(*request.add_link(), ReadLinkInput(name, session));
   }
   CUBIND_ASSIGN_OR_RETURN(const v1::Target target, TargetFromFlags(archs, driver, options));
   if (target.ByteSizeLong() > 0) *request.add_targets() = target;

@@ -140,9 +140,9 @@ CommandSpec ExplainCommand() {
       table.end(),
       {{"--recent", "", "Explain the latest compiles, whoever asked for them", &flags->recent},
        {"-n,--count", "N", "How many, with --recent (100 at most)", &flags->count},
-       flags->common.Address(),
        flags->common.AllowRead(),
        flags->common.Json()});
+  table = flags->common.WithDaemon(std::move(table));
   return {.name = "explain",
           .summary = "Say why a request misses, or why recent ones did. Compiles nothing",
           .example =

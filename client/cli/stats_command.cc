@@ -87,7 +87,7 @@ CommandSpec StatsCommand() {
   return {.name = "stats",
           .summary = "Show the daemon's hit rate, time saved, workers and costliest kernels",
           .example = "cubin stats\ncubin stats --json | jq .compiles",
-          .flags = {flags->Address(), flags->Json()},
+          .flags = flags->WithDaemon({flags->Json()}),
           .run = [flags] { return RunStats(*flags); }};
 }
 

@@ -67,16 +67,16 @@ int RunToolkits(const ToolkitsFlags& flags) {
 
 CommandSpec ToolkitsCommand() {
   const auto flags = std::make_shared<ToolkitsFlags>();
-  return {.name = "toolkits",
-          .summary = "List the daemon's toolkits, and what they would build for some GPUs",
-          .example = "cubin toolkits\ncubin toolkits --arch sm_103 --driver 12.8",
-          .flags = {{"--add", "PATH", "First add the NVRTC library or install at this path",
-                     &flags->add},
-                    {"--arch", "LIST", "Say what would be built for these archs", &flags->archs},
-                    {"--driver", "VERSION", "The CUDA version of their driver", &flags->driver},
-                    flags->common.Address(),
-                    flags->common.Json()},
-          .run = [flags] { return RunToolkits(*flags); }};
+  return {
+      .name = "toolkits",
+      .summary = "List the daemon's toolkits, and what they would build for some GPUs",
+      .example = "cubin toolkits\ncubin toolkits --arch sm_103 --driver 12.8",
+      .flags = flags->common.WithDaemon(
+          {{"--add", "PATH", "First add the NVRTC library or install at this path", &flags->add},
+           {"--arch", "LIST", "Say what would be built for these archs", &flags->archs},
+           {"--driver", "VERSION", "The CUDA version of their driver", &flags->driver},
+           flags->common.Json()}),
+      .run = [flags] { return RunToolkits(*flags); }};
 }
 
 }  // namespace cubind

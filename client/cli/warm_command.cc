@@ -59,10 +59,9 @@ std::vector<Flag> WarmCommandRun::Flags() {
       {"--check", "", "Compile nothing, and fail if anything would miss", &options_.check}};
   std::ranges::move(inputs_.Table(), std::back_inserter(flags));
   flags.insert(flags.end(), {{"-q,--quiet", "", "Print only warnings and errors", &quiet_},
-                             common_.Address(),
                              common_.AllowRead(),
                              common_.Json()});
-  return flags;
+  return common_.WithDaemon(std::move(flags));
 }
 
 absl::Status WarmCommandRun::CheckFlags() const {

@@ -6,9 +6,11 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <array>
 #include <cerrno>
 
 #include "absl/cleanup/cleanup.h"
+#include "common/loopback.h"
 
 namespace cubind {
 namespace {
@@ -79,7 +81,64 @@ ByteStream::~ByteStream() {
   if (socket_ && owner_ == getpid()) shutdown(socket_.get(), SHUT_RDWR);
 }
 
+bool ByteStream::IsPrivate() const {
+  sockaddr_storage storage{};
+  auto* peer = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  return uses_tls() || (getpeername(socket_.get(), peer, &size) == 0 &&
+                        (peer->sa_family == AF_UNIX || IsLoopback(peer)));
+}
+
+absl::Status ByteStream::StartTls(const Credentials& credentials, const std::string& host,
+                                  Patience& patience) {
+  CUBIND_ASSIGN_OR_RETURN(tls_, TlsSession::Start(credentials, host));
+  std::array<char, 4096> buffer{};
+  while (true) {
+    CUBIND_ASSIGN_OR_RETURN(const bool complete, tls_->Handshake());
+    if (complete) return absl::OkStatus();
+    CUBIND_RETURN_IF_ERROR(PumpTls(buffer, patience));
+  }
+}
+
 absl::Status ByteStream::Send(absl::string_view bytes, Patience& patience) {
+  if (!uses_tls()) return SendRaw(bytes, patience);
+  CUBIND_RETURN_IF_ERROR(tls_->Encrypt(bytes));
+  return ExplainLoss(SendRaw(tls_->TakeToSend(), patience), patience);
+}
+
+absl::StatusOr<size_t> ByteStream::Receive(std::span<char> buffer, Patience& patience) {
+  if (!uses_tls()) return ReceiveRaw(buffer, patience);
+  const absl::StatusOr<size_t> count = ReceiveTls(buffer, patience);
+  if (!count.ok()) return ExplainLoss(count.status(), patience);
+  heard_through_tls_ = true;
+  return *count;
+}
+
+absl::Status ByteStream::PumpTls(std::span<char> buffer, Patience& patience) {
+  CUBIND_RETURN_IF_ERROR(SendRaw(tls_->TakeToSend(), patience));
+  CUBIND_ASSIGN_OR_RETURN(const size_t count, ReceiveRaw(buffer, patience));
+  tls_->AddReceived({buffer.data(), count});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<size_t> ByteStream::ReceiveTls(std::span<char> buffer, Patience& patience) {
+  while (true) {
+    CUBIND_ASSIGN_OR_RETURN(const size_t count, tls_->Decrypt(buffer));
+    if (count > 0) return count;
+    CUBIND_RETURN_IF_ERROR(PumpTls(buffer, patience));
+  }
+}
+
+// In TLS 1.3 the client's handshake is complete before the daemon has judged its certificate, and
+// gRPC refuses one by hanging up.
+absl::Status ByteStream::ExplainLoss(const absl::Status& status, const Patience& patience) const {
+  if (heard_through_tls_ || !absl::IsUnavailable(status) || patience.met_silence()) return status;
+  return Unauthorized("the daemon hung up after the TLS handshake, as it does when the client's ",
+                      "certificate is missing, expired or not trusted; check --client-cert or ",
+                      "CUBIND_CLIENT_CERT");
+}
+
+absl::Status ByteStream::SendRaw(absl::string_view bytes, Patience& patience) {
   while (!bytes.empty()) {
     const ssize_t count = send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (count >= 0) {
@@ -93,7 +152,7 @@ absl::Status ByteStream::Send(absl::string_view bytes, Patience& patience) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<size_t> ByteStream::Receive(std::span<char> buffer, Patience& patience) {
+absl::StatusOr<size_t> ByteStream::ReceiveRaw(std::span<char> buffer, Patience& patience) {
   while (true) {
     CUBIND_RETURN_IF_ERROR(patience.Await(socket_.get(), POLLIN));
     const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);

@@ -1,12 +1,15 @@
 #include "client/core/dialer.h"
 
 #include "client/core/autostart.h"
+#include "client/core/credentials.h"
 #include "common/process.h"
 
 namespace cubind {
 
-Dialer::Dialer(const std::string& address, bool autostart)
-    : named_address_(address.empty() ? GetEnv("CUBIND_ADDRESS") : address), autostart_(autostart) {}
+Dialer::Dialer(const std::string& address, bool autostart, Credentials credentials)
+    : named_address_(address.empty() ? GetEnv("CUBIND_ADDRESS") : address),
+      autostart_(autostart),
+      credentials_(CompleteCredentials(std::move(credentials))) {}
 
 absl::StatusOr<Address> Dialer::address() const {
   return is_per_user() ? PerUserAddress() : Address::Parse(named_address_);
@@ -34,7 +37,27 @@ absl::StatusOr<std::unique_ptr<GrpcCall>> Dialer::Open(absl::string_view method,
     stream = StartDaemon(where, patience);
   }
   if (!stream.ok()) return stream.status();
-  return GrpcCall::Open(*std::move(stream), where, method);
+  CUBIND_ASSIGN_OR_RETURN(const std::string token, Secure(*stream, where, patience));
+  return GrpcCall::Open(*std::move(stream), where, method, token);
+}
+
+absl::StatusOr<std::string> Dialer::Secure(ByteStream& stream, const Address& where,
+                                           Patience& patience) const {
+  if (where.is_unix()) return "";
+  if (WantsTls(credentials_)) {
+    const absl::Status status = stream.StartTls(credentials_, where.host, patience);
+    if (absl::IsUnavailable(status)) {
+      return Unavailable("no TLS connection to ", where.ToString(), ": ", status.message(),
+                         "; check that the daemon there has --tls-cert and trusts this client");
+    }
+    CUBIND_RETURN_IF_ERROR(status);
+  }
+  CUBIND_ASSIGN_OR_RETURN(std::string token, TokenOf(credentials_));
+  if (token.empty() || credentials_.allow_clear_tokens || stream.IsPrivate()) return token;
+  return Unauthorized("the token would travel in clear to ", where.ToString(),
+                      "; turn on TLS with ",
+                      "--server-ca or CUBIND_SERVER_CA, or set CUBIND_ALLOW_CLEAR_TOKENS=1 if ",
+                      "something else encrypts the connection");
 }
 
 }  // namespace cubind

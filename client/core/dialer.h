@@ -10,8 +10,8 @@ namespace cubind {
 // Finds the daemon, and opens calls to it. Immutable.
 class Dialer {
  public:
-  // As in SessionOptions. CUBIND_ADDRESS is read now.
-  Dialer(const std::string& address, bool autostart);
+  // As in SessionOptions. The environment is read now.
+  Dialer(const std::string& address, bool autostart, Credentials credentials = {});
 
   absl::StatusOr<std::unique_ptr<GrpcCall>> Open(absl::string_view method,
                                                  Patience& patience) const;
@@ -23,8 +23,13 @@ class Dialer {
   bool may_start_daemon() const { return autostart_ && is_per_user(); }
 
  private:
+  // Starts TLS if it is wanted, and returns the token to send, if any.
+  absl::StatusOr<std::string> Secure(ByteStream& stream, const Address& where,
+                                     Patience& patience) const;
+
   const std::string named_address_;
   const bool autostart_;
+  const Credentials credentials_;
 };
 
 }  // namespace cubind

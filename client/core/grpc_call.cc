@@ -88,7 +88,8 @@ GrpcCall::GrpcCall(ByteStream stream, Address address)
 GrpcCall::~GrpcCall() { nghttp2_session_del(session_); }
 
 absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(ByteStream stream, const Address& address,
-                                                         absl::string_view method) {
+                                                         absl::string_view method,
+                                                         absl::string_view token) {
   std::unique_ptr<GrpcCall> call(new GrpcCall(std::move(stream), address));
   if (const int failure = Callbacks::StartSession(*call)) {
     return Unavailable("cannot start HTTP/2: ", nghttp2_strerror(failure));
@@ -104,13 +105,19 @@ absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(ByteStream stream, cons
 
   const std::string path = absl::StrCat("/cubind.v1.Compiler/", method);
   const std::string authority = address.is_unix() ? "localhost" : address.ToString();
-  const std::vector<nghttp2_nv> headers = {HeaderField(":method", "POST"),
-                                           HeaderField(":scheme", "http"),
-                                           HeaderField(":path", path),
-                                           HeaderField(":authority", authority),
-                                           HeaderField("te", "trailers"),
-                                           HeaderField("content-type", "application/grpc"),
-                                           HeaderField("user-agent", "cubind/" CUBIND_VERSION)};
+  std::vector<nghttp2_nv> headers = {
+      HeaderField(":method", "POST"),
+      HeaderField(":scheme", call->stream_.uses_tls() ? "https" : "http"),
+      HeaderField(":path", path),
+      HeaderField(":authority", authority),
+      HeaderField("te", "trailers"),
+      HeaderField("content-type", "application/grpc"),
+      HeaderField("user-agent", "cubind/" CUBIND_VERSION)};
+  const std::string bearer = absl::StrCat("Bearer ", token);
+  if (!token.empty()) {
+    headers.push_back(HeaderField("authorization", bearer));
+    headers.back().flags = NGHTTP2_NV_FLAG_NO_INDEX;
+  }
   const nghttp2_data_provider body{.read_callback = Callbacks::TakeOutbox};
   call->stream_id_ = nghttp2_submit_request(call->session_, nullptr, headers.data(), headers.size(),
                                             &body, nullptr);
@@ -178,7 +185,10 @@ absl::Status GrpcCall::Read(google::protobuf::MessageLite& message, Patience& pa
 absl::Status GrpcCall::Blame(const absl::Status& status) const {
   if (!absl::IsUnavailable(status)) return status;
   return Unavailable("the daemon at ", address_.ToString(), " gave no answer: ", status.message(),
-                     "; check that cubind is what runs there, read its log, and try again");
+                     "; check that cubind is what runs there, read its log, and try again",
+                     address_.is_unix() || stream_.uses_tls()
+                         ? ""
+                         : "; if it uses TLS, give --server-ca or CUBIND_SERVER_CA");
 }
 
 }  // namespace cubind

@@ -19,7 +19,8 @@ class GrpcCall {
  public:
   // Sends nothing yet: the handshake leaves with the first message.
   static absl::StatusOr<std::unique_ptr<GrpcCall>> Open(ByteStream stream, const Address& address,
-                                                        absl::string_view method);
+                                                        absl::string_view method,
+                                                        absl::string_view token = "");
   ~GrpcCall();
   GrpcCall(const GrpcCall&) = delete;
   GrpcCall& operator=(const GrpcCall&) = delete;

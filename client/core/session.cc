@@ -83,7 +83,7 @@ std::string AbsolutePath(const std::string& path) {
 
 Session::Session(SessionOptions options)
     : options_(WithEnvironment(std::move(options))),
-      dialer_(options_.address, options_.autostart),
+      dialer_(options_.address, options_.autostart, options_.credentials),
       state_(new State(options_)) {}
 
 Session::~Session() {
@@ -116,19 +116,27 @@ v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
 absl::StatusOr<v1::Reply> Session::CompileWithRetry(const v1::ClientMessage& opening,
                                                     const CallOptions& options) {
   CUBIND_RETURN_IF_ERROR(CheckTextFields(opening.request()));
+  // A small request is refused as quickly by the daemon itself.
+  if (const size_t bytes = opening.ByteSizeLong(); bytes > Limits().file_bytes) {
+    CUBIND_ASSIGN_OR_RETURN(const Limits limits, FetchLimits(options));
+    CUBIND_RETURN_IF_ERROR(limits.Check(opening.request()));
+    CUBIND_RETURN_IF_ERROR(limits.CheckMessage(bytes));
+  }
   Patience patience(std::max(options_.silence_limit, options.silence_limit),
                     std::chrono::milliseconds(opening.request().timeout_ms()), options.canceller);
   CUBIND_RETURN_IF_ERROR(patience.Check());
   CallPool& pool = CurrentState().idle_calls;
   std::unique_ptr<GrpcCall> call = pool.Take();
-  // A kept connection may have outlived its daemon, and the user's own may exit at any moment.
+  // A kept connection may have outlived its daemon or its token, and the user's own daemon may exit
+  // at any moment.
   for (bool may_retry = call != nullptr || dialer_.may_start_daemon();; may_retry = false) {
     if (call == nullptr) {
       CUBIND_ASSIGN_OR_RETURN(call, dialer_.Open("CompileStream", patience));
     }
     absl::StatusOr<v1::Reply> reply = Converse(*call, opening, options, patience);
-    const bool gone = reply.ok() ? reply->error().kind() == v1::ERROR_KIND_UNAVAILABLE
-                                 : absl::IsUnavailable(reply.status());
+    const bool gone =
+        reply.ok() ? reply->error().kind() == v1::ERROR_KIND_UNAVAILABLE
+                   : absl::IsUnavailable(reply.status()) || absl::IsUnauthenticated(reply.status());
     if (reply.ok() && !gone) pool.Give(std::move(call));
     if (!gone || !may_retry || patience.met_silence()) return reply;
     call = nullptr;
@@ -170,6 +178,12 @@ absl::Status Session::Call(absl::string_view method, const google::protobuf::Mes
     absl::Status status = call->Read(*reply, patience);
     if (!absl::IsUnavailable(status) || !may_retry || patience.met_silence()) return status;
   }
+}
+
+absl::StatusOr<Limits> Session::FetchLimits(const CallOptions& options) {
+  v1::CapabilitiesReply reply;
+  CUBIND_RETURN_IF_ERROR(Call("Capabilities", v1::CapabilitiesRequest(), &reply, options));
+  return Limits::FromMessage(reply.limits());
 }
 
 absl::StatusOr<v1::ToolkitInfo> Session::AddToolkit(const std::string& path) {

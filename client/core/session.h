@@ -10,6 +10,7 @@
 #include "client/core/dialer.h"
 #include "client/core/file_source.h"
 #include "common/address.h"
+#include "common/plan/limits.h"
 #include "common/status.h"
 #include "cubind/v1/compiler.pb.h"
 
@@ -28,6 +29,7 @@ struct SessionOptions {
   std::chrono::milliseconds silence_limit{10000};
   // A recording that gains each distinct request. Empty means CUBIND_RECORD, if that is set.
   std::string record;
+  Credentials credentials;
 };
 
 // What is pointed to must outlive the call.
@@ -55,6 +57,9 @@ class Session {
   // Any unary method of cubind.v1.Compiler, by its bare name, such as `Stats`.
   absl::Status Call(absl::string_view method, const google::protobuf::MessageLite& request,
                     google::protobuf::MessageLite* reply, const CallOptions& options = {});
+
+  // The daemon's own. Asking costs a round trip, so first see whether the defaults allow a thing.
+  absl::StatusOr<Limits> FetchLimits(const CallOptions& options = {});
 
   // `path` may be relative.
   absl::StatusOr<v1::ToolkitInfo> AddToolkit(const std::string& path);

@@ -1,6 +1,9 @@
 #include "common/plan/limits.h"
 
+#include <algorithm>
+
 #include "common/text.h"
+#include "cubind/v1/compiler.pb.h"
 
 namespace cubind {
 namespace {
@@ -17,10 +20,40 @@ absl::Status CheckBytes(absl::string_view what, uint64_t bytes, uint64_t limit, 
                        "; the daemon's ", flag, " raises it");
 }
 
+uint64_t TotalSize(const google::protobuf::RepeatedPtrField<std::string>& texts) {
+  uint64_t total = 0;
+  for (const std::string& text : texts) total += text.size();
+  return total;
+}
+
 }  // namespace
 
 const std::string& SourceOf(const v1::Request& request) {
   return request.has_source_text() ? request.source_text() : request.source();
+}
+
+Limits Limits::FromMessage(const v1::RequestLimits& message) {
+  return {.file_bytes = message.file_bytes(),
+          .header_bytes = message.header_bytes(),
+          .headers = message.headers(),
+          .options = message.options(),
+          .name_expressions = message.name_expressions(),
+          .targets = message.targets()};
+}
+
+v1::RequestLimits Limits::ToMessage() const {
+  v1::RequestLimits message;
+  message.set_file_bytes(file_bytes);
+  message.set_header_bytes(header_bytes);
+  message.set_headers(headers);
+  message.set_options(options);
+  message.set_name_expressions(name_expressions);
+  message.set_targets(targets);
+  return message;
+}
+
+absl::Status Limits::CheckMessage(uint64_t bytes) const {
+  return CheckBytes("the whole request", bytes, MessageBytes(), "--max-headers-size");
 }
 
 absl::Status Limits::Check(const v1::Request& request) const {
@@ -29,6 +62,10 @@ absl::Status Limits::Check(const v1::Request& request) const {
   CUBIND_RETURN_IF_ERROR(CheckCount("options", request.options_size(), options, "--max-options"));
   CUBIND_RETURN_IF_ERROR(CheckCount("name expressions", request.name_expressions_size(),
                                     name_expressions, "--max-name-expressions"));
+  CUBIND_RETURN_IF_ERROR(
+      CheckBytes("the text of all options and name expressions",
+                 TotalSize(request.options()) + TotalSize(request.name_expressions()),
+                 std::max(file_bytes, Limits().file_bytes), "--max-file-size"));
   CUBIND_RETURN_IF_ERROR(CheckTargets(request.targets_size()));
   CUBIND_RETURN_IF_ERROR(CheckCount("link inputs", request.link_size(), options, "--max-options"));
   for (const v1::LinkInput& input : request.link()) {
@@ -54,6 +91,19 @@ absl::Status Limits::CheckHeaders(uint64_t count, uint64_t bytes) const {
 
 absl::Status Limits::CheckTargets(uint64_t count) const {
   return CheckCount("targets", count, targets, "--max-targets");
+}
+
+absl::Status Limits::CheckCopies(const v1::Request& request, uint64_t archs) const {
+  if (archs <= 1 && request.link().empty()) return absl::OkStatus();
+  uint64_t programs = 1;
+  uint64_t once = SourceOf(request).size();
+  for (const v1::LinkInput& input : request.link()) {
+    if (input.has_source()) ++programs;
+    once += input.ByteSizeLong();
+  }
+  const uint64_t shared = request.ByteSizeLong() - once;
+  return CheckBytes("the request, counted once for each arch and linked source,",
+                    archs * (once + programs * shared), 2 * MessageBytes(), "--max-headers-size");
 }
 
 absl::Status Limits::CheckImage(uint64_t bytes) const {

@@ -28,7 +28,7 @@ v1::Reply Compiler::Compile(const Call& call) {
   v1::Reply reply;
   if (tried.ok()) reply = *std::move(tried);
   if (!tried.ok()) *reply.mutable_error() = ToError(tried.status());
-  machine_.counters.CountReply(reply);
+  tenants_.CountersOf(call.tenant).CountReply(reply);
   return reply;
 }
 
@@ -44,12 +44,13 @@ absl::StatusOr<v1::Reply> Compiler::TryCompile(const Call& call) {
       (lineup.format == v1::FORMAT_FATBIN || !request.link().empty())) {
     return InvalidRequest("extra outputs are for one compile, not for a fatbin or a link");
   }
+  CUBIND_RETURN_IF_ERROR(machine_.limits.CheckCopies(request, lineup.selections.size()));
+  CUBIND_ASSIGN_OR_RETURN(Workspace* const workspace, tenants_.WorkspaceOf(call.tenant));
   // One thread more than there are workers, so that hits are not kept waiting by compiles.
-  Build build(call, options, lineup, WorkspaceOf(call.tenant),
-              machine_.pool.options().max_workers + 1);
+  Build build(call, options, lineup, *workspace, machine_.pool.options().max_workers + 1);
   const absl::Status built = build.Run(tools_, toolkits);
   if (absl::IsNotFound(built) && request.explain()) {
-    return ExplainedMiss(built, build, WorkspaceOf(call.tenant), call);
+    return ExplainedMiss(built, build, *workspace, call);
   }
   CUBIND_RETURN_IF_ERROR(built);
   return MakeReply(request, lineup, build, machine_.limits);
@@ -58,21 +59,12 @@ absl::StatusOr<v1::Reply> Compiler::TryCompile(const Call& call) {
 absl::StatusOr<v1::RecentMissesReply> Compiler::RecentMisses(const v1::RecentMissesRequest& request,
                                                              const Tenant& tenant, Caller& caller) {
   const size_t count = request.count() == 0 ? 10 : std::min(request.count(), 100U);
-  const Explainer explainer =
-      WorkspaceOf(tenant).ExplainerFor(tenant, [&] { return caller.Check(); });
+  CUBIND_ASSIGN_OR_RETURN(Workspace* const workspace, tenants_.WorkspaceOf(tenant));
+  const Explainer explainer = workspace->ExplainerFor(tenant, [&] { return caller.Check(); });
   CUBIND_ASSIGN_OR_RETURN(const std::vector<v1::Explanation> misses, explainer.Recent(count));
   v1::RecentMissesReply reply;
   reply.mutable_explanations()->Add(misses.begin(), misses.end());
   return reply;
-}
-
-Workspace& Compiler::WorkspaceOf(const Tenant& tenant) {
-  MutexLock lock(mutex_);
-  std::unique_ptr<Workspace>& workspace = workspaces_[tenant.name];
-  if (workspace == nullptr) {
-    workspace = std::make_unique<Workspace>(machine_, toolkit_files_, tiers_);
-  }
-  return *workspace;
 }
 
 v1::CapabilitiesReply Compiler::Capabilities(const v1::CapabilitiesRequest& request) {

@@ -3,21 +3,15 @@
 // adds threads of its own. No lock is held across a wait.
 #pragma once
 
-#include <memory>
-#include <string>
-#include <vector>
-
-#include "absl/container/flat_hash_map.h"
+#include "server/compile/tenants.h"
 #include "server/compile/tools.h"
-#include "server/compile/workspace.h"
 
 namespace cubind {
 
 // The service, without gRPC.
 class Compiler {
  public:
-  Compiler(const Machine& machine, std::vector<Tier> tiers)
-      : machine_(machine), tiers_(std::move(tiers)) {}
+  Compiler(const Machine& machine, Tenants& tenants) : machine_(machine), tenants_(tenants) {}
 
   // Any failure is in Reply.error.
   v1::Reply Compile(const Call& call);
@@ -29,14 +23,10 @@ class Compiler {
 
  private:
   absl::StatusOr<v1::Reply> TryCompile(const Call& call);
-  Workspace& WorkspaceOf(const Tenant& tenant);
 
   const Machine machine_;
-  const std::vector<Tier> tiers_;
-  FileIndex toolkit_files_;
+  Tenants& tenants_;
   Tools tools_;
-  Mutex mutex_;
-  absl::flat_hash_map<std::string, std::unique_ptr<Workspace>> workspaces_ ABSL_GUARDED_BY(mutex_);
 };
 
 v1::ToolkitInfo Describe(const Toolkit& toolkit);

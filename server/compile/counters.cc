@@ -5,6 +5,7 @@
 namespace cubind {
 
 void Counters::CountReply(const v1::Reply& reply) {
+  if (total_ != nullptr) total_->CountReply(reply);
   MutexLock lock(mutex_);
   counts_.set_requests(counts_.requests() + 1);
   if (reply.has_error()) ++(*counts_.mutable_errors())[NameOf(reply.error().kind())];
@@ -17,6 +18,7 @@ void Counters::CountReply(const v1::Reply& reply) {
 }
 
 void Counters::CountCompile(std::chrono::steady_clock::duration time) {
+  if (total_ != nullptr) total_->CountCompile(time);
   MutexLock lock(mutex_);
   counts_.set_compiles(counts_.compiles() + 1);
   counts_.set_compile_seconds(counts_.compile_seconds() +
@@ -24,6 +26,7 @@ void Counters::CountCompile(std::chrono::steady_clock::duration time) {
 }
 
 void Counters::CountQuestion() {
+  if (total_ != nullptr) total_->CountQuestion();
   MutexLock lock(mutex_);
   counts_.set_questions(counts_.questions() + 1);
 }

@@ -10,6 +10,9 @@ namespace cubind {
 // What has happened since the daemon started. Thread-safe.
 class Counters {
  public:
+  // Whatever is counted here is counted in `total` too.
+  explicit Counters(Counters* total = nullptr) : total_(total) {}
+
   void CountReply(const v1::Reply& reply);
   // One run of NVRTC, however it ended.
   void CountCompile(std::chrono::steady_clock::duration time);
@@ -19,6 +22,7 @@ class Counters {
   v1::StatsReply Read() const;
 
  private:
+  Counters* const total_;
   mutable Mutex mutex_;
   v1::StatsReply counts_ ABSL_GUARDED_BY(mutex_);
 };

@@ -148,9 +148,10 @@ absl::StatusOr<v1::ServedFile> FileView::Serve(const std::string& path) {
   *served.mutable_lookup() = lookup;
   if (!IsFile(lookup)) return served;
 
-  if (served_files_.insert(&lookup).second) served_bytes_ += lookup.size();
-  CUBIND_RETURN_IF_ERROR(limits_.CheckHeaders(served_files_.size(), served_bytes_));
   CUBIND_ASSIGN_OR_RETURN(const HeaderTexts::Pointer text, TextOf(lookup));
+  // The size in the Lookup is only the client's word.
+  if (served_files_.insert(&lookup).second) served_bytes_ += text->content.size();
+  CUBIND_RETURN_IF_ERROR(limits_.CheckHeaders(served_files_.size(), served_bytes_));
   served.set_content(text->content);
   // A toolkit's header leads to the client only through the client's include folders, which are
   // searched first.

@@ -1,5 +1,7 @@
 #include "server/compile/lookup_source.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 namespace cubind {
@@ -8,6 +10,25 @@ namespace {
 absl::Status CheckAnswered(int answers, int questions) {
   if (answers == questions) return absl::OkStatus();
   return InvalidRequest("the client gave ", answers, " answers to ", questions, " questions");
+}
+
+// A compile keeps every Lookup until it ends.
+absl::Status CheckLookup(const v1::Lookup& lookup) {
+  if (!v1::Lookup::Kind_IsValid(lookup.kind())) return InvalidRequest("unknown kind of Lookup");
+  constexpr size_t kLargestLookup = 4096;
+  if (lookup.ByteSizeLong() <= kLargestLookup) return absl::OkStatus();
+  return LimitExceeded("a Lookup in an Answer may have ", kLargestLookup, " bytes at most");
+}
+
+// `link/..` is beside the link's target, wherever that is.
+bool ClimbsFromSymlink(const std::string& path) {
+  for (size_t at = 0; (at = path.find("/..", at)) != std::string::npos; ++at) {
+    std::string before = path.substr(0, at);
+    while (before.ends_with("/") || before.ends_with("/.")) before.pop_back();
+    struct stat status {};
+    if (lstat(before.c_str(), &status) == 0 && S_ISLNK(status.st_mode)) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -22,7 +43,7 @@ v1::Question LookupSource::NewQuestion() const {
 
 FileFacts LookupSource::ExamineToolkit(FileIndex::Scan& scan, const std::string& path) const {
   const std::string real = locations_.ToolkitPath(path);
-  return real.empty() ? FileFacts{} : scan.Examine(real);
+  return real.empty() || ClimbsFromSymlink(real) ? FileFacts{} : scan.Examine(real);
 }
 
 absl::StatusOr<std::optional<size_t>> LookupSource::FirstMatch(const std::vector<SetPtr>& sets) {
@@ -73,7 +94,7 @@ absl::StatusOr<std::vector<v1::Lookup>> LookupSource::Examine(
     const bool ours = locations_.InToolkit(path);
     v1::Lookup& lookup = lookups.emplace_back(ours ? ExamineToolkit(scan, path).ToLookup()
                                                    : std::move(*answer.mutable_lookups(next++)));
-    if (!v1::Lookup::Kind_IsValid(lookup.kind())) return InvalidRequest("unknown kind of Lookup");
+    CUBIND_RETURN_IF_ERROR(CheckLookup(lookup));
     lookup.set_path(path);
     // Two machines' files are never the same file, whatever their inodes.
     if (lookup.kind() != v1::Lookup::KIND_ABSENT) lookup.mutable_file_id()->push_back(ours ? 1 : 0);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/rpc/incoming.h"
+
 namespace cubind {
 namespace {
 
@@ -33,7 +35,7 @@ absl::Status UnaryCaller::Check() {
 
 absl::Status StreamCaller::Send(const v1::DaemonMessage& message) {
   const Activity::ClientWait wait(activity_, [this] { context_.TryCancel(); });
-  if (broken_.ok() && !stream_.Write(message)) broken_ = ClientLeft();
+  if (broken_.ok() && !WriteMessage(stream_, message)) broken_ = ClientLeft();
   last_sent_ = std::chrono::steady_clock::now();
   return broken_;
 }
@@ -44,15 +46,32 @@ absl::StatusOr<v1::Answer> StreamCaller::Ask(const v1::Question& question) {
   *asked.mutable_question() = question;
   MutexLock lock(mutex_);
   CUBIND_RETURN_IF_ERROR(Send(asked));
-  v1::ClientMessage answered;
-  const Activity::ClientWait wait(activity_, [this] { context_.TryCancel(); });
-  if (!stream_.Read(&answered)) return broken_ = ClientLeft();
-  if (!answered.has_answer()) return broken_ = InvalidRequest("a Question needs an Answer");
-  const v1::Answer& answer = answered.answer();
+  CUBIND_ASSIGN_OR_RETURN(v1::Answer answer, ReadAnswer());
   for (int i = 0; i < std::min(answer.verdicts_size(), question.candidates_size()); ++i) {
     if (answer.verdicts(i) == v1::Answer::VERDICT_MATCH) {
       matched_.push_back(question.candidates(i).digest());
     }
+  }
+  return answer;
+}
+
+absl::StatusOr<v1::Answer> StreamCaller::ReadAnswer() {
+  const auto asked = std::chrono::steady_clock::now();
+  grpc::ByteBuffer bytes;
+  const Activity::ClientWait wait(activity_, [this] { context_.TryCancel(); });
+  if (!stream_.Read(&bytes)) return broken_ = ClientLeft();
+  v1::ClientMessage answered;
+  CUBIND_RETURN_IF_ERROR(MeasureMessage(bytes, *v1::ClientMessage::descriptor(), options_.limits));
+  CUBIND_RETURN_IF_ERROR(ParseMessage(bytes, answered));
+  if (!answered.has_answer()) return broken_ = InvalidRequest("a Question needs an Answer");
+
+  // One that answers each Question just in time would hold its worker as well as one that stalls.
+  constexpr int kMostLateness = 3;
+  const auto late = std::chrono::steady_clock::now() - asked - options_.client_timeout / 40;
+  if (late.count() > 0) lateness_ += late;
+  if (lateness_ > kMostLateness * options_.client_timeout) {
+    return Timeout("the client took too long to answer for its files; try again, or raise the ",
+                   "daemon's --client-timeout");
   }
   return std::move(*answered.mutable_answer());
 }

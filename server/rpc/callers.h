@@ -1,10 +1,10 @@
 // The two kinds of Caller that gRPC brings.
 #pragma once
 
-#include "cubind/v1/compiler.grpc.pb.h"
 #include "server/compile/call.h"
 #include "server/compile/counters.h"
 #include "server/rpc/activity.h"
+#include "server/rpc/router.h"
 
 namespace cubind {
 
@@ -21,13 +21,15 @@ class UnaryCaller : public Caller {
   grpc::ServerContext& context_ ABSL_GUARDED_BY(mutex_);
 };
 
-using Stream = grpc::ServerReaderWriter<v1::DaemonMessage, v1::ClientMessage>;
-
 // The caller of one request on a CompileStream.
 class StreamCaller : public Caller {
  public:
-  StreamCaller(grpc::ServerContext& context, Stream& stream, Activity& activity, Counters& counters)
-      : context_(context), stream_(stream), activity_(activity), counters_(counters) {}
+  StreamCaller(Visit& visit, const DaemonOptions& options, Activity& activity, Counters& counters)
+      : context_(visit.context),
+        stream_(visit.stream),
+        options_(options),
+        activity_(activity),
+        counters_(counters) {}
 
   absl::StatusOr<v1::Answer> Ask(const v1::Question& question) override;
   absl::Status Check() override;
@@ -36,9 +38,11 @@ class StreamCaller : public Caller {
 
  private:
   absl::Status Send(const v1::DaemonMessage& message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<v1::Answer> ReadAnswer() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   grpc::ServerContext& context_;
   Stream& stream_;
+  const DaemonOptions& options_;
   Activity& activity_;
   Counters& counters_;
   // Held for a whole round trip.
@@ -46,6 +50,8 @@ class StreamCaller : public Caller {
   absl::Status broken_ ABSL_GUARDED_BY(mutex_);
   std::chrono::steady_clock::time_point last_sent_ ABSL_GUARDED_BY(mutex_) =
       std::chrono::steady_clock::now();
+  // How long the client has taken over its answers, beyond what a network explains.
+  std::chrono::steady_clock::duration lateness_ ABSL_GUARDED_BY(mutex_){};
   // The sets that the client has shown that it holds.
   std::vector<std::string> matched_ ABSL_GUARDED_BY(mutex_);
 };

@@ -19,6 +19,7 @@
 #include "common/process.h"
 #include "common/text.h"
 #include "server/rpc/server.h"
+#include "server/worker/descriptors.h"
 
 namespace cubind {
 namespace {
@@ -60,6 +61,10 @@ void MakePathsAbsolute(DaemonOptions& options) {
   };
   fix(options.cache_dir);
   fix(options.log_file);
+  for (std::string* path :
+       {&options.tls_cert, &options.tls_key, &options.tls_client_ca, &options.tokens}) {
+    fix(*path);
+  }
   for (std::string& path : options.toolkits) fix(path);
   for (std::string& path : options.read_only_caches) fix(path);
   for (std::string& path : options.warm) fix(path);
@@ -95,17 +100,6 @@ void TuneProcess() {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
-void CloseInheritedDescriptors() {
-  std::vector<int> descriptors;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
-    descriptors.push_back(std::stoi(entry.path().filename()));
-  }
-  for (const int fd : descriptors) {
-    if (fd > STDERR_FILENO) close(fd);
-  }
-}
-
 void SilenceStream(int stream) {
   const UniqueFd null(open("/dev/null", O_RDWR | O_CLOEXEC));
   dup2(null.get(), stream);
@@ -114,7 +108,7 @@ void SilenceStream(int stream) {
 // The parent relays the child's stderr until the child closes it, and so no worker inherits the
 // caller's. A NUL byte says that the child is ready. Returns only in the child.
 absl::Status Detach() {
-  CloseInheritedDescriptors();
+  CloseDescriptorsAbove(STDERR_FILENO);
   std::array<int, 2> ends{};
   const pid_t child = pipe(ends.data()) == 0 ? fork() : -1;
   if (child < 0) return Unavailable("cannot detach: ", ErrnoText());

@@ -3,6 +3,8 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "common/paths.h"
 #include "common/process.h"
 
@@ -17,6 +19,16 @@ PoolOptions PoolOptionsOf(const DaemonOptions& options) {
           .max_queue = options.max_queue};
 }
 
+TenantBudgets TenantBudgetsOf(const DaemonOptions& options) {
+  const auto share = [](uint64_t given, uint64_t owners) {
+    return given > 0 ? given : owners / 10;
+  };
+  return {.folder = JoinPath(options.cache_dir, "tenants"),
+          .disk_bytes = share(options.tenant_cache_size, options.cache_size),
+          .memory_bytes = share(options.tenant_memory_cache_size, options.memory_cache_size),
+          .most_tenants = options.max_tenants};
+}
+
 }  // namespace
 
 Engine::Engine(const DaemonOptions& options)
@@ -28,7 +40,10 @@ Engine::Engine(const DaemonOptions& options)
                options.read_only_caches),
       pool_(PoolOptionsOf(options)),
       toolkits_(pool_),
-      compiler_({options.limits, pool_, toolkits_, counters_, recipes_}, Tiers()) {}
+      tenants_(machine(), Tiers(), TenantBudgetsOf(options)),
+      compiler_(machine(), tenants_) {}
+
+Machine Engine::machine() { return {options_.limits, pool_, toolkits_, counters_, recipes_}; }
 
 std::vector<Tier> Engine::Tiers() {
   std::vector<Tier> tiers = {{v1::CACHE_TIER_MEMORY, &memory_}};
@@ -50,6 +65,21 @@ absl::Status Engine::Start() {
 
 v1::StatsReply Engine::Stats() const {
   v1::StatsReply stats = counters_.Read();
+  AddLoad(stats);
+  AddOwnersUsage(stats);
+  tenants_.AddUsage(nullptr, stats);
+  return stats;
+}
+
+v1::StatsReply Engine::StatsOf(const Tenant& tenant) {
+  v1::StatsReply stats = CountersOf(tenant).Read();
+  AddLoad(stats);
+  if (tenant == Tenant()) AddOwnersUsage(stats);
+  tenants_.AddUsage(&tenant, stats);
+  return stats;
+}
+
+void Engine::AddLoad(v1::StatsReply& stats) const {
   stats.set_version(CUBIND_VERSION);
   stats.set_pid(getpid());
   stats.set_uptime_seconds(
@@ -60,10 +90,27 @@ v1::StatsReply Engine::Stats() const {
   stats.set_busy_workers(pool.busy);
   stats.set_workers_started(pool.started);
   stats.set_queued(pool.queued);
+}
+
+void Engine::AddOwnersUsage(v1::StatsReply& stats) const {
   stats.set_memory_cache_bytes(memory_.bytes());
   stats.set_disk_cache_bytes(disk_.bytes() + recipes_.bytes());
   stats.set_evictions(disk_.evictions());
-  return stats;
+}
+
+std::chrono::milliseconds Engine::RetryAfter() const {
+  const v1::StatsReply counts = counters_.Read();
+  const double each =
+      counts.compile_seconds() / std::max(static_cast<double>(counts.compiles()), 1.0);
+  const double rounds =
+      static_cast<double>(pool_.Stats().queued) / static_cast<double>(pool_.options().max_workers);
+  return std::chrono::milliseconds(
+      static_cast<int>(1000 * std::clamp(each * rounds / 2, 0.1, 30.0)));
+}
+
+void Engine::ClearMemory() {
+  memory_.Clear();
+  tenants_.ClearMemory();
 }
 
 }  // namespace cubind

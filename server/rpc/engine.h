@@ -22,12 +22,19 @@ class Engine {
 
   Compiler& compiler() { return compiler_; }
   ToolkitRegistry& toolkits() { return toolkits_; }
-  Counters& counters() { return counters_; }
+  Counters& CountersOf(const Tenant& tenant) { return tenants_.CountersOf(tenant); }
   v1::StatsReply Stats() const;
-  void ClearMemory() { memory_.Clear(); }
+  // The tenant's own counts and caches, and the load on the workers.
+  v1::StatsReply StatsOf(const Tenant& tenant);
+  // About how long it takes for half of the queue to be served.
+  std::chrono::milliseconds RetryAfter() const;
+  void ClearMemory();
 
  private:
   std::vector<Tier> Tiers();
+  Machine machine();
+  void AddLoad(v1::StatsReply& stats) const;
+  void AddOwnersUsage(v1::StatsReply& stats) const;
 
   const DaemonOptions& options_;
   const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
@@ -38,6 +45,7 @@ class Engine {
   RecipeBook recipes_;
   WorkerPool pool_;
   ToolkitRegistry toolkits_;
+  Tenants tenants_;
   Compiler compiler_;
 };
 

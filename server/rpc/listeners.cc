@@ -1,36 +1,15 @@
 #include "server/rpc/listeners.h"
 
-#include <netdb.h>
-#include <netinet/in.h>
-
 #include <charconv>
 #include <filesystem>
 #include <thread>
 
-#include "absl/cleanup/cleanup.h"
 #include "common/process.h"
 #include "common/text.h"
+#include "server/rpc/exposure.h"
 
 namespace cubind {
 namespace {
-
-absl::StatusOr<bool> IsLoopback(const Address& address) {
-  addrinfo* found = nullptr;
-  if (const int code = getaddrinfo(address.host.c_str(), nullptr, nullptr, &found); code != 0) {
-    return InvalidRequest("cannot listen on ", Quoted(address.ToString()), ": ",
-                          gai_strerror(code));
-  }
-  const absl::Cleanup free_found = [&] { freeaddrinfo(found); };
-  for (const addrinfo* one = found; one != nullptr; one = one->ai_next) {
-    const auto* v4 = reinterpret_cast<const sockaddr_in*>(one->ai_addr);
-    const auto* v6 = reinterpret_cast<const sockaddr_in6*>(one->ai_addr);
-    const bool loopback = one->ai_family == AF_INET
-                              ? ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
-                              : IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
-    if (!loopback) return false;
-  }
-  return true;
-}
 
 absl::StatusOr<std::vector<Address>> AddressesOf(const DaemonOptions& options) {
   std::vector<std::string> texts = options.listen;
@@ -73,17 +52,11 @@ absl::StatusOr<Listeners> ClaimListeners(const DaemonOptions& options) {
     return InvalidRequest("--socket-mode: ", Quoted(mode), " is not a mode such as 660");
   }
   CUBIND_ASSIGN_OR_RETURN(listeners.addresses, AddressesOf(options));
+  CUBIND_RETURN_IF_ERROR(CheckExposure(options, listeners.addresses));
   for (Address& address : listeners.addresses) {
-    if (address.is_unix()) {
-      address.path = std::filesystem::absolute(address.path);
-      CUBIND_ASSIGN_OR_RETURN(listeners.sockets.emplace_back(), AwaitClaim(address.path));
-      continue;
-    }
-    CUBIND_ASSIGN_OR_RETURN(const bool loopback, IsLoopback(address));
-    if (!loopback && !options.allow_unauthenticated) {
-      return InvalidRequest(Quoted(address.ToString()), " is beyond loopback, where anyone could ",
-                            "connect; add --allow-unauthenticated if the network is trusted");
-    }
+    if (!address.is_unix()) continue;
+    address.path = std::filesystem::absolute(address.path);
+    CUBIND_ASSIGN_OR_RETURN(listeners.sockets.emplace_back(), AwaitClaim(address.path));
   }
   return listeners;
 }

@@ -14,7 +14,17 @@ struct DaemonOptions {
   std::vector<std::string> listen;
   std::string socket_mode = "666";
   bool allow_unauthenticated = false;
+  bool allow_clear_tokens = false;
+  bool allow_unsandboxed = false;
+  std::string tls_cert;
+  std::string tls_key;
+  std::string tls_client_ca;
+  std::string tokens;
+
   bool single_tenant = false;
+  uint64_t max_tenants = 64;
+  uint64_t tenant_cache_size = 0;
+  uint64_t tenant_memory_cache_size = 0;
 
   std::string cache_dir;
   uint64_t cache_size = uint64_t{10} << 30;
@@ -28,6 +38,8 @@ struct DaemonOptions {
   uint64_t worker_memory = uint64_t{8} << 30;
   std::chrono::milliseconds compile_timeout = std::chrono::seconds(300);
   uint64_t max_queue = 4096;
+  uint64_t max_calls = 16'384;
+  uint64_t max_pending_size = uint64_t{512} << 20;
   Limits limits;
 
   std::chrono::milliseconds client_timeout = std::chrono::seconds(10);

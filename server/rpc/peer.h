@@ -1,10 +1,13 @@
 #pragma once
 
+#include <grpcpp/server_context.h>
+
 #include <string>
 
 #include "common/plan/key.h"
 #include "common/status.h"
 #include "server/rpc/options.h"
+#include "server/rpc/token_table.h"
 
 namespace cubind {
 
@@ -15,10 +18,25 @@ struct Peer {
   std::string client;
   // The daemon's own user, or root, on a Unix socket.
   bool owner = false;
+  // Known by a token, which may be withdrawn while a stream is open.
+  bool revocable = false;
 };
 
-// `name` is gRPC's for the connection. Each other Unix user is a tenant. A TCP caller who gives no
-// credentials shares the owner's cache, but not the owner's rights.
-absl::StatusOr<Peer> IdentifyPeer(const std::string& name, const DaemonOptions& options);
+// Each other Unix user is a tenant, and so is each name that a token or a certificate has. Where
+// TCP asks for neither, its callers share the owner's cache, but not the owner's rights.
+class Doorkeeper {
+ public:
+  explicit Doorkeeper(const DaemonOptions& options) : options_(options), tokens_(options.tokens) {}
+
+  // Thread-safe.
+  absl::StatusOr<Peer> Identify(const grpc::ServerContext& context);
+
+ private:
+  absl::StatusOr<Peer> IdentifyOnTcp(const grpc::ServerContext& context, std::string host);
+  absl::StatusOr<std::string> NameOnToken(const grpc::ServerContext& context);
+
+  const DaemonOptions& options_;
+  TokenTable tokens_;
+};
 
 }  // namespace cubind

@@ -2,12 +2,11 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
-#include <climits>
 #include <csignal>
 
 #include "absl/synchronization/mutex.h"
@@ -15,6 +14,7 @@
 #include "server/rpc/listeners.h"
 #include "server/rpc/service.h"
 #include "server/rpc/startup_warm.h"
+#include "server/rpc/tls.h"
 
 namespace cubind {
 namespace {
@@ -42,20 +42,30 @@ class StopSignals {
 
 void SetHealth(grpc::Server& server, bool serving) {
   server.GetHealthCheckService()->SetServingStatus(serving);
-  server.GetHealthCheckService()->SetServingStatus(v1::Compiler::service_full_name(), serving);
+  server.GetHealthCheckService()->SetServingStatus(kServiceName, serving);
 }
 
-absl::StatusOr<std::unique_ptr<grpc::Server>> StartServer(const DaemonOptions& options,
-                                                          Service& service, Listeners& listeners) {
+// gRPC looks at a message's size only once it holds all of it, and then calls it overloaded. So the
+// Router judges the size, and a quota ends calls whose unfinished messages would fill the memory.
+void BoundReceiving(const Limits& limits, grpc::ServerBuilder& builder) {
+  constexpr uint64_t kRoomForOthers = uint64_t{192} << 20;
+  builder.SetMaxReceiveMessageSize(-1);
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(limits.MessageBytes() + kRoomForOthers));
+  // What they inflate is outside the quota.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+}
+
+absl::StatusOr<std::unique_ptr<grpc::Server>> StartServer(
+    const DaemonOptions& options, Service& service, Listeners& listeners,
+    const std::shared_ptr<grpc::ServerCredentials>& tcp) {
   // Debian builds Abseil with its deadlock detector on, which costs each call a third of its time.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.RegisterService(&service);
-  const Limits& limits = options.limits;
-  builder.SetMaxReceiveMessageSize(
-      static_cast<int>(std::min<uint64_t>(limits.header_bytes + 4 * limits.file_bytes, INT_MAX)));
+  BoundReceiving(options.limits, builder);
   // A second daemon on the same port is a mistake, not a way to share the load.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // The probe's pings would wake each client a second time for each request.
@@ -63,7 +73,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> StartServer(const DaemonOptions& o
   builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 20);
   for (Address& address : listeners.addresses) {
     if (address.is_unix()) continue;
-    builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &address.port);
+    builder.AddListeningPort(address.ToString(), tcp, &address.port);
   }
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) {
@@ -106,12 +116,13 @@ void Drain(const DaemonOptions& options, const StopSignals& signals, Activity& a
 absl::Status Serve(const DaemonOptions& options, const std::function<void()>& ready) {
   const StopSignals signals;
   CUBIND_ASSIGN_OR_RETURN(Listeners listeners, ClaimListeners(options));
+  CUBIND_ASSIGN_OR_RETURN(const auto tcp, TcpCredentials(options));
   Engine engine(options);
   CUBIND_RETURN_IF_ERROR(engine.Start());
   Activity activity;
   Service service(options, engine, activity);
   CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<grpc::Server> server,
-                          StartServer(options, service, listeners));
+                          StartServer(options, service, listeners, tcp));
   // Declared after the server, so that they stop handing it connections before it goes.
   std::vector<std::unique_ptr<UnixListener>> sockets = std::move(listeners.sockets);
   const auto take = [&](UniqueFd connection) {

@@ -7,6 +7,7 @@
 
 #include "common/error_kind.h"
 #include "common/text.h"
+#include "server/rpc/callers.h"
 
 namespace cubind {
 namespace {
@@ -27,113 +28,111 @@ void LogReply(const Call& call, const v1::Reply& reply) {
 
 }  // namespace
 
-grpc::Status Service::Admit(grpc::ServerContext& context, Right right,
-                            const Handler& handler) const {
-  const auto run = [&]() -> absl::Status {
-    CUBIND_ASSIGN_OR_RETURN(const Peer peer, IdentifyPeer(context.peer(), options_));
-    // A connection's descriptor can pass to another user only after its calls are cancelled.
-    if (context.IsCancelled()) return Cancelled("the client left");
-    if (right == Right::kOwner && !peer.owner) {
-      return Unauthorized("only the daemon's own user may do that, on a Unix socket");
-    }
-    return handler(peer);
-  };
-  const absl::Status status = run();
-  return {static_cast<grpc::StatusCode>(status.code()), EscapeInvalidUtf8(status.message())};
+Service::Service(const DaemonOptions& options, Engine& engine, Activity& activity)
+    : Router(options), options_(options), engine_(engine), activity_(activity) {
+  Route("Compile", Right::kAnyone, &Service::Compile);
+  RouteStream("CompileStream", Right::kAnyone,
+              [this](Visit& visit) { return CompileStream(visit); });
+  Route("Capabilities", Right::kAnyone, &Service::Capabilities);
+  Route("Stats", Right::kAnyone, &Service::Stats);
+  Route("RecentMisses", Right::kAnyone, &Service::RecentMisses);
+  Route("ClearMemory", Right::kOwner, &Service::ClearMemory);
+  Route("AddToolkit", Right::kOwner, &Service::AddToolkit);
+  Route("Stop", Right::kOwner, &Service::Stop);
 }
 
-v1::Reply Service::CompileFor(const Peer& peer, const v1::Request& request, Caller& caller) {
-  const Call call{request, caller, peer.tenant, peer.client};
+v1::Reply Service::CompileFor(const Visit& visit, const v1::Request& request, Caller& caller) {
+  const Call call{request, caller, visit.peer.tenant, visit.peer.client};
   v1::Reply reply = engine_.compiler().Compile(call);
   LogReply(call, reply);
   return reply;
 }
 
-grpc::Status Service::Compile(grpc::ServerContext* context, const v1::Request* request,
-                              v1::Reply* reply) {
-  return Admit(*context, Right::kAnyone, [&](const Peer& peer) {
-    const Activity::Work work(activity_);
-    if (!work.accepted()) return Draining();
-    UnaryCaller caller(*context);
-    *reply = CompileFor(peer, *request, caller);
-    const bool outcome =
-        !reply->has_error() || reply->error().kind() == v1::ERROR_KIND_COMPILE_ERROR;
-    return outcome ? absl::OkStatus() : ToStatus(reply->error());
-  });
+absl::Status Service::Compile(Visit& visit, const v1::Request& request, v1::Reply& reply) {
+  const Activity::Work work(activity_);
+  if (!work.accepted()) return Draining();
+  UnaryCaller caller(visit.context);
+  reply = CompileFor(visit, request, caller);
+  const bool outcome = !reply.has_error() || reply.error().kind() == v1::ERROR_KIND_COMPILE_ERROR;
+  return outcome ? absl::OkStatus() : ToStatus(reply.error());
 }
 
-grpc::Status Service::CompileStream(grpc::ServerContext* context, Stream* stream) {
-  return Admit(*context, Right::kAnyone, [&](const Peer& peer) {
-    // A new message each time, so that an idle stream does not keep its last request's memory.
-    for (v1::ClientMessage message; stream->Read(&message); message = {}) {
-      if (!message.has_request()) return InvalidRequest("an Answer needs a Question");
-      const Activity::Work work(activity_);
-      if (!work.accepted()) return Draining();
-      StreamCaller caller(*context, *stream, activity_, engine_.counters());
-      CUBIND_RETURN_IF_ERROR(caller.Finish(CompileFor(peer, message.request(), caller)));
+absl::Status Service::CompileStream(Visit& visit) {
+  // An idle stream keeps none of its last request's memory.
+  for (grpc::ByteBuffer bytes; visit.stream.Read(&bytes); visit.pending_bytes.reset()) {
+    CUBIND_RETURN_IF_ERROR(IdentifyAgain(visit));
+    const Activity::Work work(activity_);
+    if (!work.accepted()) return Draining();
+    StreamCaller caller(visit, options_, activity_, engine_.CountersOf(visit.peer.tenant));
+    CUBIND_ASSIGN_OR_RETURN(v1::Reply reply, ServeOnStream(visit, bytes, caller));
+    if (reply.error().kind() == v1::ERROR_KIND_OVERLOADED) {
+      reply.mutable_error()->set_retry_after_ms(RetryAfter().count());
     }
-    return absl::OkStatus();
-  });
+    CUBIND_RETURN_IF_ERROR(caller.Finish(std::move(reply)));
+  }
+  return absl::OkStatus();
 }
 
-grpc::Status Service::Capabilities(grpc::ServerContext* context,
-                                   const v1::CapabilitiesRequest* request,
-                                   v1::CapabilitiesReply* reply) {
-  return Admit(*context, Right::kAnyone, [&](const Peer&) {
-    *reply = engine_.compiler().Capabilities(*request);
-    return absl::OkStatus();
-  });
+absl::StatusOr<v1::Reply> Service::ServeOnStream(Visit& visit, grpc::ByteBuffer& bytes,
+                                                 Caller& caller) {
+  v1::ClientMessage message;
+  if (const absl::Status taken = Take(visit, bytes, message); !taken.ok()) {
+    bytes.Clear();
+    v1::Reply refusal;
+    *refusal.mutable_error() = ToError(taken);
+    engine_.CountersOf(visit.peer.tenant).CountReply(refusal);
+    return refusal;
+  }
+  if (!message.has_request()) return InvalidRequest("an Answer needs a Question");
+  return CompileFor(visit, message.request(), caller);
 }
 
-grpc::Status Service::Stats(grpc::ServerContext* context, const v1::StatsRequest* /*request*/,
-                            v1::StatsReply* reply) {
-  return Admit(*context, Right::kAnyone, [&](const Peer& peer) {
-    *reply = engine_.Stats();
-    if (peer.owner) reply->set_cache_folder(options_.cache_dir);
-    return absl::OkStatus();
-  });
+absl::Status Service::Capabilities(Visit& /*visit*/, const v1::CapabilitiesRequest& request,
+                                   v1::CapabilitiesReply& reply) {
+  reply = engine_.compiler().Capabilities(request);
+  *reply.mutable_limits() = options_.limits.ToMessage();
+  return absl::OkStatus();
 }
 
-grpc::Status Service::RecentMisses(grpc::ServerContext* context,
-                                   const v1::RecentMissesRequest* request,
-                                   v1::RecentMissesReply* reply) {
-  return Admit(*context, Right::kAnyone, [&](const Peer& peer) {
-    const Activity::Work work(activity_);
-    if (!work.accepted()) return Draining();
-    UnaryCaller caller(*context);
-    CUBIND_ASSIGN_OR_RETURN(*reply, engine_.compiler().RecentMisses(*request, peer.tenant, caller));
-    return absl::OkStatus();
-  });
+absl::Status Service::Stats(Visit& visit, const v1::StatsRequest& /*request*/,
+                            v1::StatsReply& reply) {
+  const Peer& peer = visit.peer;
+  reply = peer.owner || options_.single_tenant ? engine_.Stats() : engine_.StatsOf(peer.tenant);
+  if (peer.owner) reply.set_cache_folder(options_.cache_dir);
+  return absl::OkStatus();
 }
 
-grpc::Status Service::ClearMemory(grpc::ServerContext* context,
-                                  const v1::ClearMemoryRequest* /*request*/,
-                                  v1::ClearMemoryReply* /*reply*/) {
-  return Admit(*context, Right::kOwner, [&](const Peer&) {
-    engine_.ClearMemory();
-    return absl::OkStatus();
-  });
+absl::Status Service::RecentMisses(Visit& visit, const v1::RecentMissesRequest& request,
+                                   v1::RecentMissesReply& reply) {
+  const Activity::Work work(activity_);
+  if (!work.accepted()) return Draining();
+  UnaryCaller caller(visit.context);
+  CUBIND_ASSIGN_OR_RETURN(reply,
+                          engine_.compiler().RecentMisses(request, visit.peer.tenant, caller));
+  return absl::OkStatus();
 }
 
-grpc::Status Service::AddToolkit(grpc::ServerContext* context, const v1::AddToolkitRequest* request,
-                                 v1::ToolkitInfo* reply) {
-  return Admit(*context, Right::kOwner, [&](const Peer&) {
-    const Activity::Work work(activity_);
-    if (!work.accepted()) return Draining();
-    CUBIND_ASSIGN_OR_RETURN(const ToolkitPtr toolkit, engine_.toolkits().Add(request->path()));
-    *reply = Describe(*toolkit);
-    return absl::OkStatus();
-  });
+absl::Status Service::ClearMemory(Visit& /*visit*/, const v1::ClearMemoryRequest& /*request*/,
+                                  v1::ClearMemoryReply& /*reply*/) {
+  engine_.ClearMemory();
+  return absl::OkStatus();
 }
 
-grpc::Status Service::Stop(grpc::ServerContext* context, const v1::StopRequest* /*request*/,
-                           v1::StopReply* reply) {
-  return Admit(*context, Right::kOwner, [&](const Peer&) {
-    const Activity::Work work(activity_);
-    reply->set_pid(getpid());
-    if (work.accepted()) kill(getpid(), SIGTERM);
-    return absl::OkStatus();
-  });
+absl::Status Service::AddToolkit(Visit& /*visit*/, const v1::AddToolkitRequest& request,
+                                 v1::ToolkitInfo& reply) {
+  const Activity::Work work(activity_);
+  if (!work.accepted()) return Draining();
+  CUBIND_ASSIGN_OR_RETURN(const ToolkitPtr toolkit, engine_.toolkits().Add(request.path()));
+  reply = Describe(*toolkit);
+  return absl::OkStatus();
+}
+
+absl::Status Service::Stop(Visit& /*visit*/, const v1::StopRequest& /*request*/,
+                           v1::StopReply& reply) {
+  const Activity::Work work(activity_);
+  reply.set_pid(getpid());
+  if (work.accepted()) kill(getpid(), SIGTERM);
+  return absl::OkStatus();
 }
 
 }  // namespace cubind

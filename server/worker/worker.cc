@@ -9,10 +9,13 @@
 #include <csignal>
 #include <cstring>
 
+#include "common/paths.h"
 #include "common/process.h"
 #include "common/text.h"
 
 namespace cubind {
+
+bool IsPackingProgram(const std::string& packer) { return BaseNameOf(packer) == "fatbinary"; }
 
 absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const WorkerOptions& options,
                                                       const ToolkitFiles& files) {
@@ -38,11 +41,13 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const WorkerOptions& optio
   }
   CUBIND_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
   return std::unique_ptr<Worker>(
-      new Worker(options, pid, std::move(our_socket), std::move(our_lifeline)));
+      new Worker(options, files, pid, std::move(our_socket), std::move(our_lifeline)));
 }
 
-Worker::Worker(WorkerOptions options, pid_t pid, UniqueFd socket, UniqueFd lifeline)
+Worker::Worker(WorkerOptions options, ToolkitFiles files, pid_t pid, UniqueFd socket,
+               UniqueFd lifeline)
     : options_(std::move(options)),
+      files_(std::move(files)),
       pid_(pid),
       oom_kills_at_start_(resources_.OomKills()),
       pipe_(std::move(socket)),
@@ -61,6 +66,11 @@ absl::StatusOr<v1::Hello> Worker::AwaitHello(const Tick& tick) {
 
 absl::StatusOr<v1::JobResult> Worker::Run(const v1::Job& job, const FileServer& files,
                                           const Tick& tick) {
+  // A process that runs NVRTC can start no program.
+  if (job.has_pack() && IsPackingProgram(files_.packer) && !files_.nvrtc.empty()) {
+    CUBIND_ASSIGN_OR_RETURN(const auto packer, Start(options_, {.packer = files_.packer}));
+    return packer->Run(job, files, tick);
+  }
   const auto deadline = std::chrono::steady_clock::now() + options_.job_timeout;
   peak_memory_ = 0;
   const Tick watch = [&]() -> absl::Status {

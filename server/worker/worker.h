@@ -20,6 +20,9 @@ struct WorkerOptions {
   uint64_t memory_limit = uint64_t{8} << 30;
 };
 
+// Whether ToolkitFiles::packer is the fatbinary program, rather than a library.
+bool IsPackingProgram(const std::string& packer);
+
 // Supplies a path that the compiler asked for. A failure ends the job with that status.
 using FileServer = std::function<absl::StatusOr<v1::ServedFile>(const std::string& path)>;
 
@@ -45,7 +48,7 @@ class Worker {
   uint64_t peak_memory() const { return peak_memory_; }
 
  private:
-  Worker(WorkerOptions options, pid_t pid, UniqueFd socket, UniqueFd lifeline);
+  Worker(WorkerOptions options, ToolkitFiles files, pid_t pid, UniqueFd socket, UniqueFd lifeline);
 
   absl::StatusOr<v1::JobResult> Converse(const v1::Job& job, const FileServer& files,
                                          const Tick& tick);
@@ -53,6 +56,7 @@ class Worker {
   absl::Status End(const absl::Status& cause);
 
   const WorkerOptions options_;
+  const ToolkitFiles files_;
   const pid_t pid_;
   const Resources resources_;
   const uint64_t oom_kills_at_start_;

@@ -43,26 +43,24 @@ absl::StatusOr<std::unique_ptr<WorkerPool::Lease>> WorkerPool::Acquire(const Tic
     member = Start(ticket.toolkit);
   }
   if (!member.ok()) {
-    GiveUpTurn(ticket.client);
+    GiveUpTurn(ticket);
     return member.status();
   }
   member->tenant = ticket.tenant;
   leased_.insert(member->worker->pid());
   StartSpare(ticket.toolkit);
-  return std::make_unique<Lease>(*this, ticket.client, *std::move(member));
+  return std::make_unique<Lease>(*this, ticket, *std::move(member));
 }
 
 absl::Status WorkerPool::AwaitTurn(const Ticket& ticket, const Tick& tick) {
   Waiter waiter{&ticket};
   MutexLock lock(mutex_);
   queue_.push_back(&waiter);
+  shares_.Wait(ticket.party());
   Admit();
+  if (queue_.size() > options_.max_queue) PushOutOne();
   absl::Status status;
-  if (queue_.size() > options_.max_queue && !waiter.admitted) {
-    status = Overloaded(options_.max_queue, " compiles are already waiting; try again later, or ",
-                        "raise the daemon's --max-queue or --workers");
-  }
-  while (status.ok() && !waiter.admitted) {
+  while (status.ok() && !waiter.admitted && !waiter.pushed_out) {
     if (waiter.wake.wait_for(mutex_, 2 * kTickInterval) == std::cv_status::no_timeout) continue;
     // Memory may have come free. One waiter looking is enough.
     if (!queue_.empty() && queue_.front() == &waiter) Admit();
@@ -70,8 +68,15 @@ absl::Status WorkerPool::AwaitTurn(const Ticket& ticket, const Tick& tick) {
     status = tick();
     mutex_.lock();
   }
-  if (!waiter.admitted) queue_.remove(&waiter);
-  if (waiter.admitted && !status.ok()) GiveUpTurn(ticket.client);
+  if (waiter.pushed_out) {
+    return Overloaded(options_.max_queue, " compiles are already waiting; try again later, or ",
+                      "raise the daemon's --max-queue or --workers");
+  }
+  if (!waiter.admitted) {
+    queue_.remove(&waiter);
+    shares_.Leave(ticket.party());
+  }
+  if (waiter.admitted && !status.ok()) GiveUpTurn(ticket);
   return status;
 }
 
@@ -80,24 +85,36 @@ void WorkerPool::Admit() {
   const size_t capacity = busy_ == 0 && queue_.size() == 1 ? 1 : Capacity();
   const auto rank = [this](const Waiter* waiter) ABSL_NO_THREAD_SAFETY_ANALYSIS {
     const Ticket& ticket = *waiter->ticket;
-    const auto held = busy_by_client_.find(ticket.client);
     return std::pair(ticket.background && (ticket.hurried == nullptr || !*ticket.hurried),
-                     held == busy_by_client_.end() ? 0 : held->second);
+                     shares_.Rank(ticket.party()));
   };
   while (!queue_.empty() && busy_ < capacity) {
     const auto next = std::min_element(queue_.begin(), queue_.end(),
                                        [&](auto* a, auto* b) { return rank(a) < rank(b); });
     ++busy_;
-    ++busy_by_client_[(*next)->ticket->client];
+    shares_.Start((*next)->ticket->party());
     (*next)->admitted = true;
     (*next)->wake.notify_one();
     queue_.erase(next);
   }
 }
 
-void WorkerPool::GiveUpTurn(const std::string& client) {
+// The newest job of the client that has most, so that one caller cannot fill the queue for all.
+void WorkerPool::PushOutOne() {
+  const auto backlog = [this](const Waiter* waiter) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    return shares_.Backlog(waiter->ticket->party());
+  };
+  Waiter* const waiter = *std::max_element(
+      queue_.rbegin(), queue_.rend(), [&](auto* a, auto* b) { return backlog(a) < backlog(b); });
+  queue_.remove(waiter);
+  shares_.Leave(waiter->ticket->party());
+  waiter->pushed_out = true;
+  waiter->wake.notify_one();
+}
+
+void WorkerPool::GiveUpTurn(const Ticket& ticket) {
   --busy_;
-  if (--busy_by_client_[client] == 0) busy_by_client_.erase(client);
+  shares_.End(ticket.party());
   Admit();
 }
 
@@ -126,7 +143,7 @@ void WorkerPool::Release(Lease& lease) {
     idle_.push_front(std::move(member));
   }
   StartSpare(toolkit);
-  GiveUpTurn(lease.client_);
+  GiveUpTurn(lease.ticket_);
 }
 
 void WorkerPool::Adopt(std::unique_ptr<Worker> worker, ToolkitPtr toolkit) {

@@ -10,9 +10,9 @@
 #include <thread>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "common/mutex.h"
+#include "server/worker/fair_shares.h"
 #include "server/worker/worker.h"
 
 namespace cubind {
@@ -31,12 +31,14 @@ struct Ticket {
   ToolkitPtr toolkit;
   // A worker serves one tenant for life.
   std::string tenant;
-  // A free worker goes to the waiting client that has the fewest, and among equals to the earliest.
+  // Tenants take turns at the workers, and so do the clients of each.
   std::string client;
   // Served only when no other ticket waits.
   bool background = false;
   // If this becomes true, the ticket is no longer in the background.
   const std::atomic<bool>* hurried = nullptr;
+
+  FairShares::Party party() const { return {tenant, client}; }
 };
 
 struct PoolStats {
@@ -59,8 +61,8 @@ class WorkerPool {
   // The use of one worker. It must not outlive the pool.
   class Lease {
    public:
-    Lease(WorkerPool& pool, std::string client, Member member)
-        : pool_(pool), client_(std::move(client)), member_(std::move(member)) {}
+    Lease(WorkerPool& pool, Ticket ticket, Member member)
+        : pool_(pool), ticket_(std::move(ticket)), member_(std::move(member)) {}
     Lease(const Lease&) = delete;
     ~Lease() { pool_.Release(*this); }
 
@@ -71,7 +73,7 @@ class WorkerPool {
    private:
     friend class WorkerPool;
     WorkerPool& pool_;
-    std::string client_;
+    const Ticket ticket_;
     Member member_;
     bool retired_ = false;
   };
@@ -79,7 +81,7 @@ class WorkerPool {
   explicit WorkerPool(PoolOptions options);
   ~WorkerPool();
 
-  // Waits for its turn. Overloaded if the queue is full.
+  // Waits for its turn. If the queue is full, whoever has most in it is told overloaded.
   absl::StatusOr<std::unique_ptr<Lease>> Acquire(const Ticket& ticket, const Tick& tick);
 
   // Takes in a worker that has had no job, if there is room for it.
@@ -93,6 +95,7 @@ class WorkerPool {
     const Ticket* ticket;
     CondVar wake;
     bool admitted = false;
+    bool pushed_out = false;
   };
 
   absl::Status AwaitTurn(const Ticket& ticket, const Tick& tick);
@@ -100,7 +103,8 @@ class WorkerPool {
   void EndIdleWorkers();
 
   void Admit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void GiveUpTurn(const std::string& client) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void PushOutOne() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void GiveUpTurn(const Ticket& ticket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   size_t Capacity() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<Member> Start(const ToolkitPtr& toolkit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void StartSpare(const ToolkitPtr& toolkit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -115,9 +119,9 @@ class WorkerPool {
   // The most recently used is first.
   std::list<Member> idle_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_set<pid_t> leased_ ABSL_GUARDED_BY(mutex_);
-  // Turns given out, in all and by client.
+  // Turns given out.
   size_t busy_ ABSL_GUARDED_BY(mutex_) = 0;
-  absl::flat_hash_map<std::string, size_t> busy_by_client_ ABSL_GUARDED_BY(mutex_);
+  FairShares shares_ ABSL_GUARDED_BY(mutex_);
   // What one worker is expected to need: a decaying maximum of what jobs have needed.
   uint64_t expected_memory_ ABSL_GUARDED_BY(mutex_);
   uint64_t started_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -128,6 +128,26 @@ TEST(Address, EachSlurmJobAndCacheFolderHasItsOwnPrivateSocket) {
   }
 }
 
+TEST(Address, ASocketFolderThatOthersCouldWriteOrRedirectIsNotUsed) {
+  const TempFolder runtime;
+  const TempFolder elsewhere;
+  const ScopedEnv folder("XDG_RUNTIME_DIR", runtime.path());
+  const auto is_used = [&] {
+    return PerUserAddress().value_or(Address()).path.starts_with(runtime.path());
+  };
+  ASSERT_TRUE(is_used());
+  std::filesystem::permissions(runtime / "cubind", std::filesystem::perms::all);
+  EXPECT_FALSE(is_used());
+  std::filesystem::permissions(runtime / "cubind", std::filesystem::perms::owner_all);
+  constexpr uid_t kNobody = 65534;
+  if (chown((runtime / "cubind").c_str(), kNobody, kNobody) == 0) {
+    EXPECT_EQ(is_used(), geteuid() == kNobody);
+  }
+  std::filesystem::remove(runtime / "cubind");
+  std::filesystem::create_directory_symlink(elsewhere.path(), runtime / "cubind");
+  EXPECT_FALSE(is_used());
+}
+
 TEST(Address, ASocketPathMayBeLongerThanTheKernelsField) {
   const TempFolder folder;
   const std::string path = folder.Write(std::string(150, 'd') + "/a") + ".sock";

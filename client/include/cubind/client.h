@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cubind/credentials.h"
 #include "cubind/error.h"
 #include "cubind/export.h"
 #include "cubind/request.h"
@@ -25,6 +26,7 @@ struct ClientOptions {
   // After a failure that plain NVRTC would not have had, compile in this process, warn once, and
   // try the daemon again later. CUBIND_REQUIRED=1 turns it off. docs/frameworks.md has its limits.
   bool fallback = false;
+  Credentials credentials;
 };
 
 // A compile that runs in the background. Destroying it cancels the compile and waits for the

@@ -9,7 +9,8 @@ namespace cubind {
 DaemonBackend::DaemonBackend(const ClientOptions& options)
     : session_({.address = options.address,
                 .allow_read = options.allow_read,
-                .silence_limit = options.silence_limit}) {}
+                .silence_limit = options.silence_limit,
+                .credentials = options.credentials}) {}
 
 std::unique_ptr<Cancellation> DaemonBackend::NewCancellation() {
   return std::make_unique<EventCancellation>();

@@ -6,6 +6,7 @@
 
 #include "common/nvrtc.h"
 #include "common/text.h"
+#include "server/worker/child/confinement.h"
 #include "server/worker/child/interposer.h"
 #include "server/worker/child/linker.h"
 #include "server/worker/child/packer.h"
@@ -46,7 +47,8 @@ v1::JobResult ResultOf(absl::StatusOr<v1::Entry> entry) {
 }  // namespace
 
 absl::Status ServeJobs(const ToolkitFiles& toolkit, Pipe& pipe) {
-  const absl::StatusOr<Nvrtc> nvrtc = Nvrtc::Load(toolkit.nvrtc, toolkit.builtins);
+  absl::StatusOr<Nvrtc> nvrtc = Nvrtc::Load(toolkit.nvrtc, toolkit.builtins);
+  if (const absl::Status confined = Confine(toolkit); !confined.ok()) nvrtc = confined;
   v1::FromWorker message;
   if (!nvrtc.ok()) {
     message.mutable_hello()->set_problem(EscapeInvalidUtf8(nvrtc.status().message()));
@@ -66,6 +68,18 @@ absl::Status ServeJobs(const ToolkitFiles& toolkit, Pipe& pipe) {
     message.mutable_result()->mutable_entry()->set_compile_micros(
         (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1));
   }
+}
+
+absl::Status ServeOnePack(const ToolkitFiles& toolkit, Pipe& pipe) {
+  const absl::Status confined = Confine(toolkit);
+  v1::FromWorker message;
+  message.mutable_hello()->set_problem(std::string(confined.message()));
+  CUBIND_RETURN_IF_ERROR(pipe.Send(message));
+  CUBIND_RETURN_IF_ERROR(confined);
+  v1::Job job;
+  CUBIND_RETURN_IF_ERROR(pipe.Receive(job));
+  *message.mutable_result() = ResultOf(Pack(toolkit.packer, job.pack()));
+  return pipe.Send(message);
 }
 
 }  // namespace cubind

@@ -8,6 +8,7 @@
 
 #include "common/files.h"
 #include "server/worker/child/job_loop.h"
+#include "server/worker/descriptors.h"
 
 namespace {
 
@@ -33,10 +34,13 @@ int main(int argc, char** argv) {
     std::fputs("cubind-worker is started by cubind, and is of no use alone\n", stderr);
     return 2;
   }
+  // Whatever the daemon inherited or opened without O_CLOEXEC.
+  cubind::CloseDescriptorsAbove(cubind::kWorkerLifelineFd);
   BeExpendable();
   cubind::Pipe pipe{cubind::UniqueFd(cubind::kWorkerPipeFd)};
   const cubind::ToolkitFiles toolkit{
       .nvrtc = argv[1], .builtins = argv[2], .nvjitlink = argv[3], .packer = argv[4]};
+  const auto serve = toolkit.nvrtc.empty() ? cubind::ServeOnePack : cubind::ServeJobs;
   // NVRTC's exit handlers have nothing to save.
-  _exit(cubind::ServeJobs(toolkit, pipe).ok() ? 0 : 1);
+  _exit(serve(toolkit, pipe).ok() ? 0 : 1);
 }

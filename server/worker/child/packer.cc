@@ -5,10 +5,10 @@
 #include "absl/cleanup/cleanup.h"
 #include "common/c_strings.h"
 #include "common/files.h"
-#include "common/paths.h"
 #include "common/process.h"
 #include "common/shared_library.h"
 #include "common/unique_fd.h"
+#include "server/worker/worker.h"
 
 namespace cubind {
 namespace {
@@ -80,7 +80,7 @@ absl::StatusOr<std::string> PackWithProgram(const std::string& program, const v1
 
 absl::StatusOr<v1::Entry> Pack(const std::string& packer, const v1::PackJob& job) {
   v1::Entry entry;
-  CUBIND_ASSIGN_OR_RETURN(*entry.mutable_fatbin(), BaseNameOf(packer) == "fatbinary"
+  CUBIND_ASSIGN_OR_RETURN(*entry.mutable_fatbin(), IsPackingProgram(packer)
                                                        ? PackWithProgram(packer, job)
                                                        : PackWithLibrary(packer, job));
   return entry;

@@ -1,0 +1,109 @@
+#include "server/rpc/incoming.h"
+
+#include <google/protobuf/descriptor.h>
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+#include <grpcpp/support/proto_buffer_reader.h>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace cubind {
+namespace {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+using Wire = google::protobuf::internal::WireFormatLite;
+
+absl::Status MalformedMessage() {
+  return InvalidRequest("the message is malformed, or has text that is not UTF-8");
+}
+
+// Walks the fields without keeping any, and stops at the first that passes a limit. No message of
+// the API holds its own type, so the depth is small.
+class Survey {
+ public:
+  Survey(grpc::ProtoBufferReader& reader, const Limits& limits)
+      : input_(&reader),
+        limits_(limits),
+        most_values_(1'000'000 + 64 * limits.headers + limits.name_expressions) {}
+
+  // NOLINTNEXTLINE(misc-no-recursion)
+  absl::Status Walk(const Descriptor& type) {
+    while (const uint32_t tag = input_.ReadTag()) {
+      const FieldDescriptor* field = type.FindFieldByNumber(Wire::GetTagFieldNumber(tag));
+      CUBIND_RETURN_IF_ERROR(CountValues(1));
+      if (Wire::GetTagWireType(tag) == Wire::WIRETYPE_START_GROUP) return MalformedMessage();
+      if (field == nullptr || Wire::GetTagWireType(tag) != Wire::WIRETYPE_LENGTH_DELIMITED) {
+        if (!Wire::SkipField(&input_, tag)) return MalformedMessage();
+        continue;
+      }
+      int size = 0;
+      if (!input_.ReadVarintSizeAsInt(&size)) return MalformedMessage();
+      CUBIND_RETURN_IF_ERROR(Check(*field, size));
+      if (field->message_type() == nullptr) {
+        if (!input_.Skip(size)) return MalformedMessage();
+        continue;
+      }
+      const auto outer = input_.PushLimit(size);
+      CUBIND_RETURN_IF_ERROR(Walk(*field->message_type()));
+      input_.PopLimit(outer);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status CountValues(uint64_t more) {
+    if ((values_ += more) <= most_values_) return absl::OkStatus();
+    return LimitExceeded("the message has more than ", most_values_,
+                         " values; the daemon's --max-headers raises the limit");
+  }
+
+  absl::Status Check(const FieldDescriptor& field, uint64_t size) {
+    if (field.is_packable()) return CountValues(size);
+    const auto& name = field.name();
+    const uint64_t count = ++counts_[&field];
+    const auto too_many = [&](absl::string_view what, uint64_t limit, const char* flag) {
+      if (count <= limit) return absl::OkStatus();
+      return LimitExceeded("the request has more ", what, " than the limit of ", limit,
+                           "; the daemon's ", flag, " raises it");
+    };
+    if (name == "headers") return too_many(name, limits_.headers, "--max-headers");
+    if (name == "targets") return too_many(name, limits_.targets, "--max-targets");
+    if (name == "options") return too_many(name, limits_.options, "--max-options");
+    if (name == "link") return too_many("link inputs", limits_.options, "--max-options");
+    if (name == "name_expressions") {
+      return too_many("name expressions", limits_.name_expressions, "--max-name-expressions");
+    }
+    if (field.message_type() != nullptr || name == "object") return absl::OkStatus();
+    if (name != "content") return limits_.CheckFile(name, size);
+    CUBIND_RETURN_IF_ERROR(limits_.CheckFile("header", size));
+    return limits_.CheckHeaders(0, header_bytes_ += size);
+  }
+
+  google::protobuf::io::CodedInputStream input_;
+  const Limits& limits_;
+  const uint64_t most_values_;
+  uint64_t values_ = 0;
+  uint64_t header_bytes_ = 0;
+  absl::flat_hash_map<const FieldDescriptor*, uint64_t> counts_;
+};
+
+}  // namespace
+
+absl::Status MeasureMessage(grpc::ByteBuffer& bytes, const Descriptor& type, const Limits& limits) {
+  if (bytes.Length() <= kSmallMessageBytes) return absl::OkStatus();
+  grpc::ProtoBufferReader reader(&bytes);
+  CUBIND_RETURN_IF_ERROR(Survey(reader, limits).Walk(type));
+  return limits.CheckMessage(bytes.Length());
+}
+
+absl::Status ParseMessage(grpc::ByteBuffer& bytes, google::protobuf::Message& message) {
+  const bool parsed = [&] {
+    grpc::ProtoBufferReader reader(&bytes);
+    return reader.status().ok() && message.ParseFromZeroCopyStream(&reader);
+  }();
+  bytes.Clear();
+  return parsed ? absl::OkStatus() : MalformedMessage();
+}
+
+}  // namespace cubind

@@ -1,0 +1,23 @@
+// Confines a worker before it sees any user's text. It needs no privileges, cannot be undone, and
+// holds for every child. docs/security.md says what it stops.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/status.h"
+
+namespace cubind {
+
+struct SandboxPolicy {
+  // The libraries, loaded or not, whose folders stay readable. Those that the process has loaded
+  // need not be listed.
+  std::vector<std::string> libraries;
+  // If set, the process may run this program. It must then never load NVRTC.
+  std::string program;
+};
+
+// Call it while the process has one thread. After a failure the process must end.
+absl::Status EnterSandbox(const SandboxPolicy& policy);
+
+}  // namespace cubind

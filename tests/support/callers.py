@@ -1,0 +1,77 @@
+"""Calling a daemon over TCP, and as one of several tenants."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from support import rpc
+from support.cli import Cubin
+from support.daemon import Daemon
+from support.processes import wait_until
+
+LOOPBACK = ("--listen", "127.0.0.1:0")
+
+
+def tcp_address(daemon: Daemon) -> str:
+    pattern = r"listening on (127\.0\.0\.1:\d+)"
+    return str(wait_until(lambda: re.findall(pattern, daemon.log), "the daemon's port")[-1])
+
+
+def token_of(tenant: str) -> str:
+    return f"{tenant}-0123456789abcdef"
+
+
+def write_tokens(path: Path, *tenants: str) -> Path:
+    path.write_text("".join(f"{tenant} {token_of(tenant)}\n" for tenant in tenants))
+    return path
+
+
+def refusal_of(call: Callable[[], object]) -> Any:
+    """The grpc.RpcError that `call` must raise."""
+    import grpc
+
+    try:
+        call()
+    except grpc.RpcError as error:
+        return error
+    raise AssertionError("the call succeeded")
+
+
+class Tenant:
+    """A caller with `token_of(name)`, through `cubin` or a stock stub."""
+
+    def __init__(self, daemon: Daemon, name: str, cwd: Path | None = None) -> None:
+        address, token = tcp_address(daemon), token_of(name)
+        self.cubin = Cubin({**daemon.env, "CUBIND_ADDRESS": address, "CUBIND_TOKEN": token}, cwd)
+        self.stub = rpc.messages().CompilerStub(rpc.open_channel(address))
+        self.metadata = [("authorization", f"Bearer {token}")]
+
+    def call(self, method: str, request: Any) -> Any:
+        return getattr(self.stub, method)(request, metadata=self.metadata, timeout=120)
+
+    def compile(self, source: str, **fields: Any) -> Any:
+        return self.call("Compile", rpc.request(source, **fields))
+
+    def start(self, source: str, **fields: Any) -> Any:
+        """A grpc.Future of the Reply."""
+        return self.stub.Compile.future(rpc.request(source, **fields), metadata=self.metadata)
+
+
+@contextmanager
+def open_stream(stub: Any, metadata: Any = None) -> Iterator[Callable[..., Any]]:
+    """Yields a function that sends a ClientMessage's fields, and returns a Question or a Reply."""
+    outgoing: SimpleQueue[Any] = SimpleQueue()
+    incoming = stub.CompileStream(iter(outgoing.get, None), metadata=metadata, timeout=120)
+
+    def exchange(**fields: Any) -> Any:
+        outgoing.put(rpc.messages().ClientMessage(**fields))
+        return next(message for message in incoming if not message.HasField("heartbeat"))
+
+    try:
+        yield exchange
+    finally:
+        outgoing.put(None)
+        incoming.cancel()
