@@ -106,7 +106,10 @@ absl::StatusOr<Lineup> ChooseLineup(const v1::Request& request, const std::vecto
   CUBIND_ASSIGN_OR_RETURN(std::vector<Wish> wishes, WishesOf(request, arch_option, limits));
   const bool links = !request.link().empty();
   const bool lto = FindOption(options, OptionRole::kLto) != nullptr;
-  if (links || (lto && request.format() != v1::FORMAT_LTOIR)) {
+  // A linker refuses code from a newer toolkit, so code for it comes from one that can link.
+  const Option* rdc = FindOption(options, OptionRole::kRelocatable);
+  if (links || lto || request.format() == v1::FORMAT_LTOIR ||
+      (rdc != nullptr && rdc->value == "true")) {
     std::ranges::stable_partition(
         pinned, [](const ToolkitPtr& toolkit) { return !toolkit->files.nvjitlink.empty(); });
   }

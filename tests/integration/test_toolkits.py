@@ -111,6 +111,7 @@ def test_a_bare_nvrtc_wheel_borrows_headers_and_leaves_linking_to_a_full_toolkit
     cubin = Cubin(mixed.env, tmp_path)
     command = ["compile", "h.cu", "--arch", "sm_90"]
     assert cubin.json(*command)["toolkit"] == "13.5"
+    assert cubin.json(*command, "--", "-rdc=true")["toolkit"] == "13.0"
     assert cubin.json(*command, "--link", "cudadevrt")["toolkit"] == "13.0"
     assert cubin.json(*command, "--link", "cudadevrt", "--toolkit", "12")["toolkit"] == "12.9"
     error = cubin.json(*command, "--link", "cudadevrt", "--toolkit", "13.5", expect=2)["error"]

@@ -112,7 +112,10 @@ absl::StatusOr<v1::Entry> Link(const std::string& library, const v1::LinkJob& jo
       const size_t size = input.object().size() + (type == LinkInputType::kPtx ? 1 : 0);
       code = api.add(handle, type, input.object().c_str(), size, input.name().c_str());
       if (code != 0) {
-        log = absl::StrCat(input.name(), ": error: not relocatable device code for this arch\n");
+        log =
+            absl::StrCat(input.name(),
+                         ": error: not relocatable device code for this arch, or from a toolkit "
+                         "newer than the linker; build it again with -rdc=true and this toolkit\n");
       }
     }
     if (code == 0) code = api.complete(handle);
@@ -122,6 +125,7 @@ absl::StatusOr<v1::Entry> Link(const std::string& library, const v1::LinkJob& jo
   log += printed;
   const std::string errors = ReadLinkerOutput(handle, api.log_size, api.log);
   log += errors.substr(0, errors.find('\0'));
+  if (!log.empty() && log.back() != '\n') log += '\n';
 
   v1::Entry entry;
   if (code == 0) entry.set_cubin(ReadLinkerOutput(handle, api.cubin_size, api.cubin));
