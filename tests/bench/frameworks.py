@@ -43,7 +43,7 @@ def timed(command: Sequence[str | Path], env: Mapping[str, str]) -> Sample:
 
 
 def run_job(script: Path, variables: Mapping[str, str] | None) -> Sample:
-    """In a new home, so that the frameworks' and NVRTC's caches are empty. None is without cubind."""
+    """In a new home, so that every cache on disk is empty. None means without cubind."""
     with tempfile.TemporaryDirectory() as folder:
         env, report = private_environment(Path(folder)), Path(folder) / "report.json"
         for name in ("CUPY_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "CUDA_CACHE_PATH"):
