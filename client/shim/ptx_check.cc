@@ -3,7 +3,6 @@
 #include <charconv>
 
 #include "client/shim/library.h"
-#include "cubind/loader.h"
 
 namespace cubind::shim {
 namespace {
@@ -23,13 +22,26 @@ int LeadingNumber(std::string_view text) {
   return number;
 }
 
+// The compute capability, times ten, of the calling thread's GPU or else the first. 0 if unknown.
+int GpuOfThisThread(const Library& driver) {
+  constexpr int kCapabilityMajor = 75;
+  constexpr int kCapabilityMinor = 76;
+  int device = 0;
+  int major = 0;
+  int minor = 0;
+  if (driver.Call("cuCtxGetDevice", &device) != 0) driver.Call("cuDeviceGet", &device, 0);
+  driver.Call("cuDeviceGetAttribute", &major, kCapabilityMajor, device);
+  driver.Call("cuDeviceGetAttribute", &minor, kCapabilityMinor, device);
+  return 10 * major + minor;
+}
+
 // Not every release raises the PTX version, so this lets the driver judge a program that does
 // nothing. Without a context it cannot.
-bool DriverProvesToAccept(const std::string& version, const std::string& target) {
+bool DriverProvesToAccept(const Library& driver, const std::string& version,
+                          const std::string& target) {
   constexpr int kInputPtx = 1;
   const std::string probe = ".version " + version + "\n.target sm_" + target +
                             "\n.address_size 64\n.visible .entry probe() { ret; }\n";
-  const Library driver("libcuda.so.1");
   int* const no_options = nullptr;
   void** const no_values = nullptr;
   void* link = nullptr;
@@ -47,19 +59,24 @@ bool DriverProvesToAccept(const std::string& version, const std::string& target)
 }  // namespace
 
 std::string ArchToRescue(std::string_view ptx) {
-  const Expected<Target> here = CurrentTarget();
+  const Library driver("libcuda.so.1");
   const std::string release = WordAfter(ptx, "// Cuda compilation tools, release ");
   const std::string target = WordAfter(ptx, "\n.target sm_");
-  if (!here || release.empty() || target.empty()) return "";
   const int made_by =
       1000 * LeadingNumber(release) + 10 * LeadingNumber(release.substr(release.find('.') + 1));
+  int driver_version = 0;
+  if (target.empty() || driver.Call("cuDriverGetVersion", &driver_version) != 0 ||
+      made_by <= driver_version) {
+    return "";
+  }
   // PTX for a later GPU is refused by any driver.
-  if (made_by <= here->driver_version || LeadingNumber(target) > here->gpu ||
-      DriverProvesToAccept(WordAfter(ptx, "\n.version "), target)) {
+  const int gpu = GpuOfThisThread(driver);
+  if (LeadingNumber(target) > gpu ||
+      DriverProvesToAccept(driver, WordAfter(ptx, "\n.version "), target)) {
     return "";
   }
   const bool tied_to_gpu = target.back() == 'a' || target.back() == 'f';
-  return "sm_" + (tied_to_gpu ? target : std::to_string(here->gpu));
+  return "sm_" + (tied_to_gpu ? target : std::to_string(gpu));
 }
 
 }  // namespace cubind::shim

@@ -87,7 +87,7 @@ def add_job_rows(report: Report, module: str, samples: Mapping[str, Sequence[Sam
 
 
 def add_start_up_rows(report: Report) -> None:
-    command = [sys.executable, "-c", "import ctypes"]
+    command = [sys.executable, "-S", "-c", "import ctypes"]
     preload = {"LD_PRELOAD": str(BUILD / "lib/libcubind-shim.so")}
     ways: dict[str, tuple[list[str], dict[str, str]]] = {
         "plain": (command, {}),
@@ -101,10 +101,10 @@ def add_start_up_rows(report: Report) -> None:
     for _ in range(50):
         for name, (words, variables) in ways.items():
             times[name].append(timed(words, os.environ | variables).wall)
-    plain = median(times.pop("plain"))
+    plain = times.pop("plain")
     for name, walls in times.items():
-        more = 1e3 * (median(walls) - plain)
-        texts = (duration(median(walls)), duration(plain), f"{more:+.2f} ms")
+        more = 1e3 * median(wall - beside for wall, beside in zip(walls, plain))
+        texts = (duration(median(walls)), duration(median(plain)), f"{more:+.2f} ms")
         report.rows.append(Row(f"start-up of Python: {name}", *texts, more, "+5 ms", more <= 5))
 
 

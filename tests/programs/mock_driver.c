@@ -31,14 +31,11 @@ static int Give(int* place, int value) {
 }
 
 int cuInit(unsigned flags) { return 0; }
-int cuGetErrorName(int result, const char** name) { return 1; }
 int cuDriverGetVersion(int* version) { return Give(version, 12000); }
 int cuDeviceGet(int* device, int ordinal) { return Give(device, 0); }
-int cuDeviceGetName(char* name, int size, int device) { return snprintf(name, size, "Mock") < 0; }
 int cuDeviceGetAttribute(int* value, int which, int device) {
   return Give(value, which == 75 ? 8 : 6);
 }
-int cuCtxGetCurrent(void** context) { return 0; }
 int cuCtxGetDevice(int* device) { return Give(device, 0); }
 
 int cuModuleLoadData(void** module, const void* image) { return Take(image); }
