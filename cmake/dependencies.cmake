@@ -7,7 +7,6 @@ find_package(spdlog CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(simdjson CONFIG REQUIRED)
-find_package(mimalloc CONFIG REQUIRED)
 
 # Current Protobuf ships a CMake package that knows its Abseil libraries; Debian 12's does not.
 find_package(Protobuf CONFIG QUIET)

@@ -30,6 +30,8 @@ struct Toolkit {
   std::vector<int> archs;
   bool knows_no_cache = false;
   bool knows_random_seed = false;
+  // Whether it has passed the probe for prefix reuse.
+  bool resumes = false;
 };
 
 using ToolkitPtr = std::shared_ptr<const Toolkit>;

@@ -1,5 +1,6 @@
 add_subdirectory(store)
 add_subdirectory(worker)
+add_subdirectory(prefix)
 add_subdirectory(toolkit)
 add_subdirectory(explain)
 add_subdirectory(compile)

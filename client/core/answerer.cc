@@ -1,19 +1,27 @@
 #include "client/core/answerer.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "client/core/mounts.h"
 
 namespace cubind {
 
-LookupSetCache::Pointer Answerer::SetOf(v1::Candidate& candidate) {
-  if (!candidate.has_set()) return sets_.Get(candidate.digest());
-  LookupSetCache::Pointer set(candidate.release_set());
-  // A parsed Lookup, with its strings, takes about this much more than its bytes on the wire.
-  constexpr size_t kLookupOverhead = 200;
-  const size_t lookups = set->client_size() + set->toolkit_size();
-  sets_.Put(candidate.digest(), set, set->ByteSizeLong() + lookups * kLookupOverhead);
-  return set;
+uint64_t HeldBytes(const v1::LookupSet& set) {
+  constexpr uint64_t kUsualLookup = 300;
+  return kUsualLookup * (1 + set.client_size() + set.toolkit_size());
+}
+
+LookupSetCache::Pointer Answerer::SetOf(v1::Candidate& candidate) const {
+  if (candidate.has_set()) {
+    LookupSetCache::Pointer set(candidate.release_set());
+    sets_.Put(candidate.digest(), set, std::max<uint64_t>(HeldBytes(*set), set->ByteSizeLong()));
+    return set;
+  }
+  for (const auto& [digest, matched] : matched_) {
+    if (digest == candidate.digest()) return matched;
+  }
+  return sets_.Get(candidate.digest());
 }
 
 v1::Answer Answerer::Answer(v1::Question& question, FileSource& files) {
@@ -45,10 +53,7 @@ v1::Answer Answerer::Answer(v1::Question& question, FileSource& files) {
 void Answerer::CompleteReads(v1::Reply& reply) const {
   for (v1::Reads& reads : *reply.mutable_reads()) {
     if (reads.lookups().has_set()) continue;
-    LookupSetCache::Pointer set = sets_.Get(reads.lookups().digest());
-    for (const auto& [digest, matched] : matched_) {
-      if (digest == reads.lookups().digest()) set = matched;
-    }
+    const LookupSetCache::Pointer set = SetOf(*reads.mutable_lookups());
     if (set != nullptr) *reads.mutable_lookups()->mutable_set() = *set;
   }
 }

@@ -13,6 +13,9 @@ namespace cubind {
 // Lookup sets, by the digest that the daemon gave them.
 using LookupSetCache = LruCache<std::string, v1::LookupSet>;
 
+// About how much memory a parsed set takes.
+uint64_t HeldBytes(const v1::LookupSet& set);
+
 // Answers the Questions of one request.
 class Answerer {
  public:
@@ -25,9 +28,10 @@ class Answerer {
   // Puts back the sets that the daemon left out of Reply.reads.
   void CompleteReads(v1::Reply& reply) const;
 
- private:
-  LookupSetCache::Pointer SetOf(v1::Candidate& candidate);
+  // Takes the set out of `candidate`, or finds it by its digest. Null if it is not known.
+  LookupSetCache::Pointer SetOf(v1::Candidate& candidate) const;
 
+ private:
   LookupSetCache& sets_;
   const absl::string_view working_directory_;
   // Held here because the cache may drop them before the reply comes.

@@ -14,6 +14,7 @@
 #include "client/core/answerer.h"
 #include "client/core/call_pool.h"
 #include "client/core/disk_files.h"
+#include "client/core/hit_cache.h"
 #include "client/core/recorder.h"
 #include "common/error_kind.h"
 #include "common/paths.h"
@@ -63,7 +64,7 @@ absl::Status CheckTextFields(const v1::Request& request) {
 // What belongs to one process. A forked child makes its own and never touches its parent's: another
 // thread may have held a lock at the fork, and the child may have reused the descriptors.
 struct Session::State {
-  explicit State(const SessionOptions& options) : recorder(options.record) {}
+  explicit State(const SessionOptions& options) : recorder(options.record), hits(options.cache_bytes) {}
 
   const pid_t pid = getpid();
   // Only so that leak checkers can still reach it.
@@ -72,6 +73,7 @@ struct Session::State {
   FileIndex files;
   LookupSetCache sets{kLookupSetBudget};
   Recorder recorder;
+  HitCache hits;
 };
 
 std::string AbsolutePath(const std::string& path) {
@@ -103,10 +105,15 @@ v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
   // A replay is not recorded: its files are not on this disk.
   const bool records = !options_.record.empty() && options.files == nullptr;
   if (records) request.set_report_reads(true);
+  State& state = CurrentState();
+  request.set_client_caches(options.files == nullptr && state.hits.Covers(request));
+  if (request.client_caches()) {
+    if (std::optional<v1::Reply> kept = state.hits.Find(request, state.files)) return *std::move(kept);
+  }
   v1::ClientMessage opening;
   *opening.mutable_request() = std::move(request);
   absl::StatusOr<v1::Reply> reply = CompileWithRetry(opening, options);
-  if (reply.ok() && records) CurrentState().recorder.Add(opening.request(), *reply);
+  if (reply.ok() && records) state.recorder.Add(opening.request(), *reply);
   if (reply.ok()) return *std::move(reply);
   v1::Reply failure;
   *failure.mutable_error() = ToError(reply.status());
@@ -164,6 +171,9 @@ absl::StatusOr<v1::Reply> Session::Converse(GrpcCall& call, const v1::ClientMess
     *outgoing.mutable_answer() = answerer.Answer(*incoming.mutable_question(),
                                                  options.files != nullptr ? *options.files : disk);
     CUBIND_RETURN_IF_ERROR(call.Write(outgoing));
+  }
+  if (opening.request().client_caches()) {
+    state.hits.Keep(opening.request(), *incoming.mutable_reply(), answerer, call.peer_is_own_user());
   }
   answerer.CompleteReads(*incoming.mutable_reply());
   return std::move(*incoming.mutable_reply());

@@ -30,6 +30,8 @@ struct SessionOptions {
   // A recording that gains each distinct request. Empty means CUBIND_RECORD, if that is set.
   std::string record;
   Credentials credentials;
+  // The budget of replies that are kept, for a process that may repeat its requests.
+  uint64_t cache_bytes = 0;
 };
 
 // What is pointed to must outlive the call.

@@ -86,7 +86,7 @@ absl::StatusOr<HeaderTexts::Pointer> FileView::TextOf(const v1::Lookup& file) {
 }
 
 std::vector<std::string> FileView::PlacesOf(const Include& include,
-                                            const std::string& includer) const {
+                                            absl::string_view includer) const {
   if (absl::StartsWith(include.name, "/")) return {include.name};
   std::vector<std::string> places;
   if (include.quoted) places.push_back(JoinPath(FolderOf(includer), include.name));
@@ -96,37 +96,56 @@ std::vector<std::string> FileView::PlacesOf(const Include& include,
   return places;
 }
 
+absl::StatusOr<std::vector<const v1::Lookup*>> FileView::Resolve(
+    const std::vector<std::pair<Include, absl::string_view>>& includes) {
+  std::vector<std::string> paths;
+  std::vector<size_t> ends;
+  for (const auto& [include, includer] : includes) {
+    if (order_.size() + paths.size() > kMostGuessedPaths) break;
+    for (std::string& place : PlacesOf(include, includer)) paths.push_back(std::move(place));
+    ends.push_back(paths.size());
+  }
+  CUBIND_RETURN_IF_ERROR(Examine(paths));
+  std::vector<const v1::Lookup*> files;
+  size_t at = 0;
+  for (const size_t end : ends) {
+    while (at < end && !IsFile(answers_.at(paths[at]))) ++at;
+    if (at < end && followed_.insert(&answers_.at(paths[at])).second) {
+      files.push_back(&answers_.at(paths[at]));
+    }
+    at = end;
+  }
+  return files;
+}
+
 // Breadth first, so that the round trips grow with the depth of the includes, not their number.
-absl::Status FileView::FollowIncludes(const v1::Lookup& file) {
-  std::vector<const v1::Lookup*> level;
-  if (followed_.insert(&file).second) level.push_back(&file);
+absl::Status FileView::FollowIncludes(std::vector<const v1::Lookup*> level, const Visit& visit) {
   while (!level.empty()) {
     CUBIND_RETURN_IF_ERROR(FetchAhead(level));
-    std::vector<std::string> paths;
-    std::vector<size_t> ends;
+    std::vector<std::pair<Include, absl::string_view>> includes;
     for (const v1::Lookup* includer : level) {
       const HeaderTexts::Pointer text = texts_.Get(includer->digest());
-      if (text == nullptr) continue;
-      for (const Include& include : text->includes) {
-        if (order_.size() + paths.size() > kMostGuessedPaths) break;
-        for (std::string& place : PlacesOf(include, includer->path())) {
-          paths.push_back(std::move(place));
-        }
-        ends.push_back(paths.size());
-      }
+      if (text == nullptr || includes.size() > kMostGuessedPaths) continue;
+      if (visit) visit(text->content);
+      for (const Include& include : text->includes)
+        includes.emplace_back(include, includer->path());
     }
-    CUBIND_RETURN_IF_ERROR(Examine(paths));
-    level.clear();
-    size_t at = 0;
-    for (const size_t end : ends) {
-      while (at < end && !IsFile(answers_.at(paths[at]))) ++at;
-      if (at < end && followed_.insert(&answers_.at(paths[at])).second) {
-        level.push_back(&answers_.at(paths[at]));
-      }
-      at = end;
-    }
+    CUBIND_ASSIGN_OR_RETURN(level, Resolve(includes));
   }
   return absl::OkStatus();
+}
+
+absl::Status FileView::Explore(absl::string_view source, const Visit& visit) {
+  std::vector<std::pair<Include, absl::string_view>> includes;
+  for (Include& include : ScanIncludes(source)) {
+    includes.emplace_back(std::move(include), plan_.job.compile().program_name());
+  }
+  CUBIND_ASSIGN_OR_RETURN(std::vector<const v1::Lookup*> level, Resolve(includes));
+  return FollowIncludes(std::move(level), visit);
+}
+
+void FileView::AddKnown(v1::Job& job) const {
+  for (const v1::Lookup* lookup : Known()) *job.add_known() = *lookup;
 }
 
 absl::Status FileView::CheckUsable(const v1::Lookup& lookup) const {
@@ -158,7 +177,9 @@ absl::StatusOr<v1::ServedFile> FileView::Serve(const std::string& path) {
   const bool leads_to_client =
       !plan_.locations.InToolkit(path) ||
       (!plan_.search_path.empty() && !plan_.locations.InToolkit(plan_.search_path.front()));
-  if (fresh && leads_to_client) CUBIND_RETURN_IF_ERROR(FollowIncludes(lookup));
+  if (fresh && leads_to_client && followed_.insert(&lookup).second) {
+    CUBIND_RETURN_IF_ERROR(FollowIncludes({&lookup}, nullptr));
+  }
   return served;
 }
 

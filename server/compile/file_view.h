@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -38,22 +39,31 @@ class FileView {
   // Whether Serve failed because a file changed under it, so that a new view may succeed.
   bool changed() const { return changed_; }
 
-  // The answers so far that the compiler can be given, in the order of asking.
-  std::vector<const v1::Lookup*> Known() const;
+  // Visits the headers that this part of the source may include, except those visited before.
+  using Visit = std::function<void(absl::string_view content)>;
+  absl::Status Explore(absl::string_view source, const Visit& visit);
+
+  // Gives the job the answers so far, so that the worker need not ask.
+  void AddKnown(v1::Job& job) const;
   size_t size() const { return order_.size(); }
 
   // The set for a compile that asked for these paths.
   absl::StatusOr<SetPtr> SetOf(const google::protobuf::RepeatedPtrField<std::string>& paths) const;
-  // The set of everything Known.
+  // The set of all the answers so far.
   SetPtr SetSoFar() const { return MakeSet(Known()); }
 
  private:
+  // The answers that the compiler can be given, in the order of asking.
+  std::vector<const v1::Lookup*> Known() const;
   absl::Status Examine(const std::vector<std::string>& paths);
   absl::Status FetchAhead(const std::vector<const v1::Lookup*>& lookups);
   absl::StatusOr<HeaderTexts::Pointer> TextOf(const v1::Lookup& file);
   HeaderTexts::Pointer Keep(const v1::Lookup& file, std::string content);
-  absl::Status FollowIncludes(const v1::Lookup& file);
-  std::vector<std::string> PlacesOf(const Include& include, const std::string& includer) const;
+  absl::Status FollowIncludes(std::vector<const v1::Lookup*> level, const Visit& visit);
+  // The files that these includes lead to, each with its includer, except those followed before.
+  absl::StatusOr<std::vector<const v1::Lookup*>> Resolve(
+      const std::vector<std::pair<Include, absl::string_view>>& includes);
+  std::vector<std::string> PlacesOf(const Include& include, absl::string_view includer) const;
   absl::Status CheckUsable(const v1::Lookup& lookup) const;
   SetPtr MakeSet(const std::vector<const v1::Lookup*>& lookups) const;
 

@@ -26,17 +26,34 @@ std::vector<std::string> PathsIn(const SetPtr& set) {
   return paths;
 }
 
+absl::StatusOr<v1::JobResult> RunStagedOrPlain(const Plan& plan,
+                                               std::optional<StagedCompile>& staged, Worker& worker,
+                                               FileView& view, const Tick& tick) {
+  if (staged) {
+    CUBIND_ASSIGN_OR_RETURN(std::optional<v1::JobResult> result, staged->Run(worker, view, tick));
+    if (result) return *std::move(result);
+    staged.reset();
+  }
+  return RunWithFiles(worker, plan.job, view, tick);
+}
+
 }  // namespace
 
 absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, const Call& call,
                                        LookupSource& files, Flight& flight) {
   constexpr int kAttempts = 3;
   const Digest prediction = PredictionKey(plan);
+  std::optional<StagedCompile> staged =
+      StagedCompile::Of(plan, call.tenant, machine_.warm_states, sightings_);
   for (int attempt = 1;; ++attempt) {
     FileView view(plan, files, texts_, machine_.limits);
     CUBIND_RETURN_IF_ERROR(view.AskAhead(PathsIn(predictions_.Get(prediction))));
-    absl::StatusOr<v1::JobResult> result = RunInWorker(plan, call, view, flight);
+    absl::StatusOr<v1::JobResult> result = RunInWorker(plan, call, view, flight, staged);
     if (!result.ok() && view.changed() && attempt < kAttempts) continue;
+    if (absl::IsInternal(result.status()) && staged) {
+      staged.reset();
+      continue;
+    }
     CUBIND_RETURN_IF_ERROR(result.status());
     if (result->fault() == v1::JobResult::FAULT_OPTION) {
       return InvalidRequest(absl::StripAsciiWhitespace(result->entry().log()));
@@ -49,12 +66,13 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
     auto entry = std::make_shared<v1::Entry>(std::move(*result->mutable_entry()));
     entry->set_key(key.bytes());
     entry->set_set_digest(set->digest.bytes());
-    return Outcome{std::move(entry), set};
+    return Outcome{.entry = std::move(entry), .set = set, .staged = staged.has_value()};
   }
 }
 
 absl::StatusOr<v1::JobResult> JobRunner::RunInWorker(const Plan& plan, const Call& call,
-                                                     FileView& view, Flight& flight) {
+                                                     FileView& view, Flight& flight,
+                                                     std::optional<StagedCompile>& staged) {
   size_t published = 0;
   const auto publish = [&] {
     if (std::exchange(published, view.size()) != view.size()) flight.Publish(view.SetSoFar());
@@ -67,17 +85,19 @@ absl::StatusOr<v1::JobResult> JobRunner::RunInWorker(const Plan& plan, const Cal
                       .tenant = call.tenant.name,
                       .client = call.client,
                       .background = call.request.background(),
-                      .hurried = &flight.hurried()};
+                      .hurried = &flight.hurried(),
+                      .start = staged ? staged->LikelyStart() : nullptr};
   CUBIND_ASSIGN_OR_RETURN(const auto lease, machine_.pool.Acquire(ticket, tick));
   if (plan.taints) lease->Retire();
 
-  v1::Job job = plan.job;
-  for (const v1::Lookup* lookup : view.Known()) *job.add_known() = *lookup;
+  Worker& worker = lease->worker();
   const auto start = std::chrono::steady_clock::now();
-  absl::StatusOr<v1::JobResult> result = lease->worker().Run(
-      job, [&](const std::string& path) { return view.Serve(path); }, tick);
+  absl::StatusOr<v1::JobResult> result = RunStagedOrPlain(plan, staged, worker, view, tick);
+  // The next request is most likely to be like this one.
+  if (!plan.taints) worker.Rewind(staged ? staged->Deepest() : nullptr);
+  if (worker.killed()) staged.reset();
   const auto time = std::chrono::steady_clock::now() - start;
-  if (job.has_compile()) machine_.counters.CountCompile(time);
+  if (plan.job.has_compile()) machine_.counters.CountCompile(time);
   // Those who joined would each wait as long again. After a crash they try for themselves.
   if (absl::IsDeadlineExceeded(result.status()) &&
       time >= machine_.pool.options().worker.job_timeout) {

@@ -24,6 +24,8 @@ struct Outcome {
   std::shared_ptr<const v1::Entry> entry;
   SetPtr set;
   v1::CacheTier tier = v1::CACHE_TIER_MISS;
+  // Whether it has just been compiled in stages, rather than plainly.
+  bool staged = false;
 };
 
 }  // namespace cubind

@@ -42,6 +42,8 @@ void AddReads(const Step& step, v1::Reply& reply) {
   reads.mutable_mounts()->Add(locations.client_mounts().begin(), locations.client_mounts().end());
   reads.mutable_toolkit_mounts()->Add(locations.toolkit_mounts().begin(),
                                       locations.toolkit_mounts().end());
+  reads.add_toolkit_files(step.plan.toolkit->files.nvrtc);
+  reads.add_toolkit_files(step.plan.toolkit->files.builtins);
   reads.mutable_lookups()->set_digest(step.outcome.set->digest.bytes());
   *reads.mutable_lookups()->mutable_set() = step.outcome.set->lookups;
 }
@@ -61,7 +63,7 @@ absl::StatusOr<v1::Reply> MakeReply(const v1::Request& request, const Lineup& li
   for (const Step& step : build.steps()) {
     reply.set_cache(std::max(reply.cache(), step.outcome.tier));
     reply.set_compile_micros(reply.compile_micros() + step.outcome.entry->compile_micros());
-    if (!request.report_reads()) continue;
+    if (!request.report_reads() && !request.client_caches()) continue;
     reply.add_entry_keys(EntryKey(step.key, step.outcome.set->digest).bytes());
     if (step.plan.job.has_compile()) AddReads(step, reply);
   }

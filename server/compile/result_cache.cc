@@ -90,6 +90,12 @@ void ResultCache::Keep(const Digest& key, const Outcome& outcome) {
   }
 }
 
+void ResultCache::Discard(const Digest& key, const Digest& set_digest) {
+  // Load refuses an Entry that does not name its Key.
+  const Record blank = MakeRecord(v1::Entry());
+  for (const Tier& tier : store_.tiers()) tier.store->Put(EntryKey(key, set_digest), blank);
+}
+
 void ResultCache::List(const Digest& key, const Digest& set_digest, Store& tier) {
   v1::Manifest latest;
   latest.add_set_digests(set_digest.bytes());

@@ -28,6 +28,9 @@ class ResultCache {
   // Null if no tier has it.
   SetPtr LoadSet(const Digest& digest);
 
+  // Makes an Entry a miss in every tier.
+  void Discard(const Digest& key, const Digest& set_digest);
+
  private:
   std::vector<SetPtr> SetsOf(const Digest& key, Store& tier,
                              const absl::flat_hash_set<Digest>& skipped);

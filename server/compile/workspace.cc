@@ -31,6 +31,7 @@ absl::StatusOr<Outcome> Workspace::Obtain(const Plan& plan, const Digest& key, c
         {entry.cubin().size(), entry.ptx().size(), entry.ltoir().size(), entry.fatbin().size()})));
     cache_.Keep(key, *found);
     if (plan.job.has_compile()) recipes_.Keep(RecipeOf(plan, key, call.tenant), entry);
+    if (found->staged) auditor_.Sample(plan, key, call.tenant, *found);
   }
   seat.flight->Share(*found);
   return *found;

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "server/compile/auditor.h"
 #include "server/compile/job_runner.h"
 #include "server/compile/result_cache.h"
 #include "server/explain/explainer.h"
@@ -17,7 +18,8 @@ class Workspace {
         recipes_(machine.recipes),
         toolkit_files_(toolkit_files),
         cache_(std::move(tiers)),
-        runner_(machine) {}
+        runner_(machine),
+        auditor_(machine, runner_.texts(), cache_) {}
 
   // A program that does not compile is an Outcome too.
   absl::StatusOr<Outcome> Obtain(const Plan& plan, const Digest& key, const Call& call);
@@ -34,6 +36,7 @@ class Workspace {
   ResultCache cache_;
   Flights flights_;
   JobRunner runner_;
+  Auditor auditor_;
 };
 
 }  // namespace cubind

@@ -14,7 +14,8 @@ namespace {
 PoolOptions PoolOptionsOf(const DaemonOptions& options) {
   return {.worker = {.program = JoinPath(InstallFolder(), "cubind-worker"),
                      .job_timeout = options.compile_timeout,
-                     .memory_limit = options.worker_memory},
+                     .memory_limit = options.worker_memory,
+                     .share_layout = !options.no_prefix_reuse},
           .max_workers = options.workers > 0 ? options.workers : Resources().UsableCores(),
           .max_queue = options.max_queue};
 }
@@ -38,12 +39,13 @@ Engine::Engine(const DaemonOptions& options)
       disk_(options.cache_dir, options.cache_size - RecipeBook::BudgetWithin(options.cache_size)),
       recipes_(options.cache_dir, RecipeBook::BudgetWithin(options.cache_size),
                options.read_only_caches),
+      warm_states_(options.no_prefix_reuse ? 0 : options.prefix_memory),
       pool_(PoolOptionsOf(options)),
       toolkits_(pool_),
       tenants_(machine(), Tiers(), TenantBudgetsOf(options)),
       compiler_(machine(), tenants_) {}
 
-Machine Engine::machine() { return {options_.limits, pool_, toolkits_, counters_, recipes_}; }
+Machine Engine::machine() { return {options_.limits, pool_, toolkits_, counters_, recipes_, warm_states_, options_.audit_every}; }
 
 std::vector<Tier> Engine::Tiers() {
   std::vector<Tier> tiers = {{v1::CACHE_TIER_MEMORY, &memory_}};
@@ -96,6 +98,7 @@ void Engine::AddOwnersUsage(v1::StatsReply& stats) const {
   stats.set_memory_cache_bytes(memory_.bytes());
   stats.set_disk_cache_bytes(disk_.bytes() + recipes_.bytes());
   stats.set_evictions(disk_.evictions());
+  warm_states_.Report(stats);
 }
 
 std::chrono::milliseconds Engine::RetryAfter() const {

@@ -20,6 +20,9 @@ class Engine {
   // Finds and probes the toolkits.
   absl::Status Start();
 
+  // Called a few times a second.
+  void Tidy() { warm_states_.DropIdle(); }
+
   Compiler& compiler() { return compiler_; }
   ToolkitRegistry& toolkits() { return toolkits_; }
   Counters& CountersOf(const Tenant& tenant) { return tenants_.CountersOf(tenant); }
@@ -43,6 +46,7 @@ class Engine {
   std::deque<ReadOnlyStore> read_only_;
   DiskStore disk_;
   RecipeBook recipes_;
+  WarmStates warm_states_;
   WorkerPool pool_;
   ToolkitRegistry toolkits_;
   Tenants tenants_;

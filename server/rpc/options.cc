@@ -58,6 +58,13 @@ std::vector<Flag> DaemonFlags(DaemonOptions& options) {
        "The most bytes of large requests in hand; one tenant may have half",
        Bytes{&options.max_pending_size}},
 
+      {"--no-prefix-reuse", "", "Compile every source from its first line",
+       &options.no_prefix_reuse},
+      {"--prefix-memory", "SIZE", "The budget of warm states", Bytes{&options.prefix_memory}},
+      {"--audit-every", "N",
+       "Compile one in N of the compiles that reuse a prefix again, and compare",
+       &options.audit_every},
+
       {"--max-file-size", "SIZE", "The largest source or header", Bytes{&limits.file_bytes}},
       {"--max-headers", "N", "The most headers in a compile", &limits.headers},
       {"--max-headers-size", "SIZE", "The most text in all headers", Bytes{&limits.header_bytes}},

@@ -42,6 +42,10 @@ struct DaemonOptions {
   uint64_t max_pending_size = uint64_t{512} << 20;
   Limits limits;
 
+  bool no_prefix_reuse = false;
+  uint64_t prefix_memory = uint64_t{1} << 30;
+  uint64_t audit_every = 0;
+
   std::chrono::milliseconds client_timeout = std::chrono::seconds(10);
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(25);
   std::chrono::milliseconds idle_exit{0};

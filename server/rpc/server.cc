@@ -94,8 +94,10 @@ bool AwaitWarm(const DaemonOptions& options, const StopSignals& signals, Activit
 }
 
 // Returns when it is time to stop.
-void Supervise(const DaemonOptions& options, const StopSignals& signals, Activity& activity) {
+void Supervise(const DaemonOptions& options, const StopSignals& signals, Engine& engine,
+               Activity& activity) {
   while (!signals.WaitFor(milliseconds(250))) {
+    engine.Tidy();
     activity.CancelStalled(options.client_timeout);
     if (options.idle_exit.count() > 0 && activity.IdleTime() > options.idle_exit) return;
   }
@@ -142,7 +144,7 @@ absl::Status Serve(const DaemonOptions& options, const std::function<void()>& re
     SetHealth(*server, true);
     spdlog::info("ready, with the cache in {}", Quoted(options.cache_dir));
     ready();
-    Supervise(options, signals, activity);
+    Supervise(options, signals, engine, activity);
   }
   spdlog::info("stopping");
   server->GetHealthCheckService()->Shutdown();

@@ -1,1 +1,1 @@
-cubind_library(cubind_toolkit cubind_worker spdlog::spdlog)
+cubind_library(cubind_toolkit cubind_prefix spdlog::spdlog)

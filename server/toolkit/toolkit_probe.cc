@@ -1,6 +1,10 @@
 #include "server/toolkit/toolkit_probe.h"
 
+#include <spdlog/spdlog.h>
+
+#include "common/text.h"
 #include "common/toolkit_digest.h"
+#include "server/prefix/prefix_probe.h"
 
 namespace cubind {
 
@@ -23,6 +27,13 @@ absl::StatusOr<ProbedToolkit> ProbeToolkit(const WorkerOptions& options,
                   .archs = {hello.archs().begin(), hello.archs().end()},
                   .knows_no_cache = hello.knows_no_cache(),
                   .knows_random_seed = hello.knows_random_seed()};
+  if (options.share_layout) {
+    const absl::Status resumes = ProbePrefixReuse(*worker, hello, tick);
+    toolkit.resumes = resumes.ok();
+    if (!resumes.ok()) {
+      spdlog::warn("no prefix reuse with {}: {}", Quoted(files.nvrtc), Quoted(resumes.message()));
+    }
+  }
   return ProbedToolkit{std::make_shared<const Toolkit>(std::move(toolkit)), std::move(worker)};
 }
 

@@ -10,8 +10,23 @@
 #include <string>
 
 namespace cubind {
+namespace {
 
-absl::Status Pipe::Send(const google::protobuf::MessageLite& message, const Tick& tick) {
+// A cmsghdr without its flexible array, and its data.
+struct OneDescriptor {
+  struct {
+    size_t cmsg_len;
+    int cmsg_level;
+    int cmsg_type;
+  } header;
+  int descriptor;
+};
+static_assert(sizeof(OneDescriptor) == CMSG_SPACE(sizeof(int)));
+
+}  // namespace
+
+absl::Status Pipe::Send(const google::protobuf::MessageLite& message, const Tick& tick,
+                        int descriptor) {
   const size_t size = message.ByteSizeLong();
   if (size > std::numeric_limits<int32_t>::max()) {
     return LimitExceeded("a job or its outputs pass 2 GiB, the most that a worker can carry");
@@ -20,10 +35,11 @@ absl::Status Pipe::Send(const google::protobuf::MessageLite& message, const Tick
   std::string frame(sizeof length + size, '\0');
   std::memcpy(frame.data(), &length, sizeof length);
   message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(frame.data()) + sizeof length);
-  return Transfer(frame.data(), frame.size(), /*sending=*/true, tick);
+  return Transfer(frame.data(), frame.size(), /*sending=*/true, tick, descriptor);
 }
 
 absl::Status Pipe::Receive(google::protobuf::MessageLite& message, const Tick& tick) {
+  received_.Close();
   uint32_t length = 0;
   CUBIND_RETURN_IF_ERROR(
       Transfer(reinterpret_cast<char*>(&length), sizeof length, /*sending=*/false, tick));
@@ -40,12 +56,41 @@ absl::Status Pipe::Receive(google::protobuf::MessageLite& message, const Tick& t
   return absl::OkStatus();
 }
 
-absl::Status Pipe::Transfer(char* data, size_t size, bool sending, const Tick& tick) {
+bool Pipe::Readable() const {
+  pollfd wait{socket_.get(), POLLIN, 0};
+  return poll(&wait, 1, 0) > 0;
+}
+
+ssize_t Pipe::SendSome(iovec piece, int flags, int descriptor) {
+  OneDescriptor control{{sizeof(cmsghdr) + sizeof descriptor, SOL_SOCKET, SCM_RIGHTS}, descriptor};
+  const msghdr message{.msg_iov = &piece,
+                       .msg_iovlen = 1,
+                       .msg_control = &control,
+                       .msg_controllen = descriptor < 0 ? 0 : sizeof control};
+  return sendmsg(socket_.get(), &message, flags);
+}
+
+ssize_t Pipe::ReceiveSome(iovec piece, int flags) {
+  OneDescriptor control{};
+  msghdr message{.msg_iov = &piece,
+                 .msg_iovlen = 1,
+                 .msg_control = &control,
+                 .msg_controllen = CMSG_LEN(sizeof(int))};
+  const ssize_t count = recvmsg(socket_.get(), &message, flags | MSG_CMSG_CLOEXEC);
+  if (count > 0 && message.msg_controllen > 0 && control.header.cmsg_type == SCM_RIGHTS) {
+    received_ = UniqueFd(control.descriptor);
+  }
+  return count;
+}
+
+absl::Status Pipe::Transfer(char* data, size_t size, bool sending, const Tick& tick,
+                            int descriptor) {
   const int flags = MSG_NOSIGNAL | (tick ? MSG_DONTWAIT : 0);
   while (size > 0) {
     const ssize_t count =
-        sending ? send(socket_.get(), data, size, flags) : recv(socket_.get(), data, size, flags);
+        sending ? SendSome({data, size}, flags, descriptor) : ReceiveSome({data, size}, flags);
     if (count > 0) {
+      descriptor = -1;
       data += count;
       size -= count;
     } else if (count < 0 && errno == EAGAIN) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <google/protobuf/message_lite.h>
+#include <sys/uio.h>
 
 #include <chrono>
 #include <functional>
@@ -25,13 +26,24 @@ class Pipe {
  public:
   explicit Pipe(UniqueFd socket) : socket_(std::move(socket)) {}
 
-  absl::Status Send(const google::protobuf::MessageLite& message, const Tick& tick = nullptr);
+  // A `descriptor` that is not negative travels with the message.
+  absl::Status Send(const google::protobuf::MessageLite& message, const Tick& tick = nullptr,
+                    int descriptor = -1);
   absl::Status Receive(google::protobuf::MessageLite& message, const Tick& tick = nullptr);
 
+  // The descriptor that came with the last message, if any.
+  UniqueFd TakeDescriptor() { return std::move(received_); }
+  // Whether a message has begun to arrive.
+  bool Readable() const;
+
  private:
-  absl::Status Transfer(char* data, size_t size, bool sending, const Tick& tick);
+  absl::Status Transfer(char* data, size_t size, bool sending, const Tick& tick,
+                        int descriptor = -1);
+  ssize_t SendSome(iovec piece, int flags, int descriptor);
+  ssize_t ReceiveSome(iovec piece, int flags);
 
   UniqueFd socket_;
+  UniqueFd received_;
 };
 
 }  // namespace cubind

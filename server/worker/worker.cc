@@ -1,7 +1,10 @@
 #include "server/worker/worker.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -14,6 +17,23 @@
 #include "common/text.h"
 
 namespace cubind {
+namespace {
+
+absl::StatusOr<pid_t> SpawnWorker(const Command& command, bool share_layout) {
+#ifndef __x86_64__
+  // Elsewhere libc keeps its per-process secrets in read-only memory, which a rewind cannot set.
+  share_layout = false;
+#endif
+  // This concerns the calling thread and its children only. If a container's policy refuses it,
+  // each worker has a layout of its own.
+  const int usual = personality(0xffffffff);
+  if (share_layout) personality(usual | ADDR_NO_RANDOMIZE);
+  absl::StatusOr<pid_t> pid = Spawn(command);
+  if (share_layout) personality(usual);
+  return pid;
+}
+
+}  // namespace
 
 bool IsPackingProgram(const std::string& packer) { return BaseNameOf(packer) == "fatbinary"; }
 
@@ -29,17 +49,18 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const WorkerOptions& optio
   const UniqueFd their_lifeline(lifeline[0]);
   if (!made) return Unavailable("cannot start a worker: ", ErrnoText());
 
-  // NVRTC reads variables such as NVRTC_APPEND_FLAGS, and none of them is in the Key.
+  // NVRTC reads variables such as NVRTC_APPEND_FLAGS, and none of them is in the Key. An
+  // rseq area is the kernel's to write, and must not be rewound.
   Command command{
       .arguments = {options.program, files.nvrtc, files.builtins, files.nvjitlink, files.packer},
-      .environment = {"TZ=UTC0", "CUDA_CACHE_DISABLE=1"},
+      .environment = {"TZ=UTC0", "CUDA_CACHE_DISABLE=1", "GLIBC_TUNABLES=glibc.pthread.rseq=0"},
       .descriptors = {{their_socket.get(), kWorkerPipeFd},
                       {their_lifeline.get(), kWorkerLifelineFd},
                       {STDERR_FILENO, STDERR_FILENO}}};
   if (const std::string path = GetEnv("LD_LIBRARY_PATH"); !path.empty()) {
     command.environment.push_back("LD_LIBRARY_PATH=" + path);
   }
-  CUBIND_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
+  CUBIND_ASSIGN_OR_RETURN(const pid_t pid, SpawnWorker(command, options.share_layout));
   return std::unique_ptr<Worker>(
       new Worker(options, files, pid, std::move(our_socket), std::move(our_lifeline)));
 }
@@ -71,8 +92,10 @@ absl::StatusOr<v1::JobResult> Worker::Run(const v1::Job& job, const FileServer& 
     CUBIND_ASSIGN_OR_RETURN(const auto packer, Start(options_, {.packer = files_.packer}));
     return packer->Run(job, files, tick);
   }
-  const auto deadline = std::chrono::steady_clock::now() + options_.job_timeout;
-  peak_memory_ = 0;
+  if (!job.has_resume()) Rewind(nullptr);
+  if (time_spent_.count() == 0) peak_memory_ = 0;
+  const auto start = std::chrono::steady_clock::now() - time_spent_;
+  const auto deadline = start + options_.job_timeout;
   const Tick watch = [&]() -> absl::Status {
     peak_memory_ = std::max(peak_memory_, resources_.PrivateMemory(pid_));
     if (peak_memory_ > options_.memory_limit) {
@@ -90,6 +113,10 @@ absl::StatusOr<v1::JobResult> Worker::Run(const v1::Job& job, const FileServer& 
   CUBIND_RETURN_IF_ERROR(AwaitHello(watch).status());
   absl::StatusOr<v1::JobResult> result = Converse(job, files, watch);
   if (!result.ok()) return End(result.status());
+  position_.reset();
+  time_spent_ = {};
+  if (result->paused_bytes() != 0) time_spent_ = std::chrono::steady_clock::now() - start;
+  if (result->layout_changed()) End(absl::OkStatus()).IgnoreError();
   switch (result->fault()) {
     case v1::JobResult::FAULT_MEMORY:
       return End(OutOfMemory("the compiler ran out of memory; give the daemon more"));
@@ -102,8 +129,11 @@ absl::StatusOr<v1::JobResult> Worker::Run(const v1::Job& job, const FileServer& 
 }
 
 absl::StatusOr<v1::JobResult> Worker::Converse(const v1::Job& job, const FileServer& files,
-                                               const Tick& tick) {
-  CUBIND_RETURN_IF_ERROR(pipe_.Send(job, tick));
+                                               const Tick& tick, int descriptor) {
+  for (v1::FromWorker rewound; rewinds_ > 0; --rewinds_) {
+    CUBIND_RETURN_IF_ERROR(pipe_.Receive(rewound, tick));
+  }
+  CUBIND_RETURN_IF_ERROR(pipe_.Send(job, tick, descriptor));
   auto last_tick = std::chrono::steady_clock::now();
   while (true) {
     v1::FromWorker message;
@@ -119,6 +149,41 @@ absl::StatusOr<v1::JobResult> Worker::Converse(const v1::Job& job, const FileSer
   }
 }
 
+absl::StatusOr<CheckpointPtr> Worker::Save(const Tick& tick) {
+  UniqueFd image(memfd_create("cubind-warm-state", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!image || !hello_) return nullptr;
+  v1::Job job;
+  job.mutable_save();
+  const FileServer no_files = [](const std::string&) { return CompilerCrashed("a stray Lookup"); };
+  const absl::StatusOr<v1::JobResult> result = Converse(job, no_files, tick, image.get());
+  if (!result.ok()) return End(result.status());
+  struct stat status {};
+  if (result->fault() != v1::JobResult::FAULT_NONE ||
+      fcntl(image.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) != 0 ||
+      fstat(image.get(), &status) != 0) {
+    return nullptr;
+  }
+  return std::make_shared<const Checkpoint>(
+      Checkpoint{std::move(image), static_cast<uint64_t>(status.st_size), hello_->layout()});
+}
+
+void Worker::Rewind(const CheckpointPtr& checkpoint, bool wipe) {
+  if (ended_ || !hello_ || hello_->layout().empty() || (IsAt(checkpoint) && !wipe)) return;
+  v1::Job job;
+  job.mutable_rewind()->set_wipe(wipe);
+  // A failure shows when the answer is awaited.
+  pipe_.Send(job, nullptr, checkpoint == nullptr ? -1 : checkpoint->image.get()).IgnoreError();
+  ++rewinds_;
+  position_ = checkpoint;
+  time_spent_ = {};
+}
+
+bool Worker::IsAt(const CheckpointPtr& checkpoint) const {
+  return position_ && !position_->owner_before(checkpoint) && !checkpoint.owner_before(*position_);
+}
+
+bool Worker::Ready() const { return (hello_ && rewinds_ == 0) || pipe_.Readable(); }
+
 bool Worker::Usable() {
   if (!ended_ && waitpid(pid_, nullptr, WNOHANG) != 0) ended_ = true;
   return !ended_;
@@ -131,6 +196,7 @@ absl::Status Worker::End(const absl::Status& cause) {
   kill(-pid_, SIGKILL);
   const int status = WaitForExit(pid_);
   if (!absl::IsInternal(cause)) return cause;
+  killed_ = WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM);
   if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL &&
       resources_.OomKills() > oom_kills_at_start_) {
     return OutOfMemory("the kernel killed the compiler for lack of memory; give the daemon more");

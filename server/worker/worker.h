@@ -18,7 +18,19 @@ struct WorkerOptions {
   std::string program;
   std::chrono::milliseconds job_timeout = std::chrono::seconds(300);
   uint64_t memory_limit = uint64_t{8} << 30;
+  // Whether workers should share one memory layout, so that they can take each other's
+  // Checkpoints. That means no address space randomisation.
+  bool share_layout = false;
 };
+
+// A worker's memory, saved while its compiler was paused.
+struct Checkpoint {
+  UniqueFd image;
+  uint64_t bytes = 0;
+  // As in Hello.
+  std::string layout;
+};
+using CheckpointPtr = std::shared_ptr<const Checkpoint>;
 
 // Whether ToolkitFiles::packer is the fatbinary program, rather than a library.
 bool IsPackingProgram(const std::string& packer);
@@ -39,10 +51,21 @@ class Worker {
   absl::StatusOr<v1::Hello> AwaitHello(const Tick& tick);
 
   // Besides the failures of `files` and `tick`: timeout, out_of_memory and compiler_crashed.
-  // After any failure the worker is no longer Usable.
+  // After any failure the worker is no longer Usable. Every job but a Resume runs from the start.
   absl::StatusOr<v1::JobResult> Run(const v1::Job& job, const FileServer& files, const Tick& tick);
 
+  // For a worker that is paused. Null if the memory cannot be had.
+  absl::StatusOr<CheckpointPtr> Save(const Tick& tick);
+  // Goes to a Checkpoint of this worker's layout or, with null, to the start. Returns at once.
+  void Rewind(const CheckpointPtr& checkpoint, bool wipe = false);
+  // Whether it is there, or on the way.
+  bool IsAt(const CheckpointPtr& checkpoint) const;
+  // Whether a job would start at once.
+  bool Ready() const;
+
   bool Usable();
+  // Whether a signal from outside ended it, rather than a fault of its own.
+  bool killed() const { return killed_; }
   pid_t pid() const { return pid_; }
   // The most private memory seen during the last job.
   uint64_t peak_memory() const { return peak_memory_; }
@@ -51,7 +74,7 @@ class Worker {
   Worker(WorkerOptions options, ToolkitFiles files, pid_t pid, UniqueFd socket, UniqueFd lifeline);
 
   absl::StatusOr<v1::JobResult> Converse(const v1::Job& job, const FileServer& files,
-                                         const Tick& tick);
+                                         const Tick& tick, int descriptor = -1);
   // Ends the process. Returns `cause`, or how the process died if `cause` is a broken pipe.
   absl::Status End(const absl::Status& cause);
 
@@ -63,7 +86,14 @@ class Worker {
   Pipe pipe_;
   UniqueFd lifeline_;
   std::optional<v1::Hello> hello_;
+  // Null for the start, and empty once a job has moved on.
+  std::optional<std::weak_ptr<const Checkpoint>> position_{std::in_place};
+  // Rewinds that have not been answered.
+  int rewinds_ = 0;
+  // By the stages of one compile.
+  std::chrono::steady_clock::duration time_spent_{};
   bool ended_ = false;
+  bool killed_ = false;
   uint64_t peak_memory_ = 0;
 };
 

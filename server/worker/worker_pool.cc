@@ -30,10 +30,20 @@ absl::StatusOr<std::unique_ptr<WorkerPool::Lease>> WorkerPool::Acquire(const Tic
   std::list<Member> ended;
   MutexLock lock(mutex_);
   TrimIdle(idle_.size(), ended);
-  const auto fits = std::find_if(idle_.begin(), idle_.end(), [&](const Member& member) {
-    return member.toolkit == ticket.toolkit &&
-           member.tenant.value_or(ticket.tenant) == ticket.tenant;
-  });
+  // A worker that has just finished is still rewinding, so two take turns if there are two.
+  const auto fitness = [&](const Member& member) {
+    if (member.toolkit != ticket.toolkit ||
+        member.tenant.value_or(ticket.tenant) != ticket.tenant) {
+      return 0;
+    }
+    const bool loading = !member.tenant && !member.worker->Ready();
+    return loading ? 1 : 2 + 2 * member.worker->Ready() + member.worker->IsAt(ticket.start);
+  };
+  auto fits = idle_.end();
+  int best = 0;
+  for (auto other = idle_.begin(); other != idle_.end(); ++other) {
+    if (const int fit = fitness(*other); fit > best) std::tie(best, fits) = std::pair(fit, other);
+  }
   absl::StatusOr<Member> member;
   if (fits != idle_.end()) {
     member = std::move(*fits);

@@ -37,6 +37,8 @@ struct Ticket {
   bool background = false;
   // If this becomes true, the ticket is no longer in the background.
   const std::atomic<bool>* hurried = nullptr;
+  // Where the job will probably start. A worker that is already there is preferred.
+  CheckpointPtr start;
 
   FairShares::Party party() const { return {tenant, client}; }
 };

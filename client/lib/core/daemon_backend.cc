@@ -3,14 +3,24 @@
 #include "client/core/toolkit_match.h"
 #include "client/lib/core/convert.h"
 #include "common/error_kind.h"
+#include "common/flags/values.h"
+#include "common/process.h"
 
 namespace cubind {
+namespace {
+
+uint64_t ClientCacheBytes() {
+  constexpr uint64_t kUsual = uint64_t{64} << 20;
+  return ParseBytes(GetEnv("CUBIND_CLIENT_CACHE_SIZE")).value_or(kUsual);
+}
+
+}  // namespace
 
 DaemonBackend::DaemonBackend(const ClientOptions& options)
     : session_({.address = options.address,
                 .allow_read = options.allow_read,
                 .silence_limit = options.silence_limit,
-                .credentials = options.credentials}) {}
+                .credentials = options.credentials, .cache_bytes = ClientCacheBytes()}) {}
 
 std::unique_ptr<Cancellation> DaemonBackend::NewCancellation() {
   return std::make_unique<EventCancellation>();

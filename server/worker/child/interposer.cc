@@ -8,6 +8,8 @@
 #include <cstring>
 #include <ctime>
 
+#include "server/worker/child/replaces.h"
+
 namespace cubind {
 namespace {
 
@@ -19,8 +21,6 @@ VirtualFiles* interposed_files = nullptr;
 Interposer::Interposer(VirtualFiles& files) { interposed_files = &files; }
 Interposer::~Interposer() { interposed_files = nullptr; }
 
-// The assembler names stand in for libc's, without clashing with its declarations and macros.
-#define CUBIND_REPLACES(name) __asm__(name) __attribute__((visibility("default")))
 int ReplacedStat(const char* path, struct stat* status) CUBIND_REPLACES("stat");
 int ReplacedXstat(int version, const char* path, struct stat* status) CUBIND_REPLACES("__xstat");
 FILE* ReplacedFopen(const char* path, const char* mode) CUBIND_REPLACES("fopen");

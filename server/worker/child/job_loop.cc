@@ -1,37 +1,17 @@
 #include "server/worker/child/job_loop.h"
 
-#include <unistd.h>
-
 #include <chrono>
 
 #include "common/nvrtc.h"
 #include "common/text.h"
+#include "server/worker/child/compile_job.h"
 #include "server/worker/child/confinement.h"
-#include "server/worker/child/interposer.h"
 #include "server/worker/child/linker.h"
 #include "server/worker/child/packer.h"
 #include "server/worker/child/probe.h"
 
 namespace cubind {
 namespace {
-
-v1::ServedFile AskDaemon(Pipe& pipe, const std::string& path) {
-  v1::FromWorker question;
-  question.set_ask(path);
-  v1::ServedFile file;
-  // The compiler is on the stack, and any answer made up here could become a wrong result.
-  if (!pipe.Send(question).ok() || !pipe.Receive(file).ok()) _exit(1);
-  return file;
-}
-
-v1::JobResult RunCompile(const Nvrtc& nvrtc, const v1::Job& job, HeaderContents& contents,
-                         Pipe& pipe) {
-  VirtualFiles files(job, contents, [&](const std::string& path) { return AskDaemon(pipe, path); });
-  const Interposer interposer(files);
-  v1::JobResult result = nvrtc.Compile(job.compile());
-  result.mutable_paths()->Add(files.paths().begin(), files.paths().end());
-  return result;
-}
 
 v1::JobResult ResultOf(absl::StatusOr<v1::Entry> entry) {
   v1::JobResult result;
@@ -47,6 +27,7 @@ v1::JobResult ResultOf(absl::StatusOr<v1::Entry> entry) {
 }  // namespace
 
 absl::Status ServeJobs(const ToolkitFiles& toolkit, Pipe& pipe) {
+  const MemoryMap memory_map;
   absl::StatusOr<Nvrtc> nvrtc = Nvrtc::Load(toolkit.nvrtc, toolkit.builtins);
   if (const absl::Status confined = Confine(toolkit); !confined.ok()) nvrtc = confined;
   v1::FromWorker message;
@@ -56,17 +37,17 @@ absl::Status ServeJobs(const ToolkitFiles& toolkit, Pipe& pipe) {
   }
   *message.mutable_hello() = Probe(*nvrtc);
 
-  HeaderContents contents(uint64_t{48} << 20);
+  Daemon daemon(pipe, memory_map);
+  daemon.MarkStart(message);
   while (true) {
-    CUBIND_RETURN_IF_ERROR(pipe.Send(message));
-    v1::Job job;
-    CUBIND_RETURN_IF_ERROR(pipe.Receive(job));
+    const v1::Job job = daemon.NextJob(message);
     const auto start = std::chrono::steady_clock::now();
     *message.mutable_result() = job.has_link()   ? ResultOf(Link(toolkit.nvjitlink, job.link()))
                                 : job.has_pack() ? ResultOf(Pack(toolkit.packer, job.pack()))
-                                                 : RunCompile(*nvrtc, job, contents, pipe);
+                                                 : RunCompile(*nvrtc, job, daemon);
     message.mutable_result()->mutable_entry()->set_compile_micros(
         (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1));
+    message.mutable_result()->set_layout_changed(daemon.LayoutChanged());
   }
 }
 

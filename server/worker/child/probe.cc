@@ -23,8 +23,7 @@ v1::JobResult CompileProbe(const Nvrtc& nvrtc, const std::vector<std::string>& o
   job.mutable_compile()->set_source(kProbeSource);
   job.mutable_compile()->set_program_name("probe/probe.cu");
   job.mutable_compile()->mutable_options()->Add(options.begin(), options.end());
-  HeaderContents contents(0);
-  VirtualFiles files(job, contents, [](const std::string& path) {
+  VirtualFiles files(job, [](const std::string& path) {
     v1::ServedFile file;
     if (path == "probe/one.h" || path == "probe/same.h") {
       file.set_content(kProbeHeader);

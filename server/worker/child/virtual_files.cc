@@ -4,7 +4,9 @@
 
 #include <cerrno>
 
+#include "absl/strings/match.h"
 #include "common/paths.h"
+#include "server/worker/child/staged_source.h"
 
 namespace cubind {
 namespace {
@@ -13,19 +15,31 @@ constexpr char kStableDirectory[] = "/__cubind_directory";
 
 }  // namespace
 
-VirtualFiles::VirtualFiles(const v1::Job& job, HeaderContents& contents, Ask ask)
-    : contents_(contents),
-      ask_(std::move(ask)),
+VirtualFiles::VirtualFiles(const v1::Job& job, Ask ask, std::function<void()> pause)
+    : ask_(std::move(ask)),
+      pause_(std::move(pause)),
       real_paths_(!job.compile().real_directory().empty()),
       directory_(real_paths_ ? job.compile().real_directory() : kStableDirectory),
       in_memory_({"__nv_nvrtc_builtin_header.h", "__nv_name_map"}) {
-  known_.reserve(job.known_size());
-  for (const v1::Lookup& lookup : job.known()) known_.emplace(lookup.path(), &lookup);
+  Rebind(job);
   // Debug information records the mtime of whatever file has an in-memory text's name.
   if (real_paths_) return;
   in_memory_.insert(job.compile().program_name());
   for (const v1::Header& header : job.compile().headers()) in_memory_.insert(header.name());
   own_folders_ = {".", std::string(FolderOf(job.compile().program_name()))};
+}
+
+void VirtualFiles::Rebind(const v1::Job& job) {
+  known_.clear();
+  known_.reserve(job.known_size());
+  for (const v1::Lookup& lookup : job.known()) known_.emplace(lookup.path(), &lookup);
+  // A file keeps its inode under this client's identity for it, so that `#pragma once` knows it by
+  // any other name.
+  absl::erase_if(inodes_, [&](const auto& one) { return !own_folders_.contains(one.first); });
+  for (const auto& [path, file] : files_) {
+    const auto known = known_.find(path);
+    if (known != known_.end()) inodes_[known->second->file_id()] = file.inode;
+  }
 }
 
 int VirtualFiles::Stat(const char* path, struct stat& status) {
@@ -53,13 +67,17 @@ int VirtualFiles::Stat(const char* path, struct stat& status) {
 }
 
 FILE* VirtualFiles::Open(const char* path) {
+  if (pause_ && absl::StartsWith(path, kPausePath)) {
+    pause_();
+    errno = ENOENT;
+    return nullptr;
+  }
   const std::string name = Normalized(path);
   File& file = Find(name);
   if (file.lookup.kind() == v1::Lookup::KIND_ABSENT) {
     errno = ENOENT;
     return nullptr;
   }
-  if (file.content == nullptr) file.content = contents_.Get(file.lookup.digest());
   if (file.content == nullptr) Fetch(name, file);
   FILE* stream = fmemopen(const_cast<char*>(file.content->data()), file.content->size(), "r");
   // The compiler reads a character at a time, and would take a lock for each.
@@ -90,12 +108,13 @@ VirtualFiles::File& VirtualFiles::Find(const std::string& path) {
 void VirtualFiles::Fetch(const std::string& path, File& file) {
   v1::ServedFile served = ask_(path);
   file.lookup = served.lookup();
-  file.content = std::make_shared<const std::string>(std::move(*served.mutable_content()));
-  contents_.Put(file.lookup.digest(), file.content, file.content->size());
+  file.content = std::make_unique<const std::string>(std::move(*served.mutable_content()));
 }
 
 ino_t VirtualFiles::InodeOf(const std::string& file_id) {
-  return inodes_.try_emplace(file_id, inodes_.size() + 1).first->second;
+  const auto [found, added] = inodes_.try_emplace(file_id, last_inode_ + 1);
+  if (added) ++last_inode_;
+  return found->second;
 }
 
 }  // namespace cubind

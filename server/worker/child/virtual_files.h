@@ -5,26 +5,28 @@
 
 #include <cstdio>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "common/lru_cache.h"
 #include "cubind/v1/worker.pb.h"
 
 namespace cubind {
-
-// Header contents by digest. It outlasts a job, so that each header crosses the pipe once.
-using HeaderContents = LruCache<std::string, std::string>;
 
 // The files of one compile.
 class VirtualFiles {
  public:
   using Ask = std::function<v1::ServedFile(const std::string& path)>;
 
-  // `job` and `contents` must outlive this.
-  VirtualFiles(const v1::Job& job, HeaderContents& contents, Ask ask);
+  // `job` must outlive this. `pause` is called when the compiler looks for
+  // kPausePath, which is absent and is no Lookup.
+  VirtualFiles(const v1::Job& job, Ask ask, std::function<void()> pause = nullptr);
+
+  // Goes on with the files of another request, which gives the same Lookups so far. `job` must
+  // know them all, and outlive this.
+  void Rebind(const v1::Job& job);
 
   // As stat(2) and fopen(3) for reading, errno included.
   int Stat(const char* path, struct stat& status);
@@ -38,7 +40,7 @@ class VirtualFiles {
   struct File {
     v1::Lookup lookup;
     ino_t inode = 0;
-    HeaderContents::Pointer content;
+    std::unique_ptr<const std::string> content;
   };
 
   std::string Normalized(absl::string_view path) const;
@@ -46,8 +48,8 @@ class VirtualFiles {
   void Fetch(const std::string& path, File& file);
   ino_t InodeOf(const std::string& file_id);
 
-  HeaderContents& contents_;
   const Ask ask_;
+  const std::function<void()> pause_;
   const bool real_paths_;
   const std::string directory_;
   absl::flat_hash_map<absl::string_view, const v1::Lookup*> known_;
@@ -56,6 +58,7 @@ class VirtualFiles {
   absl::flat_hash_set<std::string> own_folders_;
   absl::flat_hash_map<std::string, File> files_;
   absl::flat_hash_map<std::string, ino_t> inodes_;
+  ino_t last_inode_ = 0;
   std::vector<std::string> paths_;
 };
 

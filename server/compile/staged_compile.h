@@ -1,0 +1,83 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "server/compile/file_view.h"
+#include "server/prefix/sightings.h"
+#include "server/prefix/warm_states.h"
+
+namespace cubind {
+
+// Runs one job with the view's files.
+absl::StatusOr<v1::JobResult> RunWithFiles(Worker& worker, v1::Job job, FileView& view,
+                                           const Tick& tick);
+
+// The fast path of one compile. It starts from the best warm state that is valid for the request,
+// and on its way saves the prefixes that other requests are likely to share.
+class StagedCompile {
+ public:
+  // Empty if the plan must take the plain path. The arguments must outlive the result.
+  static std::optional<StagedCompile> Of(const Plan& plan, const Tenant& tenant, WarmStates& states,
+                                         Sightings& sightings);
+
+  // A guess, made before any file has been checked.
+  CheckpointPtr LikelyStart() const;
+
+  // Empty if there is nothing to gain or the result is in doubt. The worker is then still usable,
+  // for the plain job.
+  absl::StatusOr<std::optional<v1::JobResult>> Run(Worker& worker, FileView& view,
+                                                   const Tick& tick);
+
+  // After Run: the furthest point that it started from or saved, or null.
+  CheckpointPtr Deepest() const { return deepest_ ? deepest_->state->facts().checkpoint : nullptr; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Start {
+    WarmStatePtr state;
+    size_t cut = 0;
+    DefineSet late = 0;
+  };
+  struct Pause {
+    size_t cut = 0;
+    bool guessed = false;
+  };
+  struct Route {
+    std::optional<Start> start;
+    std::vector<Pause> pauses;
+    DefineSet late = 0;
+  };
+
+  StagedCompile(const Plan& plan, const Tenant& tenant, Staging staging, WarmStates& states,
+                Sightings& sightings);
+
+  // The states that fit the request's text and options, the deepest first.
+  std::vector<Start> Candidates() const;
+  absl::StatusOr<std::optional<Start>> FirstValid(const std::string& layout, DefineSet may_be_late,
+                                                  FileView& view);
+  absl::Status FindUnmentioned(FileView& view);
+  Digest MentionKey(size_t cut, const Define& define) const;
+  Digest SightKey(size_t cut) const;
+  std::vector<Pause> ChoosePauses(size_t first_cut);
+  absl::StatusOr<Route> ChooseRoute(const std::string& layout, FileView& view);
+
+  absl::StatusOr<std::optional<v1::JobResult>> Follow(const Route& route, Worker& worker,
+                                                      FileView& view, const Tick& tick);
+  // False if the compile must not go on, since the prefix may have read a late Define.
+  absl::StatusOr<bool> MaybeSave(const Route& route, const Pause& pause, WarmState::Facts facts,
+                                 uint64_t bytes, Worker& worker, const Tick& tick);
+
+  const Plan* plan_;
+  std::string tenant_;
+  Staging staging_;
+  Digest family_;
+  Digest folders_;
+  WarmStates* states_;
+  Sightings* sightings_;
+  // By cut: the Defines that the prefix and its headers do not mention.
+  std::vector<DefineSet> unmentioned_;
+  std::optional<Start> deepest_;
+};
+
+}  // namespace cubind

@@ -1,0 +1,141 @@
+// StagedCompile's choice of where to start and where to pause.
+#include <algorithm>
+
+#include "server/compile/staged_compile.h"
+
+namespace cubind {
+
+std::vector<StagedCompile::Start> StagedCompile::Candidates() const {
+  std::vector<Start> starts;
+  const std::vector<Cut>& cuts = staging_.cuts();
+  for (WarmStatePtr& state : states_->OfFamily(family_)) {
+    const auto same = [&](const Cut& cut) { return cut.digest == state->facts().prefix; };
+    const size_t cut = std::find_if(cuts.begin(), cuts.end(), same) - cuts.begin();
+    if (cut == cuts.size() || state->facts().room < staging_.RoomNeeded(cut)) continue;
+    if (const std::optional<DefineSet> late = state->LateDefines(staging_)) {
+      starts.push_back({std::move(state), cut, *late});
+    }
+  }
+  std::stable_sort(starts.begin(), starts.end(),
+                   [](const Start& a, const Start& b) { return a.cut > b.cut; });
+  return starts;
+}
+
+CheckpointPtr StagedCompile::LikelyStart() const {
+  const std::vector<Start> starts = Candidates();
+  return starts.empty() ? nullptr : starts.front().state->facts().checkpoint;
+}
+
+absl::StatusOr<std::optional<StagedCompile::Start>> StagedCompile::FirstValid(
+    const std::string& layout, DefineSet may_be_late, FileView& view) {
+  for (const Start& start : Candidates()) {
+    const WarmState::Facts& facts = start.state->facts();
+    if (facts.checkpoint->layout != layout || (start.late & ~may_be_late) != 0) continue;
+    CUBIND_RETURN_IF_ERROR(view.AskAhead({facts.paths.begin(), facts.paths.end()}));
+    const absl::StatusOr<SetPtr> set = view.SetOf(facts.paths);
+    if (set.ok() && (*set)->digest == facts.lookups) return start;
+    if (facts.folders == folders_) states_->Drop(start.state);
+  }
+  return std::nullopt;
+}
+
+Digest StagedCompile::MentionKey(size_t cut, const Define& define) const {
+  return Hasher()
+      .Add(family_.view())
+      .Add(staging_.cuts()[cut].digest.view())
+      .Add(define.name)
+      .Finish();
+}
+
+// By the text alone. WarmState::MayHaveRead has the last word.
+absl::Status StagedCompile::FindUnmentioned(FileView& view) {
+  const std::vector<Define>& defines = staging_.defines();
+  DefineSet open = 0;
+  for (size_t i = 0; i < defines.size(); ++i) open |= DefineSet{1} << i;
+  const FileView::Visit strike = [&](absl::string_view text) {
+    for (size_t i = 0; i < defines.size(); ++i) {
+      if (HasDefine(open, i) && Mentions(text, defines[i].name)) open ^= DefineSet{1} << i;
+    }
+  };
+  for (const v1::Header& header : plan_->job.compile().headers()) strike(header.content());
+  unmentioned_.clear();
+  for (size_t cut = 0; cut < staging_.cuts().size(); ++cut) {
+    DefineSet unknown = 0;
+    for (size_t i = 0; i < defines.size(); ++i) {
+      if (!HasDefine(open, i)) continue;
+      const std::optional<bool> mentioned = sightings_->Mention(MentionKey(cut, defines[i]));
+      if (!mentioned) unknown |= DefineSet{1} << i;
+      if (mentioned.value_or(false)) open ^= DefineSet{1} << i;
+    }
+    if (unknown != 0) {
+      std::string text(staging_.Text(cut == 0 ? 0 : cut - 1, cut));
+      if (cut == 0) {
+        for (const std::string& file : plan_->pre_includes)
+          absl::StrAppend(&text, "#include \"", file, "\"\n");
+      }
+      strike(text);
+      CUBIND_RETURN_IF_ERROR(view.Explore(text, strike));
+    }
+    for (size_t i = 0; i < defines.size(); ++i) {
+      if (HasDefine(unknown, i))
+        sightings_->SetMention(MentionKey(cut, defines[i]), !HasDefine(open, i));
+    }
+    unmentioned_.push_back(open);
+  }
+  return absl::OkStatus();
+}
+
+Digest StagedCompile::SightKey(size_t cut) const {
+  KeyWriter key("sighting");
+  key.Add("family", family_.view()).Add("prefix", staging_.cuts()[cut].digest.view());
+  for (const std::string& define : EarlyDefines(staging_, unmentioned_[cut]))
+    key.Add("define", define);
+  return key.Finish();
+}
+
+// The longest prefix that others have shown, and beyond it a guess: the end of the leading
+// includes.
+std::vector<StagedCompile::Pause> StagedCompile::ChoosePauses(size_t first_cut) {
+  std::optional<size_t> due;
+  std::optional<size_t> includes;
+  for (size_t cut = first_cut; cut < staging_.cuts().size(); ++cut) {
+    if (sightings_->See(SightKey(cut))) due = cut;
+    if (staging_.cuts()[cut].after_include && !staging_.cuts()[cut].named) includes = cut;
+  }
+  std::vector<Pause> pauses;
+  if (due) pauses.push_back({*due});
+  if (includes && includes > due && sightings_->MayGuess(SightKey(*includes))) {
+    pauses.push_back({*includes, /*guessed=*/true});
+  }
+  return pauses;
+}
+
+absl::StatusOr<StagedCompile::Route> StagedCompile::ChooseRoute(const std::string& layout,
+                                                                FileView& view) {
+  // A state that saves more is not given up for the sake of making another.
+  constexpr std::chrono::milliseconds kSmallSaving(100);
+  constexpr uint64_t kUsualImage = uint64_t{64} << 20;
+  Route route;
+  CUBIND_ASSIGN_OR_RETURN(route.start, FirstValid(layout, ~DefineSet{0}, view));
+  CUBIND_RETURN_IF_ERROR(FindUnmentioned(view));
+  route.pauses = ChoosePauses(route.start ? route.start->cut + 1 : 0);
+  if (!route.pauses.empty() && !states_->HasRoomFor(kUsualImage)) route.pauses.clear();
+  // A pause cannot come after text that reads a Define which the start has left for later.
+  while (route.start && !route.pauses.empty() &&
+         (route.start->late & ~unmentioned_[route.pauses.back().cut]) != 0) {
+    if (route.start->state->facts().saves > kSmallSaving) {
+      route.pauses.pop_back();
+    } else {
+      CUBIND_ASSIGN_OR_RETURN(route.start,
+                              FirstValid(layout, unmentioned_[route.pauses.back().cut], view));
+    }
+  }
+  // Another request may have saved a deeper state meanwhile.
+  std::erase_if(route.pauses,
+                [&](const Pause& pause) { return route.start && pause.cut <= route.start->cut; });
+  if (!route.pauses.empty()) route.late = unmentioned_[route.pauses.back().cut];
+  if (route.start) route.late = route.start->late;
+  return route;
+}
+
+}  // namespace cubind

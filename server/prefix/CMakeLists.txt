@@ -1,0 +1,1 @@
+cubind_library(cubind_prefix cubind_plan cubind_worker)

@@ -1,0 +1,153 @@
+#include "server/worker/child/checkpoints.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "common/files.h"
+#include "server/worker/child/heap.h"
+
+namespace cubind {
+namespace {
+
+// An image is this, and then the bytes of the stack, the heap and each data region.
+struct ImageHead {
+  Region stack;
+  Region heap;
+  const ucontext_t* registers;
+};
+
+char* MapShared(size_t size, int protection, int fd) {
+  const int flags = MAP_SHARED | MAP_POPULATE | (fd < 0 ? MAP_ANONYMOUS : 0);
+  void* address = mmap(nullptr, size, protection, flags, fd, 0);
+  return address == MAP_FAILED ? nullptr : static_cast<char*>(address);
+}
+
+}  // namespace
+
+// What a Restore leaves alone. It lies in a shared mapping, and those are not saved.
+struct Checkpoints::Survivor {
+  static constexpr size_t kMostRegions = 254;
+  // The stack, the heap, and the data.
+  std::array<Region, 2 + kMostRegions> regions;
+  size_t region_count;
+  const ucontext_t* registers;
+  volatile bool restored;
+
+  const char* start_image;
+  // The last image stays mapped, since the next is usually the same.
+  Region mapped;
+  ino_t mapped_inode;
+
+  const char* wanted_image;
+  ucontext_t copier;
+  alignas(64) std::array<char, 64 << 10> copier_stack;
+};
+
+std::unique_ptr<Checkpoints> Checkpoints::Make(const MemoryMap& map) {
+  char* memory = MapShared(sizeof(Survivor), PROT_READ | PROT_WRITE, -1);
+  const MemoryLayout layout = map.Read();
+  if (memory == nullptr || layout.digest.empty() || layout.data.size() > Survivor::kMostRegions) {
+    return nullptr;
+  }
+  auto* survivor = new (memory) Survivor{};
+  survivor->regions[0].end = layout.stack_top;
+  std::copy(layout.data.begin(), layout.data.end(), survivor->regions.begin() + 2);
+  survivor->region_count = 2 + layout.data.size();
+  return std::unique_ptr<Checkpoints>(new Checkpoints(map, layout.digest, *survivor));
+}
+
+uint64_t Checkpoints::Bytes() const {
+  uint64_t bytes = CurrentHeap().end - CurrentHeap().begin;
+  for (size_t i = 2; i < survivor_.region_count; ++i) bytes += survivor_.regions[i].size();
+  return bytes;
+}
+
+Checkpoints::Point Checkpoints::Save(UniqueFd image) {
+  // A restored process must not close a descriptor that it never had.
+  const int fd = image.Release();
+  ucontext_t registers;
+  survivor_.registers = &registers;
+  survivor_.restored = false;
+  getcontext(&registers);
+  if (survivor_.restored) return Point::kRestored;
+  const bool written = Write(fd);
+  if (fd >= 0) close(fd);
+  return written ? Point::kSaved : Point::kFailed;
+}
+
+// Not inlined, so that all of Save's frame lies above this one's. It allocates nothing, since the
+// heap must not change while it is copied.
+[[gnu::noinline]] bool Checkpoints::Write(int fd) {
+  auto& regions = survivor_.regions;
+  regions[0].begin = static_cast<char*>(__builtin_frame_address(0));
+  regions[1] = {CurrentHeap().begin, CurrentHeap().end};
+  const ImageHead head{regions[0], regions[1], survivor_.registers};
+  char* next = nullptr;
+  if (fd < 0) {
+    next = MapShared(sizeof head + head.stack.size() + Bytes(), PROT_READ | PROT_WRITE, -1);
+    if (next == nullptr) return false;
+    survivor_.start_image = next;
+  }
+  const auto put = [&](const void* data, size_t size) {
+    if (fd >= 0) return WriteAll(fd, {static_cast<const char*>(data), size});
+    next = static_cast<char*>(mempcpy(next, data, size));
+    return true;
+  };
+  return put(&head, sizeof head) &&
+         std::all_of(regions.begin(), regions.begin() + survivor_.region_count,
+                     [&](const Region& region) { return put(region.begin, region.size()); });
+}
+
+void Checkpoints::Restore(UniqueFd image, bool wipe) {
+  Survivor& survivor = survivor_;
+  struct stat status {};
+  if (image && fstat(image.get(), &status) != 0) _exit(1);
+  if (image && (survivor.mapped.begin == nullptr || status.st_ino != survivor.mapped_inode)) {
+    if (survivor.mapped.begin != nullptr) munmap(survivor.mapped.begin, survivor.mapped.size());
+    char* begin = MapShared(status.st_size, PROT_READ, image.get());
+    if (begin == nullptr) _exit(1);
+    survivor.mapped = {begin, begin + status.st_size};
+    survivor.mapped_inode = status.st_ino;
+  }
+  survivor.wanted_image = image ? survivor.mapped.begin : survivor.start_image;
+  image.Close();
+
+  ImageHead head{};
+  std::memcpy(&head, survivor.wanted_image, sizeof head);
+  survivor.regions[0] = head.stack;
+  survivor.regions[1] = head.heap;
+  survivor.registers = head.registers;
+  if (!MapHeapUpTo(head.heap.end, wipe)) _exit(1);
+
+  getcontext(&survivor.copier);
+  survivor.copier.uc_stack = {.ss_sp = survivor.copier_stack.data(),
+                              .ss_size = survivor.copier_stack.size()};
+  const auto address = reinterpret_cast<uintptr_t>(&survivor);
+  makecontext(&survivor.copier, reinterpret_cast<void (*)()>(CopyBack), 2,
+              static_cast<unsigned>(address >> 32), static_cast<unsigned>(address));
+  setcontext(&survivor.copier);
+  _exit(1);
+}
+
+// Runs on a stack of its own. makecontext passes only ints.
+void Checkpoints::CopyBack(unsigned high, unsigned low) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  auto& survivor = *reinterpret_cast<Survivor*>(uintptr_t{high} << 32 | low);
+  const char* next = survivor.wanted_image + sizeof(ImageHead);
+  // Plain pointers: the copy replaces the stack canary, which a helper's frame would then check.
+  const Region* region = survivor.regions.data();
+  for (const Region* end = region + survivor.region_count; region != end; ++region) {
+    std::memcpy(region->begin, next, region->end - region->begin);
+    next += region->end - region->begin;
+  }
+  survivor.restored = true;
+  setcontext(survivor.registers);
+  _exit(1);
+}
+
+}  // namespace cubind

@@ -1,0 +1,48 @@
+// Saves this process's memory, and later puts it back: the heap, the stack, the registers, and the
+// data of every library. The process then goes on from where it was saved, as a forked child would.
+// Unlike a fork, this costs no page faults and no teardown, one process can go to any of many saved
+// points, and any process with the same layout can use them.
+//
+// The kernel's side is not saved. So the process must have one thread, and the descriptors and
+// mappings that it had at the start.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "server/worker/child/memory_map.h"
+
+namespace cubind {
+
+class Checkpoints {
+ public:
+  enum class Point { kFailed, kSaved, kRestored };
+
+  // Null if this process cannot be saved. Its mappings must be complete.
+  static std::unique_ptr<Checkpoints> Make(const MemoryMap& map);
+
+  const std::string& layout() const { return layout_; }
+  bool LayoutChanged() const { return map_.Read().digest != layout_; }
+  // About how much a Save would write now.
+  uint64_t Bytes() const;
+
+  // Returns once when it has saved, and again after each Restore. With no `image`, it saves the
+  // start, which the process keeps for itself.
+  Point Save(UniqueFd image);
+  // With no `image`, goes back to the start. Ends the process if it cannot.
+  [[noreturn]] void Restore(UniqueFd image, bool wipe);
+
+ private:
+  struct Survivor;
+  Checkpoints(const MemoryMap& map, std::string layout, Survivor& survivor)
+      : map_(map), layout_(std::move(layout)), survivor_(survivor) {}
+
+  bool Write(int fd);
+  static void CopyBack(unsigned high, unsigned low);
+
+  const MemoryMap& map_;
+  const std::string layout_;
+  Survivor& survivor_;
+};
+
+}  // namespace cubind

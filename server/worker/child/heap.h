@@ -1,0 +1,22 @@
+// The worker's malloc. All its state is one run of addresses and a few variables, so that a
+// Checkpoint is a plain copy, which no library allocator allows. It never gives memory back or
+// merges blocks: a rewind does both at once.
+#pragma once
+
+namespace cubind {
+
+struct HeapExtent {
+  // Where the program's own data ends. The heap starts here or a little later.
+  char* floor;
+  char* begin;
+  char* end;
+};
+
+// Empty if a sanitizer's allocator is in use instead.
+HeapExtent CurrentHeap();
+
+// Makes the heap's addresses usable up to `end`, and gives back most of what lies beyond. With
+// `wipe`, what lies beyond reads as zero. Touches none of the heap's state.
+bool MapHeapUpTo(char* end, bool wipe);
+
+}  // namespace cubind

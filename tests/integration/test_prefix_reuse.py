@@ -1,0 +1,180 @@
+"""Compiles that start from a warm state give what a fresh process gives."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import oracle
+from support.processes import wait_until
+
+# Slow enough to parse that saving it pays by its second use, even on a fast machine.
+PADDING = "".join(f"template <class T> struct Pad{i} {{ T a, b; }};\n" for i in range(2500))
+HEAVY = f"#pragma once\n#define JOIN(a, b) a##b\n{PADDING}#include <value.h>\n"
+INCLUDE = "#include <heavy.h>\n"
+
+
+def store(value):
+    return f'extern "C" __global__ void go(int* out) {{ *out = {value}; }}\n'
+
+
+class Bench:
+    """A daemon and some headers. Every compile is compared with plain NVRTC's."""
+
+    def __init__(self, daemon, folder, toolkit=None):
+        self.daemon, self.folder, self.toolkit = daemon, folder, toolkit
+        (folder / "include").mkdir(parents=True)
+        self.write("heavy.h", HEAVY)
+        self.write("value.h", "#define VALUE 1\n")
+
+    def write(self, header, text):
+        (self.folder / "include" / header).write_text(text)
+
+    def compile(self, source, *options, name="k.cu", expressions=()):
+        (self.folder / name).write_text(source)
+        options = ["-Iinclude", *options]
+        request = {"options": options, "name_expressions": expressions, "toolkit": self.toolkit}
+        with ThreadPoolExecutor() as pool:
+            plain = pool.submit(oracle.compile_file, name, cwd=self.folder, **request)
+            named = [word for one in expressions for word in ("--name-expression", one)]
+            arguments = ["compile", name, "--arch", "sm_90", "-o", "out", *named, "--", *options]
+            reply = self.daemon.cubin.json(*arguments, cwd=self.folder, expect=None)
+            expected = plain.result()
+        log = expected.log.decode().replace("__cubind/1/", "include/")
+        assert reply["log"] == log.replace("__cubind/src/cubind-program.cu", name)
+        assert ("error" not in reply) == expected.ok
+        if expected.ok:
+            assert (self.folder / "out").read_bytes() == expected.image
+            assert reply["lowered_names"] == expected.lowered_names
+
+    def stat(self, name):
+        return self.daemon.stats()[name]
+
+    def warm(self, prefix=INCLUDE, *options):
+        """Sends kernels with this prefix until one starts from a warm state."""
+        before = self.stat("warm_starts")
+        for number in range(12):
+            self.compile(prefix + store(f"VALUE + {1000 + number}"), *options)
+            if self.stat("warm_starts") > before:
+                return
+        raise AssertionError("no compile started from a warm state")
+
+    def resumes(self, source, *options, **request):
+        before = self.stat("warm_starts")
+        self.compile(source, *options, **request)
+        return self.stat("warm_starts") > before
+
+
+@pytest.fixture
+def bench(start_daemon, tmp_path):
+    return Bench(start_daemon(), tmp_path)
+
+
+def test_names_lines_warnings_and_errors_are_those_of_a_fresh_compile(bench):
+    bench.warm()
+    where = store("__LINE__ + sizeof(__FILE__)")
+    assert bench.resumes(f"// A note.\n\n{INCLUDE}\n{where}", name="another_name.cu")
+    assert bench.resumes(f"{INCLUDE}static __device__ int unused() {{ int idle; }}\n{where}")
+    assert bench.resumes(f"{INCLUDE}#pragma once\nconst int spare = 1;\n{where}".rstrip())
+    assert bench.resumes(f"{INCLUDE}struct Pad7;\n{store('missing')}/* never closed")
+
+
+def test_a_message_about_a_line_of_the_prefix_names_the_real_file(bench):
+    prefix = f"#define LIMIT 1\n{INCLUDE}"
+    bench.warm(prefix)
+    assert not bench.resumes(f"\n{prefix}#define LIMIT 2\n{store('LIMIT')}")
+
+
+def test_a_state_dies_when_a_header_changes_or_is_shadowed(bench):
+    bench.warm()
+    bench.write("value.h", "#define VALUE 2\n")
+    bench.compile(INCLUDE + store("VALUE"))
+    quoted = f'{INCLUDE}#include "extra.h"\n'
+    bench.write("extra.h", f"const int extra = 1;\nnamespace more {{\n{PADDING}}}\n")
+    for number in range(4):
+        bench.compile(quoted + store(f"extra + {number}"))
+    (bench.folder / "extra.h").write_text("const int extra = 50;\n")
+    bench.compile(quoted + store("extra"))
+
+
+def test_another_tree_shares_the_state_and_pragma_once_knows_its_files(bench, tmp_path):
+    bench.warm()
+    other = Bench(bench.daemon, tmp_path / "other")
+    (other.folder / "alias.h").symlink_to("include/heavy.h")
+    assert other.resumes(f'{INCLUDE}#include "alias.h"\n{store(3)}')
+
+
+def test_defines_that_the_prefix_never_reads_share_one_state(bench):
+    bench.warm(INCLUDE, "-DTILE=1")
+    assert bench.resumes(INCLUDE + store("TILE"), "-DTILE=2")
+    assert bench.resumes(INCLUDE + store("TILE * WIDTH"), "-DWIDTH=(1+2)", "-DTILE=3")
+    assert bench.resumes(f"{INCLUDE}#undef TILE\nconst int TILE = 9;\n{store('TILE')}", "-DTILE=4")
+
+
+@pytest.mark.parametrize("test", ["defined(SECRET_MODE)", "JOIN(SECRET_, MODE)"])
+def test_a_define_that_the_prefix_reads_is_never_given_late(bench, test):
+    bench.write("value.h", f"#if {test}\n#define VALUE 7\n#else\n#define VALUE 1\n#endif\n")
+    bench.compile(INCLUDE + store("VALUE"), "-DSECRET_MODE")
+    bench.warm()
+    for number in range(3):
+        bench.compile(INCLUDE + store(f"VALUE * {number + 2}"), "-DSECRET_MODE")
+
+
+def test_name_expressions_keep_their_names_and_their_order(bench):
+    source = INCLUDE + "template <class T, int N> __global__ void fill(T* out) { *out = N; }\n"
+    resumed = [
+        bench.resumes(source, expressions=[f"fill<int, {n}>", "fill<float,1>", f"fill<int, {n}>"])
+        for n in range(5)
+    ]
+    assert resumed[-1]
+    bench.compile(source, expressions=["fill<int, 1>", "nothing<3>"])
+
+
+def test_the_flag_and_a_small_budget_leave_only_the_plain_path(start_daemon, tmp_path):
+    for flags in (["--no-prefix-reuse"], ["--prefix-memory", "1MiB"]):
+        bench = Bench(start_daemon(*flags), tmp_path / flags[0])
+        assert not any(bench.resumes(INCLUDE + store(number)) for number in range(4))
+        assert bench.stat("warm_state_bytes") == 0
+
+
+def test_audits_compile_again_in_the_background(start_daemon, tmp_path):
+    bench = Bench(start_daemon("--audit-every", 1), tmp_path)
+    bench.warm()
+    wait_until(lambda: bench.stat("audits") >= 2, "the audits")
+    assert bench.stat("audit_mismatches") == 0
+
+
+PREFIXES = [
+    INCLUDE,
+    f"// Layout only.\n  {INCLUDE}",
+    f"#define LOCAL 5\n{INCLUDE}#include <assert.h>\n",
+    f"{INCLUDE}__device__ const char* file() {{ return __FILE__; }}\n#include <value.h>\n",
+    f"#if __LINE__ == 1\n{INCLUDE}#endif\n",
+]
+BODIES = [
+    lambda n: store(f"VALUE + TUNE + {n}"),
+    lambda n: f"namespace {{ __device__ int hidden = {n}; }}\n" + store("hidden++ + __COUNTER__"),
+    lambda n: store(f"[](int x) {{ __shared__ int s[{n + 1}]; s[x] = x; return s[0]; }}(*out)"),
+    lambda n: store(f"__LINE__; int unused{n}"),
+    lambda n: store(f"undeclared{n}"),
+    lambda n: f"static __global__ void quiet() {{ printf(\"%s {n}\", __FILE__); }}\n" + store(n),
+]
+OPTIONS = [[], [], [], [], ["-ftz=true"], ["-DREAD_EARLY"], ["-rdc=true"], ["-lineinfo"], ["-G"]]
+
+
+@pytest.mark.parametrize(("seed", "version"), [(1, None), (2, "12.9"), (3, "13.5")])
+def test_random_sequences_of_related_kernels_equal_fresh_compiles(
+    start_daemon, tmp_path, extra_toolkit, seed, version
+):
+    toolkit = version and extra_toolkit(version)
+    bench = Bench(start_daemon(toolkits=toolkit and [toolkit]), tmp_path, toolkit)
+    bench.write("assert.h", "")
+    dice = random.Random(seed)
+    for step in range(32):
+        if dice.random() < 0.1:
+            early = "#ifdef READ_EARLY\n+1\n#endif\n"
+            bench.write("value.h", f"#pragma once\nenum {{ VALUE = {step}\n{early}}};\n")
+        prefix = dice.choices(PREFIXES, weights=[6, 2, 2, 2, 1])[0]
+        options = [f"-DTUNE={dice.randrange(4)}", *dice.choice(OPTIONS)]
+        bench.compile(prefix + dice.choice(BODIES)(step), *options, name=dice.choice(["a.cu", "b.cu"]))
+    assert bench.stat("warm_starts") >= 8

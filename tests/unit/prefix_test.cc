@@ -1,0 +1,164 @@
+#include <sys/mman.h>
+
+#include "common/files.h"
+#include "server/prefix/sightings.h"
+#include "server/prefix/warm_states.h"
+#include "tests/unit/support.h"
+
+namespace cubind::prefix_test {
+namespace {
+
+using std::chrono::milliseconds;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+std::vector<int> CutLines(const std::string& source) {
+  std::vector<int> lines;
+  for (const Cut& cut : FindCuts(source)) lines.push_back(cut.line);
+  return lines;
+}
+
+Digest LastCut(const std::string& source) { return FindCuts(source).back().digest; }
+
+v1::CompileJob JobOf(const std::string& name, const std::string& source,
+                     const std::vector<std::string>& options = {}) {
+  v1::CompileJob job;
+  job.set_source(absl::StrCat("#line 1 \"", name, "\"\n", source));
+  job.mutable_options()->Add(options.begin(), options.end());
+  return job;
+}
+
+// NOLINTNEXTLINE(bugprone-unchecked-optional-access): it throws, which fails the test.
+Staging Staged(const v1::CompileJob& job) { return Staging::Of(job).value(); }
+
+WarmStatePtr StateOf(const std::string& name, const std::string& tenant, milliseconds saves,
+                     const std::string& memory = std::string(100, '\0')) {
+  UniqueFd image(memfd_create("image", MFD_CLOEXEC));
+  WriteAll(image.get(), memory);
+  return std::make_shared<const WarmState>(WarmState::Facts{
+      .tenant = tenant,
+      .family = Digest::Of(name),
+      .saves = saves,
+      .checkpoint = std::make_shared<const Checkpoint>(Checkpoint{std::move(image), memory.size()})});
+}
+
+TEST(Cuts, FollowEachInclude) {
+  EXPECT_THAT(CutLines("#include <a>\n\n  # include \"b\" // why\r\nint x;\n"), ElementsAre(1, 2, 4));
+}
+
+TEST(Cuts, WaitForTheEndOfAConditionalACommentOrAStatement) {
+  EXPECT_THAT(CutLines("#if A\n#include <a>\n#endif\n"), ElementsAre(1, 4));
+  EXPECT_THAT(CutLines("#include <a> /*\n#include <b>\n*/\n"), ElementsAre(1, 4));
+  EXPECT_THAT(CutLines("/*\n#include <a>\n*/\n"), ElementsAre(1));
+  EXPECT_THAT(CutLines("F(a;\n#include <a>\n);\n"), ElementsAre(1, 4));
+  EXPECT_THAT(CutLines("F\n#include <a>\n(1);\n"), ElementsAre(1, 4));
+  EXPECT_THAT(CutLines("#define A \\\n#include <a>\n"), ElementsAre(1));
+  EXPECT_THAT(CutLines("f(\")\", ')');\n#include <a>\n"), ElementsAre(1, 3));
+}
+
+TEST(Cuts, StopAtWhatTheyCannotBeSureOf) {
+  for (const std::string doubtful : {"auto s = R\"(\n", "int n = 1'000;\n", "#line 7\n", "# 7\n", "// a \\\n",
+                                     "int a\\\nb;\n", "int a;\rint b;\n", "%:if 0\n", "// ?\?/\n", "/* *\\\n/ */\n",
+                                     "\"open\n", "#endif\n", ");\n", "#include <a//b>\n"}) {
+    EXPECT_THAT(CutLines("#include <a>\n" + doubtful + "#include <b>\n"), ElementsAre(1, 2)) << doubtful;
+  }
+}
+
+TEST(Cuts, IgnoreTheLayoutOfDirectivesButNotOfCode) {
+  EXPECT_EQ(LastCut("#include <a>\n#include <b>\n"), LastCut("// c\n\n #include <a>\n#include <b> \n"));
+  EXPECT_NE(LastCut("#include <a>\n#include <b>\n"), LastCut("#include <b>\n#include <a>\n"));
+  EXPECT_NE(LastCut("int x;\n#include <a>\n"), LastCut("\nint x;\n#include <a>\n"));
+  EXPECT_NE(LastCut("#if L\n#endif\n#include <a>\n"), LastCut("\n#if L\n#endif\n#include <a>\n"));
+}
+
+TEST(Staging, SharesAPrefixBetweenFileNamesOnlyIfItHasNoCode) {
+  const auto prefix = [](const std::string& name, const std::string& source) {
+    return Staged(JobOf(name, source)).cuts().back().digest;
+  };
+  EXPECT_EQ(prefix("a.cu", "#include <a>\n"), prefix("b.cu", "#include <a>\n"));
+  EXPECT_NE(prefix("a.cu", "int x;\n#include <a>\n"), prefix("b.cu", "int x;\n#include <a>\n"));
+}
+
+TEST(Staging, MovesOnlyPlainDefinesThatNoOtherOptionUses) {
+  const v1::CompileJob job = JobOf("k.cu", "", {"-DTILE=8", "-DN=1", "-DNDEBUG", "-D_MINE", "-DFUNC(x)=x", "-DTEXT=\"a\"",
+                                                "-DTWICE=1", "-UTWICE", "-D", "APART", "--define-macro=FLAG"});
+  const Staging staging = Staged(job);
+  EXPECT_THAT(EarlyDefines(staging, 0), ElementsAre("TILE=8", "FLAG=1"));
+  EXPECT_EQ(staging.Start(0b10).compile().options_size(), job.options_size() - 1);
+  EXPECT_THAT(staging.Last(0, 0b10).resume().text(), HasSubstr("#define FLAG 1\n"));
+  EXPECT_THAT(staging.Last(0, 0b10).resume().text(), Not(HasSubstr("TILE")));
+}
+
+TEST(Staging, FamiliesDifferInOptionsButNotInMovableDefines) {
+  const auto family = [](const std::vector<std::string>& options) {
+    return Staged(JobOf("k.cu", "", options)).family();
+  };
+  EXPECT_EQ(family({"-DTILE=8"}), family({"-DWIDE"}));
+  EXPECT_NE(family({"-DTILE=8"}), family({"-DTILE=8", "-ftz=true"}));
+  EXPECT_NE(family({"-DN=8"}), family({"-DN=9"}));
+}
+
+TEST(Staging, RefusesAResultThatShowsATraceOfIt) {
+  const v1::CompileJob job = JobOf("k.cu", "");
+  v1::JobResult result;
+  EXPECT_TRUE(Staged(job).Finish(result));
+  result.mutable_entry()->set_log("declared at line 1 of cubind_prefix");
+  EXPECT_FALSE(Staged(job).Finish(result));
+}
+
+TEST(WarmState, FindsANameWhereverItLiesInTheImage) {
+  for (const size_t at : {size_t{0}, (size_t{256} << 10) - 2, size_t{300'000}}) {
+    std::string memory(300'010, '\0');
+    memory.replace(at, 4, "TILE");
+    EXPECT_TRUE(StateOf("a", "", {}, memory)->MayHaveRead("TILE")) << at;
+    memory[at + 4] = 'S';
+    EXPECT_FALSE(StateOf("a", "", {}, memory)->MayHaveRead("TILE")) << at;
+  }
+}
+
+TEST(WarmStates, EvictTheStateThatHasSavedLeast) {
+  WarmStates states(250);
+  const WarmStatePtr often = StateOf("often", "", milliseconds(40));
+  states.Add(often);
+  states.Add(StateOf("once", "", milliseconds(100)));
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(states.CountUse(often), i == 0);
+  states.Add(StateOf("new", "", milliseconds(150)));
+  EXPECT_EQ(states.OfFamily(Digest::Of("often")).size(), 1);
+  EXPECT_EQ(states.OfFamily(Digest::Of("once")).size(), 0);
+  EXPECT_EQ(states.OfFamily(Digest::Of("new")).size(), 1);
+}
+
+TEST(WarmStates, TakeFromTheTenantThatHoldsMost) {
+  WarmStates states(350);
+  states.Add(StateOf("small", "modest", milliseconds(1)));
+  for (const char* name : {"a", "b", "c", "d"}) states.Add(StateOf(name, "greedy", milliseconds(900)));
+  EXPECT_EQ(states.OfFamily(Digest::Of("small")).size(), 1);
+}
+
+TEST(Sightings, StopGuessingWhenGuessesDoNotPay) {
+  Sightings sightings;
+  int saved = 0;
+  for (int i = 0; i < 40; ++i) {
+    const Digest prefix = Digest::Of(std::to_string(i));
+    EXPECT_FALSE(sightings.See(prefix));
+    saved += static_cast<int>(sightings.MayGuess(prefix) &&
+                              sightings.WorthSaving(prefix, {milliseconds(1000), milliseconds(50)}, true));
+  }
+  EXPECT_EQ(saved, 3);
+  sightings.GuessPaid();
+  EXPECT_TRUE(sightings.MayGuess(Digest::Of("next")));
+}
+
+TEST(Sightings, SaveACheapPrefixOnceItHasCostAsMuchAsSavingIt) {
+  Sightings sightings;
+  const Digest prefix = Digest::Of("prefix");
+  int seen = 1;
+  while (!sightings.See(prefix) || !sightings.WorthSaving(prefix, {milliseconds(5), milliseconds(20)}, false)) {
+    ASSERT_LT(++seen, 100);
+  }
+  EXPECT_EQ(seen, 5);
+}
+
+}  // namespace
+}  // namespace cubind::prefix_test
