@@ -64,7 +64,8 @@ absl::Status CheckTextFields(const v1::Request& request) {
 // What belongs to one process. A forked child makes its own and never touches its parent's: another
 // thread may have held a lock at the fork, and the child may have reused the descriptors.
 struct Session::State {
-  explicit State(const SessionOptions& options) : recorder(options.record), hits(options.cache_bytes) {}
+  explicit State(const SessionOptions& options)
+      : recorder(options.record), hits(options.cache_bytes) {}
 
   const pid_t pid = getpid();
   // Only so that leak checkers can still reach it.
@@ -108,7 +109,8 @@ v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
   State& state = CurrentState();
   request.set_client_caches(options.files == nullptr && state.hits.Covers(request));
   if (request.client_caches()) {
-    if (std::optional<v1::Reply> kept = state.hits.Find(request, state.files)) return *std::move(kept);
+    if (std::optional<v1::Reply> kept = state.hits.Find(request, state.files))
+      return *std::move(kept);
   }
   v1::ClientMessage opening;
   *opening.mutable_request() = std::move(request);
@@ -173,7 +175,8 @@ absl::StatusOr<v1::Reply> Session::Converse(GrpcCall& call, const v1::ClientMess
     CUBIND_RETURN_IF_ERROR(call.Write(outgoing));
   }
   if (opening.request().client_caches()) {
-    state.hits.Keep(opening.request(), *incoming.mutable_reply(), answerer, call.peer_is_own_user());
+    state.hits.Keep(opening.request(), *incoming.mutable_reply(), answerer,
+                    call.peer_is_own_user());
   }
   answerer.CompleteReads(*incoming.mutable_reply());
   return std::move(*incoming.mutable_reply());

@@ -157,7 +157,7 @@ BODIES = [
     lambda n: store(f"[](int x) {{ __shared__ int s[{n + 1}]; s[x] = x; return s[0]; }}(*out)"),
     lambda n: store(f"__LINE__; int unused{n}"),
     lambda n: store(f"undeclared{n}"),
-    lambda n: f"static __global__ void quiet() {{ printf(\"%s {n}\", __FILE__); }}\n" + store(n),
+    lambda n: f'static __global__ void quiet() {{ printf("%s {n}", __FILE__); }}\n' + store(n),
 ]
 OPTIONS = [[], [], [], [], ["-ftz=true"], ["-DREAD_EARLY"], ["-rdc=true"], ["-lineinfo"], ["-G"]]
 
@@ -176,5 +176,7 @@ def test_random_sequences_of_related_kernels_equal_fresh_compiles(
             bench.write("value.h", f"#pragma once\nenum {{ VALUE = {step}\n{early}}};\n")
         prefix = dice.choices(PREFIXES, weights=[6, 2, 2, 2, 1])[0]
         options = [f"-DTUNE={dice.randrange(4)}", *dice.choice(OPTIONS)]
-        bench.compile(prefix + dice.choice(BODIES)(step), *options, name=dice.choice(["a.cu", "b.cu"]))
+        bench.compile(
+            prefix + dice.choice(BODIES)(step), *options, name=dice.choice(["a.cu", "b.cu"])
+        )
     assert bench.stat("warm_starts") >= 8

@@ -40,11 +40,13 @@ WarmStatePtr StateOf(const std::string& name, const std::string& tenant, millise
       .tenant = tenant,
       .family = Digest::Of(name),
       .saves = saves,
-      .checkpoint = std::make_shared<const Checkpoint>(Checkpoint{std::move(image), memory.size()})});
+      .checkpoint =
+          std::make_shared<const Checkpoint>(Checkpoint{std::move(image), memory.size()})});
 }
 
 TEST(Cuts, FollowEachInclude) {
-  EXPECT_THAT(CutLines("#include <a>\n\n  # include \"b\" // why\r\nint x;\n"), ElementsAre(1, 2, 4));
+  EXPECT_THAT(CutLines("#include <a>\n\n  # include \"b\" // why\r\nint x;\n"),
+              ElementsAre(1, 2, 4));
 }
 
 TEST(Cuts, WaitForTheEndOfAConditionalACommentOrAStatement) {
@@ -58,15 +60,18 @@ TEST(Cuts, WaitForTheEndOfAConditionalACommentOrAStatement) {
 }
 
 TEST(Cuts, StopAtWhatTheyCannotBeSureOf) {
-  for (const std::string doubtful : {"auto s = R\"(\n", "int n = 1'000;\n", "#line 7\n", "# 7\n", "// a \\\n",
-                                     "int a\\\nb;\n", "int a;\rint b;\n", "%:if 0\n", "// ?\?/\n", "/* *\\\n/ */\n",
-                                     "\"open\n", "#endif\n", ");\n", "#include <a//b>\n"}) {
-    EXPECT_THAT(CutLines("#include <a>\n" + doubtful + "#include <b>\n"), ElementsAre(1, 2)) << doubtful;
+  for (const std::string doubtful :
+       {"auto s = R\"(\n", "int n = 1'000;\n", "#line 7\n", "# 7\n", "// a \\\n", "int a\\\nb;\n",
+        "int a;\rint b;\n", "%:if 0\n", "// ?\?/\n", "/* *\\\n/ */\n", "\"open\n", "#endif\n",
+        ");\n", "#include <a//b>\n"}) {
+    EXPECT_THAT(CutLines("#include <a>\n" + doubtful + "#include <b>\n"), ElementsAre(1, 2))
+        << doubtful;
   }
 }
 
 TEST(Cuts, IgnoreTheLayoutOfDirectivesButNotOfCode) {
-  EXPECT_EQ(LastCut("#include <a>\n#include <b>\n"), LastCut("// c\n\n #include <a>\n#include <b> \n"));
+  EXPECT_EQ(LastCut("#include <a>\n#include <b>\n"),
+            LastCut("// c\n\n #include <a>\n#include <b> \n"));
   EXPECT_NE(LastCut("#include <a>\n#include <b>\n"), LastCut("#include <b>\n#include <a>\n"));
   EXPECT_NE(LastCut("int x;\n#include <a>\n"), LastCut("\nint x;\n#include <a>\n"));
   EXPECT_NE(LastCut("#if L\n#endif\n#include <a>\n"), LastCut("\n#if L\n#endif\n#include <a>\n"));
@@ -81,8 +86,10 @@ TEST(Staging, SharesAPrefixBetweenFileNamesOnlyIfItHasNoCode) {
 }
 
 TEST(Staging, MovesOnlyPlainDefinesThatNoOtherOptionUses) {
-  const v1::CompileJob job = JobOf("k.cu", "", {"-DTILE=8", "-DN=1", "-DNDEBUG", "-D_MINE", "-DFUNC(x)=x", "-DTEXT=\"a\"",
-                                                "-DTWICE=1", "-UTWICE", "-D", "APART", "--define-macro=FLAG"});
+  const v1::CompileJob job =
+      JobOf("k.cu", "",
+            {"-DTILE=8", "-DN=1", "-DNDEBUG", "-D_MINE", "-DFUNC(x)=x", "-DTEXT=\"a\"", "-DTWICE=1",
+             "-UTWICE", "-D", "APART", "--define-macro=FLAG"});
   const Staging staging = Staged(job);
   EXPECT_THAT(EarlyDefines(staging, 0), ElementsAre("TILE=8", "FLAG=1"));
   EXPECT_EQ(staging.Start(0b10).compile().options_size(), job.options_size() - 1);
@@ -132,7 +139,8 @@ TEST(WarmStates, EvictTheStateThatHasSavedLeast) {
 TEST(WarmStates, TakeFromTheTenantThatHoldsMost) {
   WarmStates states(350);
   states.Add(StateOf("small", "modest", milliseconds(1)));
-  for (const char* name : {"a", "b", "c", "d"}) states.Add(StateOf(name, "greedy", milliseconds(900)));
+  for (const char* name : {"a", "b", "c", "d"})
+    states.Add(StateOf(name, "greedy", milliseconds(900)));
   EXPECT_EQ(states.OfFamily(Digest::Of("small")).size(), 1);
 }
 
@@ -142,8 +150,9 @@ TEST(Sightings, StopGuessingWhenGuessesDoNotPay) {
   for (int i = 0; i < 40; ++i) {
     const Digest prefix = Digest::Of(std::to_string(i));
     EXPECT_FALSE(sightings.See(prefix));
-    saved += static_cast<int>(sightings.MayGuess(prefix) &&
-                              sightings.WorthSaving(prefix, {milliseconds(1000), milliseconds(50)}, true));
+    saved += static_cast<int>(
+        sightings.MayGuess(prefix) &&
+        sightings.WorthSaving(prefix, {milliseconds(1000), milliseconds(50)}, true));
   }
   EXPECT_EQ(saved, 3);
   sightings.GuessPaid();
@@ -154,7 +163,8 @@ TEST(Sightings, SaveACheapPrefixOnceItHasCostAsMuchAsSavingIt) {
   Sightings sightings;
   const Digest prefix = Digest::Of("prefix");
   int seen = 1;
-  while (!sightings.See(prefix) || !sightings.WorthSaving(prefix, {milliseconds(5), milliseconds(20)}, false)) {
+  while (!sightings.See(prefix) ||
+         !sightings.WorthSaving(prefix, {milliseconds(5), milliseconds(20)}, false)) {
     ASSERT_LT(++seen, 100);
   }
   EXPECT_EQ(seen, 5);
