@@ -19,6 +19,8 @@ class Caller {
   virtual absl::StatusOr<v1::Answer> Ask(const v1::Question& question) = 0;
   // Fails once the client has left. Called often during every wait.
   virtual absl::Status Check() = 0;
+  // Whether the client has matched this Lookup set during the call, and so need not be sent it.
+  virtual bool Holds(const Digest& /*set*/) { return false; }
 };
 
 struct Call {

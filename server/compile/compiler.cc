@@ -53,7 +53,7 @@ absl::StatusOr<v1::Reply> Compiler::TryCompile(const Call& call) {
     return ExplainedMiss(built, build, *workspace, call);
   }
   CUBIND_RETURN_IF_ERROR(built);
-  return MakeReply(request, lineup, build, machine_.limits);
+  return MakeReply(call, lineup, build, machine_.limits);
 }
 
 absl::StatusOr<v1::RecentMissesReply> Compiler::RecentMisses(const v1::RecentMissesRequest& request,

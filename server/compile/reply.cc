@@ -36,7 +36,7 @@ std::string JoinedLogs(const Build& build) {
   return joined;
 }
 
-void AddReads(const Step& step, v1::Reply& reply) {
+void AddReads(const Step& step, Caller& caller, v1::Reply& reply) {
   const Locations& locations = step.plan.locations;
   v1::Reads& reads = *reply.add_reads();
   reads.mutable_mounts()->Add(locations.client_mounts().begin(), locations.client_mounts().end());
@@ -45,13 +45,15 @@ void AddReads(const Step& step, v1::Reply& reply) {
   reads.add_toolkit_files(step.plan.toolkit->files.nvrtc);
   reads.add_toolkit_files(step.plan.toolkit->files.builtins);
   reads.mutable_lookups()->set_digest(step.outcome.set->digest.bytes());
+  if (caller.Holds(step.outcome.set->digest)) return;
   *reads.mutable_lookups()->mutable_set() = step.outcome.set->lookups;
 }
 
 }  // namespace
 
-absl::StatusOr<v1::Reply> MakeReply(const v1::Request& request, const Lineup& lineup,
-                                    const Build& build, const Limits& limits) {
+absl::StatusOr<v1::Reply> MakeReply(const Call& call, const Lineup& lineup, const Build& build,
+                                    const Limits& limits) {
+  const v1::Request& request = call.request;
   const Step& first = build.steps().front();
   v1::Reply reply;
   reply.set_key(RequestKey(request, lineup, build).Hex());
@@ -65,7 +67,7 @@ absl::StatusOr<v1::Reply> MakeReply(const v1::Request& request, const Lineup& li
     reply.set_compile_micros(reply.compile_micros() + step.outcome.entry->compile_micros());
     if (!request.report_reads() && !request.client_caches()) continue;
     reply.add_entry_keys(EntryKey(step.key, step.outcome.set->digest).bytes());
-    if (step.plan.job.has_compile()) AddReads(step, reply);
+    if (step.plan.job.has_compile()) AddReads(step, call.caller, reply);
   }
   if (build.failed()) {
     SetCompileError(reply);

@@ -5,7 +5,7 @@
 namespace cubind {
 
 // Reports a Build that has run.
-absl::StatusOr<v1::Reply> MakeReply(const v1::Request& request, const Lineup& lineup,
-                                    const Build& build, const Limits& limits);
+absl::StatusOr<v1::Reply> MakeReply(const Call& call, const Lineup& lineup, const Build& build,
+                                    const Limits& limits);
 
 }  // namespace cubind

@@ -85,13 +85,13 @@ absl::Status StreamCaller::Check() {
   return Send(heartbeat);
 }
 
+bool StreamCaller::Holds(const Digest& set) {
+  MutexLock lock(mutex_);
+  return std::find(matched_.begin(), matched_.end(), set.view()) != matched_.end();
+}
+
 absl::Status StreamCaller::Finish(v1::Reply reply) {
   MutexLock lock(mutex_);
-  for (v1::Reads& reads : *reply.mutable_reads()) {
-    if (std::find(matched_.begin(), matched_.end(), reads.lookups().digest()) != matched_.end()) {
-      reads.mutable_lookups()->clear_set();
-    }
-  }
   v1::DaemonMessage message;
   *message.mutable_reply() = std::move(reply);
   return Send(message);

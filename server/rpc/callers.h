@@ -33,6 +33,7 @@ class StreamCaller : public Caller {
 
   absl::StatusOr<v1::Answer> Ask(const v1::Question& question) override;
   absl::Status Check() override;
+  bool Holds(const Digest& set) override;
   // Fails if the stream is of no further use.
   absl::Status Finish(v1::Reply reply);
 

@@ -45,7 +45,10 @@ Engine::Engine(const DaemonOptions& options)
       tenants_(machine(), Tiers(), TenantBudgetsOf(options)),
       compiler_(machine(), tenants_) {}
 
-Machine Engine::machine() { return {options_.limits, pool_, toolkits_, counters_, recipes_, warm_states_, options_.audit_every}; }
+Machine Engine::machine() {
+  return {options_.limits, pool_,        toolkits_,           counters_,
+          recipes_,        warm_states_, options_.audit_every};
+}
 
 std::vector<Tier> Engine::Tiers() {
   std::vector<Tier> tiers = {{v1::CACHE_TIER_MEMORY, &memory_}};

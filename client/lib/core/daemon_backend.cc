@@ -20,7 +20,8 @@ DaemonBackend::DaemonBackend(const ClientOptions& options)
     : session_({.address = options.address,
                 .allow_read = options.allow_read,
                 .silence_limit = options.silence_limit,
-                .credentials = options.credentials, .cache_bytes = ClientCacheBytes()}) {}
+                .credentials = options.credentials,
+                .cache_bytes = ClientCacheBytes()}) {}
 
 std::unique_ptr<Cancellation> DaemonBackend::NewCancellation() {
   return std::make_unique<EventCancellation>();
