@@ -31,7 +31,9 @@ absl::StatusOr<Workspace*> Tenants::WorkspaceOf(const Tenant& tenant) {
                     .pool = machine_.pool,
                     .toolkits = machine_.toolkits,
                     .counters = home.counters,
-                    .recipes = home.stores == nullptr ? machine_.recipes : home.stores->recipes};
+                    .recipes = home.stores == nullptr ? machine_.recipes : home.stores->recipes,
+                    .warm_states = machine_.warm_states,
+                    .audit_every = machine_.audit_every};
   home.workspace = std::make_unique<Workspace>(own, toolkit_files_, std::move(tiers));
   return home.workspace.get();
 }
