@@ -1,6 +1,5 @@
 """Fatbins, packed by each of NVIDIA's two packers."""
 
-import os
 import shutil
 
 import pytest
@@ -13,12 +12,9 @@ from support.toolkits import find_file
 
 
 def place(source, target):
-    """The daemon follows symlinks to the install that they point into."""
+    """The daemon follows a symlink, and a hard link changes the ctime that other daemons watch."""
     target.parent.mkdir(exist_ok=True)
-    try:
-        os.link(source.resolve(), target)
-    except OSError:
-        shutil.copy(source, target)
+    shutil.copy(source, target)
 
 
 @pytest.fixture(scope="module", params=["lib/libnvfatbin.so.13", "bin/fatbinary"])
