@@ -38,9 +38,10 @@ std::string DaemonScope() {
   utsname machine{};
   uname(&machine);
   const std::optional<FileStamp> container = FileStamp::Of("/proc/self/ns/mnt");
-  const std::string scope = absl::StrCat(machine.nodename, "\n", container ? container->inode : 0,
-                                         "\n", GetEnv("SLURM_JOB_ID"), "\n",
-                                         GetEnv("XDG_RUNTIME_DIR"), "\n", DefaultCacheFolder());
+  const std::string scope = absl::StrCat(
+      machine.nodename, "\n", container ? container->inode : 0, "\n", GetEnv("SLURM_JOB_ID"), "\n",
+      GetEnv("XDG_RUNTIME_DIR"), "\n", DefaultCacheFolder(), "\n", GetEnv("CUBIND_SHARED_CACHE"),
+      "\n", GetEnv("CUBIND_SIGNING_KEY_FILE"), "\n", GetEnv("CUBIND_CONFIG"));
   return absl::StrCat(CUBIND_VERSION, "-", Digest::Of(scope).Hex().substr(0, 10));
 }
 

@@ -1,4 +1,6 @@
 add_subdirectory(store)
+add_subdirectory(shared)
+add_subdirectory(monitor)
 add_subdirectory(worker)
 add_subdirectory(prefix)
 add_subdirectory(toolkit)

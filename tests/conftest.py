@@ -13,8 +13,10 @@ import pytest
 from support import build, rpc, toolkits
 from support.cli import Cubin
 from support.daemon import Daemon
+from support.fleet import NO_CREDENTIALS
 from support.gpu import find_gpu
 from support.processes import daemons_started_under
+from support.servers import Redis
 
 
 def pytest_runtest_setup(item):
@@ -107,3 +109,20 @@ def kernel():
         return f"{before}{body}  // {uuid.uuid4().hex}\n"
 
     return make
+
+
+@pytest.fixture
+def member(start_daemon):
+    """`member(url, *flags)` is a daemon with that shared cache, and patience for a busy machine."""
+
+    def start(url, *flags, timeout="20s", env=None, **how):
+        flags = ("--shared-cache", url, "--shared-timeout", timeout, "--workers", 1, *flags)
+        return start_daemon(*flags, env=NO_CREDENTIALS | (env or {}), **how)
+
+    return start
+
+
+@pytest.fixture
+def redis():
+    with Redis() as server:
+        yield server

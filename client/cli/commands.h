@@ -13,6 +13,7 @@ CommandSpec ImportCommand();
 CommandSpec InspectCommand();
 CommandSpec RunCommand();
 CommandSpec StatsCommand();
+CommandSpec HealthCommand();
 CommandSpec StopCommand();
 CommandSpec ToolkitsCommand();
 CommandSpec WarmCommand();

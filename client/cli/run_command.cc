@@ -7,6 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "client/cli/commands.h"
 #include "client/cli/common_flags.h"
+#include "client/cli/flush.h"
 #include "client/cli/output_file.h"
 #include "client/cli/report.h"
 #include "client/cli/run_summary.h"
@@ -127,6 +128,7 @@ absl::StatusOr<int> RunUnderShim(const RunFlags& flags) {
   SetVariable(shim::kTallyVariable, tally);
 
   CUBIND_ASSIGN_OR_RETURN(const int status, Supervise(flags.command));
+  FlushSharedCaches(flags.common.session);
   const RunSummary summary = RunSummary::Of(ReadFile(tally).value_or(""));
   if (!flags.report.empty()) {
     const absl::Status written = WriteOutput(flags.report, summary.ToJson());

@@ -58,6 +58,15 @@ void PrintStats(const v1::StatsReply& stats, const Address& address) {
   PrintStatsRow("cache", absl::StrCat(HumanBytes(stats.memory_cache_bytes()), " in memory, ",
                                       HumanBytes(stats.disk_cache_bytes()), " on disk; ",
                                       stats.evictions(), " files evicted"));
+  for (const v1::SharedCacheStats& shared : stats.shared_caches()) {
+    PrintStatsRow(
+        "shared",
+        absl::StrCat(Printable(shared.url()), shared.read_only() ? " (read-only)" : "",
+                     shared.available() ? " is up; " : " is down; ", shared.writes(), " written, ",
+                     shared.writes_pending(), " pending, ", shared.writes_dropped(), " dropped; ",
+                     shared.records_rejected(), " rejected; ", Counted(shared.errors(), "error"),
+                     shared.errors() > 0 ? ", the last: " : "", Printable(shared.last_error())));
+  }
 }
 
 int RunStats(const CommonFlags& flags) {

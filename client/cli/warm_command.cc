@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "client/cli/commands.h"
+#include "client/cli/flush.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/json.h"
 #include "client/cli/progress_display.h"
@@ -87,6 +88,7 @@ int WarmCommandRun::Run() {
   if (!quiet_) observer.on_progress = [&](const WarmProgress& now) { progress_.Show(now); };
   const WarmResult result = Warm(session, *tasks, options_, observer);
   progress_.Hide();
+  if (!result.stopped && !options_.check) FlushSharedCaches(common_.session);
   PrintResult(result,
               std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   if (!result.stopped) return exit_code_;

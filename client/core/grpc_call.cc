@@ -103,7 +103,8 @@ absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(ByteStream stream, cons
   nghttp2_session_set_local_window_size(call->session_, NGHTTP2_FLAG_NONE, 0,
                                         NGHTTP2_MAX_WINDOW_SIZE);
 
-  const std::string path = absl::StrCat("/cubind.v1.Compiler/", method);
+  const std::string path =
+      absl::StrCat(method.find('/') == 0 ? "" : "/cubind.v1.Compiler/", method);
   const std::string authority = address.is_unix() ? "localhost" : address.ToString();
   std::vector<nghttp2_nv> headers = {
       HeaderField(":method", "POST"),

@@ -16,6 +16,9 @@
 
 namespace cubind {
 
+// For Session::Call. An empty message asks about the whole daemon.
+inline constexpr char kHealthCheck[] = "/grpc.health.v1.Health/Check";
+
 struct SessionOptions {
   // `unix:PATH` or `HOST:PORT`. Empty means CUBIND_ADDRESS or, if that is unset, the user's own
   // daemon.
@@ -56,7 +59,8 @@ class Session {
   // Request.report_reads, each of Reply.reads has its `set`.
   v1::Reply Compile(v1::Request request, const CallOptions& options = {});
 
-  // Any unary method of cubind.v1.Compiler, by its bare name, such as `Stats`.
+  // Any unary method of cubind.v1.Compiler, by its bare name, such as `Stats`, or another
+  // service's by its path.
   absl::Status Call(absl::string_view method, const google::protobuf::MessageLite& request,
                     google::protobuf::MessageLite* reply, const CallOptions& options = {});
 

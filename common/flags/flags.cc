@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "common/flags/config_file.h"
 #include "common/flags/values.h"
 #include "common/process.h"
 #include "common/text.h"
@@ -18,6 +19,7 @@ namespace cubind {
 namespace {
 
 using ParsedFlags = std::map<const Flag*, const CLI::Option*>;
+using Settings = std::vector<Setting>;
 
 bool TakesMany(const Flag& flag) {
   return std::holds_alternative<std::vector<std::string>*>(flag.target);
@@ -49,7 +51,8 @@ void Describe(CLI::App& app, const CommandSpec& command, const std::string& vers
   }
 }
 
-absl::Status ApplyFlag(const Flag& flag, const CLI::Option& option, const std::string& prefix) {
+absl::Status ApplyFlag(const Flag& flag, const CLI::Option& option, const std::string& prefix,
+                       const Settings& config) {
   std::string source = option.get_name();
   std::vector<std::string> values = option.results();
   if (values.empty() && !prefix.empty() && !option.get_lnames().empty()) {
@@ -59,6 +62,13 @@ absl::Status ApplyFlag(const Flag& flag, const CLI::Option& option, const std::s
     if (TakesMany(flag)) values = absl::StrSplit(given, ',', absl::SkipEmpty());
     if (!TakesMany(flag) && !given.empty()) values = {given};
   }
+  const bool set_elsewhere = !values.empty();
+  for (const Setting& setting : config) {
+    if (set_elsewhere || !option.check_name(setting.flag)) continue;
+    source = setting.place;
+    values.insert(values.end(), setting.values.begin(), setting.values.end());
+    if (values.size() > 1 && !TakesMany(flag)) return InvalidRequest(source, " takes one value");
+  }
   for (const std::string& value : values) {
     const bool bare = value.empty() && std::holds_alternative<bool*>(flag.target);
     if (const absl::Status status = SetFlag(flag, bare ? "true" : value); !status.ok()) {
@@ -66,6 +76,21 @@ absl::Status ApplyFlag(const Flag& flag, const CLI::Option& option, const std::s
     }
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Settings> ReadConfig(const CommandSpec& program, const CLI::App& app) {
+  if (program.environment_prefix.empty()) return Settings();
+  std::string path;
+  CUBIND_RETURN_IF_ERROR(
+      ApplyFlag({.target = &path}, *app.get_option("--config"), program.environment_prefix, {}));
+  if (path.empty()) return Settings();
+  CUBIND_ASSIGN_OR_RETURN(Settings settings, ReadSettings(path));
+  for (const Setting& setting : settings) {
+    if (std::ranges::count(program.flags, setting.flag, &Flag::names) == 0) {
+      return InvalidRequest(setting.place, " is not a setting");
+    }
+  }
+  return settings;
 }
 
 }  // namespace
@@ -77,6 +102,10 @@ absl::StatusOr<int> RunCommandLine(const CommandSpec& program, int argc, const c
   CLI::App root(program.summary, program.name);
   ParsedFlags parsed;
   Describe(root, program, absl::StrCat(program.name, " ", CUBIND_VERSION), parsed);
+  if (!program.environment_prefix.empty()) {
+    std::string none;
+    AddFlag(root, {"--config", "FILE", "Take flags from lines such as cache-size = 50GiB", &none});
+  }
   absl::Status problem;
   try {
     root.parse(static_cast<int>(dashes - argv), argv);
@@ -86,11 +115,14 @@ absl::StatusOr<int> RunCommandLine(const CommandSpec& program, int argc, const c
     problem = InvalidRequest(EscapeInvalidUtf8(error.what()));
   }
 
+  const absl::StatusOr<Settings> config = ReadConfig(program, root);
+  problem.Update(config.status());
   const CommandSpec* command = &program;
   std::string name = program.name;
   for (const CLI::App* app = &root;;) {
     for (const Flag& flag : command->flags) {
-      problem.Update(ApplyFlag(flag, *parsed[&flag], program.environment_prefix));
+      problem.Update(
+          ApplyFlag(flag, *parsed[&flag], program.environment_prefix, config.value_or(Settings())));
     }
     if (app->get_subcommands().empty()) break;
     app = app->get_subcommands().front();

@@ -44,7 +44,8 @@ struct CommandSpec {
   std::function<int()> run;
   std::vector<CommandSpec> subcommands;
   // If set, `--cache-dir` can also be given as PREFIX + `CACHE_DIR`; a vector's items are
-  // separated by commas. The command line comes first.
+  // separated by commas. The command line comes first, then that, then the file of `--config`,
+  // a flag that this adds.
   std::string environment_prefix;
 };
 

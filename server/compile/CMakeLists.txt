@@ -1,1 +1,1 @@
-cubind_library(cubind_compile cubind_plan cubind_explain cubind_store cubind_toolkit)
+cubind_library(cubind_compile cubind_plan cubind_explain cubind_shared cubind_toolkit)

@@ -10,9 +10,12 @@
 
 namespace cubind {
 
+class SharedCaches;
+
 // What all tenants share.
 struct Machine {
   const Limits& limits;
+  SharedCaches& shared;
   WorkerPool& pool;
   ToolkitRegistry& toolkits;
   Counters& counters;

@@ -20,16 +20,19 @@ v1::Manifest ManifestIn(Store& tier, const Digest& key) {
 }  // namespace
 
 absl::StatusOr<std::optional<Outcome>> ResultCache::Find(const Digest& key, LookupSource& files,
-                                                         absl::flat_hash_set<Digest>& mismatched) {
+                                                         absl::flat_hash_set<Digest>& mismatched,
+                                                         Reach reach) {
   // A Manifest changes, so each tier's is read: another daemon may have added to a slower one.
   const std::vector<Tier>& tiers = store_.tiers();
   for (auto tier = tiers.begin(); tier != tiers.end(); ++tier) {
+    if (tier->name == v1::CACHE_TIER_SHARED && reach == Reach::kLocal) break;
     std::vector<SetPtr> sets = SetsOf(key, *tier->store, mismatched);
     while (!sets.empty()) {
       CUBIND_ASSIGN_OR_RETURN(const std::optional<size_t> match, files.FirstMatch(sets));
       if (!match) break;
       if (std::optional<Outcome> outcome = Load(key, sets[*match])) {
         for (auto faster = tiers.begin(); faster != tier; ++faster) {
+          if (faster->name == v1::CACHE_TIER_SHARED) break;
           List(key, outcome->set->digest, *faster->store);
         }
         outcome->tier = std::max(outcome->tier, tier->name);
@@ -83,6 +86,7 @@ void ResultCache::Keep(const Digest& key, const Outcome& outcome) {
   const Record entry = MakeRecord(*outcome.entry);
   const Record set = MakeRecord(outcome.set->lookups);
   for (const Tier& tier : store_.tiers()) {
+    if (tier.name == v1::CACHE_TIER_SHARED) break;
     tier.store->Put(EntryKey(key, set_digest), entry);
     if (tier.store->Get(set_digest) == nullptr) tier.store->Put(set_digest, set);
     List(key, set_digest, *tier.store);

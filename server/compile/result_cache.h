@@ -17,12 +17,14 @@ class ResultCache {
   // The first tier must be memory.
   explicit ResultCache(std::vector<Tier> tiers) : store_(std::move(tiers)) {}
 
+  enum class Reach { kLocal, kShared };
+
   // An Outcome that is valid for these files. Sets in `mismatched` are passed over, and those that
   // the files do not give are added to it.
   absl::StatusOr<std::optional<Outcome>> Find(const Digest& key, LookupSource& files,
-                                              absl::flat_hash_set<Digest>& mismatched);
+                                              absl::flat_hash_set<Digest>& mismatched, Reach reach);
 
-  // A failed Entry stays in memory.
+  // In the local tiers. A failed Entry stays in memory.
   void Keep(const Digest& key, const Outcome& outcome);
 
   // Null if no tier has it.

@@ -6,6 +6,7 @@
 #include "server/compile/job_runner.h"
 #include "server/compile/result_cache.h"
 #include "server/explain/explainer.h"
+#include "server/shared/shared_caches.h"
 
 namespace cubind {
 
@@ -17,7 +18,8 @@ class Workspace {
       : limits_(machine.limits),
         recipes_(machine.recipes),
         toolkit_files_(toolkit_files),
-        cache_(std::move(tiers)),
+        shared_(machine.shared),
+        cache_(shared_.After(std::move(tiers))),
         runner_(machine),
         auditor_(machine, runner_.texts(), cache_) {}
 
@@ -33,6 +35,7 @@ class Workspace {
   const Limits& limits_;
   RecipeBook& recipes_;
   FileIndex& toolkit_files_;
+  SharedCaches& shared_;
   ResultCache cache_;
   Flights flights_;
   JobRunner runner_;

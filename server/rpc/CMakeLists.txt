@@ -1,4 +1,4 @@
-cubind_library(cubind_rpc cubind_compile cubind_flags cubind_proto_grpc absl::synchronization
+cubind_library(cubind_rpc cubind_compile cubind_flags cubind_monitor cubind_proto_grpc absl::synchronization
                ${GRPC_REFLECTION})
 
 add_executable(cubind main.cc)

@@ -18,6 +18,7 @@
 #include "common/files.h"
 #include "common/process.h"
 #include "common/text.h"
+#include "server/monitor/log.h"
 #include "server/rpc/server.h"
 #include "server/worker/descriptors.h"
 
@@ -81,6 +82,7 @@ absl::Status StartLog(const DaemonOptions& options) {
     return InvalidRequest("--log-file: ", error.what());
   }
   spdlog::set_pattern("%Y-%m-%d %T.%e %l: %v");
+  if (options.log_format == "json") LogAsJson();
   spdlog::set_level(spdlog::level::from_str(options.log_level));
   spdlog::flush_on(spdlog::level::debug);
   return absl::OkStatus();

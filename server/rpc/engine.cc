@@ -40,13 +40,14 @@ Engine::Engine(const DaemonOptions& options)
       recipes_(options.cache_dir, RecipeBook::BudgetWithin(options.cache_size),
                options.read_only_caches),
       warm_states_(options.no_prefix_reuse ? 0 : options.prefix_memory),
+      shared_(options.shared),
       pool_(PoolOptionsOf(options)),
       toolkits_(pool_),
       tenants_(machine(), Tiers(), TenantBudgetsOf(options)),
       compiler_(machine(), tenants_) {}
 
 Machine Engine::machine() {
-  return {options_.limits, pool_,        toolkits_,           counters_,
+  return {options_.limits, shared_, pool_,        toolkits_,           counters_,
           recipes_,        warm_states_, options_.audit_every};
 }
 
@@ -59,6 +60,7 @@ std::vector<Tier> Engine::Tiers() {
 }
 
 absl::Status Engine::Start() {
+  CUBIND_RETURN_IF_ERROR(shared_.Open());
   if (!options_.toolkits.empty()) return toolkits_.AddNamed(options_.toolkits);
   toolkits_.AddDiscovered();
   // No error: a program under `cubin run` brings its own.
@@ -100,6 +102,7 @@ void Engine::AddLoad(v1::StatsReply& stats) const {
 void Engine::AddOwnersUsage(v1::StatsReply& stats) const {
   stats.set_memory_cache_bytes(memory_.bytes());
   stats.set_disk_cache_bytes(disk_.bytes() + recipes_.bytes());
+  shared_.AddTo(stats);
   stats.set_evictions(disk_.evictions());
   warm_states_.Report(stats);
 }

@@ -4,7 +4,9 @@
 #include <deque>
 
 #include "server/compile/compiler.h"
+#include "server/monitor/metrics.h"
 #include "server/rpc/options.h"
+#include "server/shared/shared_caches.h"
 #include "server/store/disk_store.h"
 #include "server/store/memory_store.h"
 #include "server/store/read_only_store.h"
@@ -24,6 +26,8 @@ class Engine {
   void Tidy() { warm_states_.DropIdle(); }
 
   Compiler& compiler() { return compiler_; }
+  SharedCaches& shared() { return shared_; }
+  Metrics& metrics() { return metrics_; }
   ToolkitRegistry& toolkits() { return toolkits_; }
   Counters& CountersOf(const Tenant& tenant) { return tenants_.CountersOf(tenant); }
   v1::StatsReply Stats() const;
@@ -47,6 +51,8 @@ class Engine {
   DiskStore disk_;
   RecipeBook recipes_;
   WarmStates warm_states_;
+  SharedCaches shared_;
+  Metrics metrics_;
   WorkerPool pool_;
   ToolkitRegistry toolkits_;
   Tenants tenants_;

@@ -4,6 +4,7 @@ namespace cubind {
 
 std::vector<Flag> DaemonFlags(DaemonOptions& options) {
   Limits& limits = options.limits;
+  SharedOptions& shared = options.shared;
   return {
       {"--listen", "ADDR",
        "unix:PATH or HOST:PORT; repeat for more (default: CUBIND_ADDRESS, or the per-user socket)",
@@ -46,6 +47,26 @@ std::vector<Flag> DaemonFlags(DaemonOptions& options) {
       {"--warm-arch", "LIST", "The archs for --warm (default: those that it names)",
        &options.warm_archs},
 
+      {"--shared-cache", "URL",
+       "A cache shared with other daemons, at redis://, rediss://, http://, https://, s3:// or "
+       "file://; repeat for more",
+       &shared.urls},
+      {"--signing-key-file", "FILE", "Sign shared results, and ignore those that are not signed",
+       &shared.signing_key_file},
+      {"--shared-timeout", "TIME",
+       "How long a shared cache may be silent (default: 250ms for Redis, else 2s)",
+       &shared.timeout},
+      {"--shared-lease", "TIME", "How long a dead daemon's compile holds up the others",
+       &shared.lease},
+      {"--shared-wait", "TIME", "The longest wait for another daemon's compile",
+       &shared.longest_wait},
+      {"--shared-flush-timeout", "TIME", "The longest wait for shared writes, as at exit",
+       &shared.flush_timeout},
+      {"--shared-max-size", "SIZE", "The largest result that is shared",
+       Bytes{&shared.largest_record}},
+      {"--shared-queue-size", "SIZE", "The budget of results waiting to be written",
+       Bytes{&shared.queue_bytes}},
+
       {"--toolkit", "DIR",
        "A CUDA root, wheel folder or libnvrtc, instead of those found; repeat for more",
        &options.toolkits},
@@ -75,6 +96,8 @@ std::vector<Flag> DaemonFlags(DaemonOptions& options) {
 
       {"--client-timeout", "TIME", "How long a client may take to answer or to read",
        &options.client_timeout},
+      {"--drain-delay", "TIME", "Take requests for this long after SIGTERM, while not ready",
+       &options.drain_delay},
       {"--drain-timeout", "TIME", "How long the work in hand may take after SIGTERM",
        &options.drain_timeout},
       {"--idle-exit", "TIME", "Exit after this long without a request", &options.idle_exit},
@@ -85,6 +108,12 @@ std::vector<Flag> DaemonFlags(DaemonOptions& options) {
        .target = &options.log_level,
        .choices = {"debug", "info", "warn", "error"}},
       {"--log-file", "FILE", "Log here rather than to stderr", &options.log_file},
+      {.names = "--log-format",
+       .value_name = "FORMAT",
+       .help = "text, or json for one object on each line",
+       .target = &options.log_format,
+       .choices = {"text", "json"}},
+      {"--metrics", "HOST:PORT", "Serve /metrics, /healthz and /readyz here", &options.metrics},
   };
 }
 

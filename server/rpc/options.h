@@ -6,6 +6,7 @@
 
 #include "common/flags/flags.h"
 #include "common/plan/limits.h"
+#include "server/shared/shared_options.h"
 
 namespace cubind {
 
@@ -33,6 +34,8 @@ struct DaemonOptions {
   std::vector<std::string> warm;
   std::vector<std::string> warm_archs;
 
+  SharedOptions shared;
+
   std::vector<std::string> toolkits;
   uint64_t workers = 0;
   uint64_t worker_memory = uint64_t{8} << 30;
@@ -47,11 +50,14 @@ struct DaemonOptions {
   uint64_t audit_every = 0;
 
   std::chrono::milliseconds client_timeout = std::chrono::seconds(10);
+  std::chrono::milliseconds drain_delay{0};
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(25);
   std::chrono::milliseconds idle_exit{0};
   bool detach = false;
   std::string log_level = "info";
   std::string log_file;
+  std::string log_format = "text";
+  std::string metrics;
 };
 
 std::vector<Flag> DaemonFlags(DaemonOptions& options);

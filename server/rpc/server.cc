@@ -11,6 +11,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "common/text.h"
+#include "server/monitor/status_server.h"
 #include "server/rpc/listeners.h"
 #include "server/rpc/service.h"
 #include "server/rpc/startup_warm.h"
@@ -105,6 +106,11 @@ void Supervise(const DaemonOptions& options, const StopSignals& signals, Engine&
 
 // A second signal cuts it short.
 void Drain(const DaemonOptions& options, const StopSignals& signals, Activity& activity) {
+  // Proxies send more until they have seen that the daemon is not ready.
+  const auto noticed = std::chrono::steady_clock::now() + options.drain_delay;
+  while (std::chrono::steady_clock::now() < noticed && !signals.WaitFor(milliseconds(10))) {
+    activity.CancelStalled(options.client_timeout);
+  }
   activity.StartDraining();
   const auto deadline = std::chrono::steady_clock::now() + options.drain_timeout;
   while (activity.busy() && std::chrono::steady_clock::now() < deadline &&
@@ -121,6 +127,9 @@ absl::Status Serve(const DaemonOptions& options, const std::function<void()>& re
   CUBIND_ASSIGN_OR_RETURN(const auto tcp, TcpCredentials(options));
   Engine engine(options);
   CUBIND_RETURN_IF_ERROR(engine.Start());
+  StatusServer status(
+      [&](bool serving) { return engine.metrics().Render(engine.Stats(), serving); });
+  CUBIND_RETURN_IF_ERROR(status.Listen(options.metrics));
   Activity activity;
   Service service(options, engine, activity);
   CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<grpc::Server> server,
@@ -141,18 +150,23 @@ absl::Status Serve(const DaemonOptions& options, const std::function<void()>& re
   const bool warmed = AwaitWarm(options, signals, activity, *warm);
   warm.reset();
   if (warmed) {
+    status.SetReady(true);
     SetHealth(*server, true);
     spdlog::info("ready, with the cache in {}", Quoted(options.cache_dir));
     ready();
     Supervise(options, signals, engine, activity);
   }
   spdlog::info("stopping");
+  status.SetReady(false);
   server->GetHealthCheckService()->Shutdown();
   Drain(options, signals, activity);
   sockets.clear();
   // gRPC would wait for idle clients to hang up. Only a reply that has just been made needs time.
   const milliseconds grace(activity.IdleTime() < milliseconds(200) ? 200 : 0);
   server->Shutdown(std::chrono::system_clock::now() + grace);
+  if (const v1::FlushReply left = engine.shared().Flush(); left.pending() > 0) {
+    spdlog::warn("{}", left.problem());
+  }
   return absl::OkStatus();
 }
 

@@ -1,12 +1,12 @@
 #include "server/rpc/service.h"
 
-#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "common/error_kind.h"
 #include "common/text.h"
+#include "server/monitor/log.h"
 #include "server/rpc/callers.h"
 
 namespace cubind {
@@ -14,16 +14,10 @@ namespace {
 
 absl::Status Draining() { return Unavailable("the daemon is stopping"); }
 
-// Messages of errors quote the source, so only their kinds are logged.
-void LogReply(const Call& call, const v1::Reply& reply) {
-  const bool routine = reply.cache() != v1::CACHE_TIER_MISS &&
-                       (!reply.has_error() || reply.error().kind() == v1::ERROR_KIND_NOT_CACHED);
-  const auto level = routine ? spdlog::level::debug : spdlog::level::info;
-  if (!spdlog::should_log(level)) return;
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - call.start;
-  spdlog::log(level, "{} for {}: {} in {:.3f} s", Quoted(call.request.name()), call.client,
-              reply.has_error() ? NameOf(reply.error().kind()) : NameOf(reply.cache()),
-              time.count());
+std::string RequestIdOf(const grpc::ServerContext& context) {
+  const auto given = context.client_metadata().find("x-request-id");
+  if (given == context.client_metadata().end()) return RequestIdFrom("");
+  return RequestIdFrom({given->second.data(), given->second.size()});
 }
 
 }  // namespace
@@ -38,13 +32,17 @@ Service::Service(const DaemonOptions& options, Engine& engine, Activity& activit
   Route("RecentMisses", Right::kAnyone, &Service::RecentMisses);
   Route("ClearMemory", Right::kOwner, &Service::ClearMemory);
   Route("AddToolkit", Right::kOwner, &Service::AddToolkit);
+  Route("Flush", Right::kAnyone, &Service::Flush);
   Route("Stop", Right::kOwner, &Service::Stop);
 }
 
 v1::Reply Service::CompileFor(const Visit& visit, const v1::Request& request, Caller& caller) {
   const Call call{request, caller, visit.peer.tenant, visit.peer.client};
   v1::Reply reply = engine_.compiler().Compile(call);
-  LogReply(call, reply);
+  reply.set_request_id(RequestIdOf(visit.context));
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - call.start;
+  engine_.metrics().Observe(reply, time);
+  LogRequest({request, reply, call.tenant.name, call.client, time});
   return reply;
 }
 
@@ -81,6 +79,7 @@ absl::StatusOr<v1::Reply> Service::ServeOnStream(Visit& visit, grpc::ByteBuffer&
     v1::Reply refusal;
     *refusal.mutable_error() = ToError(taken);
     engine_.CountersOf(visit.peer.tenant).CountReply(refusal);
+    engine_.metrics().Observe(refusal, {});
     return refusal;
   }
   if (!message.has_request()) return InvalidRequest("an Answer needs a Question");
@@ -124,6 +123,12 @@ absl::Status Service::AddToolkit(Visit& /*visit*/, const v1::AddToolkitRequest& 
   if (!work.accepted()) return Draining();
   CUBIND_ASSIGN_OR_RETURN(const ToolkitPtr toolkit, engine_.toolkits().Add(request.path()));
   reply = Describe(*toolkit);
+  return absl::OkStatus();
+}
+
+absl::Status Service::Flush(Visit& /*visit*/, const v1::FlushRequest& /*request*/,
+                            v1::FlushReply& reply) {
+  reply = engine_.shared().Flush();
   return absl::OkStatus();
 }
 

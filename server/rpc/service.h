@@ -23,6 +23,7 @@ class Service final : public Router {
                            v1::ClearMemoryReply& reply);
   absl::Status AddToolkit(Visit& visit, const v1::AddToolkitRequest& request,
                           v1::ToolkitInfo& reply);
+  absl::Status Flush(Visit& visit, const v1::FlushRequest& request, v1::FlushReply& reply);
   absl::Status Stop(Visit& visit, const v1::StopRequest& request, v1::StopReply& reply);
 
   // The reply to the request in `bytes`, which may be a refusal to read it.

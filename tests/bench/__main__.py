@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import compile_cases, fatbin_case, hit_cases
+from bench import compile_cases, fatbin_case, fleet_cases, hit_cases
 from bench.chart import first_run_chart
 from bench.compile_cases import Bench
 from bench.recording import Recording
@@ -33,6 +33,9 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "long": hit_cases.long_recording,
     "nvcc": compile_cases.nvcc,
     "fatbin": fatbin_case.first_fatbin,
+    "shared": fleet_cases.four_daemons,
+    "outage": fleet_cases.outages,
+    "pool": fleet_cases.restarted_pool,
 }
 PARTS_OF_FIRST = {"pch": "NVRTC with -pch", "plain-path": "cubind with --no-prefix-reuse"}
 

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "client/cli/report.h"
+#include "client/core/session.h"
+
+namespace cubind {
+
+// Waits until the daemon has written its results to its shared caches, since a batch job's daemon
+// may be killed as soon as this process exits. Starts no daemon, and fails no command.
+inline void FlushSharedCaches(SessionOptions options) {
+  options.autostart = false;
+  // The quick call comes first, so that a frozen daemon costs little.
+  options.silence_limit = std::chrono::seconds(3);
+  Session session(std::move(options));
+  v1::HealthReply health;
+  if (!session.Call(kHealthCheck, v1::StatsRequest(), &health).ok()) return;
+  v1::FlushReply reply;
+  const absl::Status status =
+      session.Call("Flush", v1::FlushRequest(), &reply, {.silence_limit = std::chrono::minutes(5)});
+  if (status.ok() && !reply.problem().empty()) PrintNote(Printable(reply.problem()));
+}
+
+}  // namespace cubind

@@ -1,0 +1,1 @@
+cubind_library(cubind_monitor cubind_common spdlog::spdlog ${PROMETHEUS_CORE} PkgConfig::LIBEVENT)

@@ -1,0 +1,122 @@
+"""Credentials, TLS and URLs of shared caches."""
+
+import subprocess
+import threading
+
+import pytest
+
+from support.build import program
+from support.fleet import NO_CREDENTIALS, flush, shared_stats, status_page
+from support.gatekeeper import Gatekeeper
+from support.servers import Nginx, Redis, free_port, make_certificate
+
+SECRET = "s3cr3t-%s-:/@"
+
+
+@pytest.fixture
+def secret_file(tmp_path):
+    path = tmp_path / "secret"
+    path.write_text(SECRET + "\r\n", encoding="utf-8-sig")
+    return path
+
+
+@pytest.fixture
+def problem_with(member, kernel):
+    """Why a daemon cannot write to that cache, or empty. It checks that no secret gets out."""
+
+    def attempt(url, env=None):
+        daemon = member(url, "--metrics", "127.0.0.1:0", "--log-level", "debug", env=env)
+        assert daemon.compile(kernel()).image
+        problem = flush(daemon).problem
+        assert shared_stats(daemon).writes == (0 if problem else 1)
+        shown = [problem, daemon.log, str(daemon.stats()), status_page(daemon, "/metrics")[1]]
+        assert "s3cr3t" not in "".join(shown)
+        return problem
+
+    return attempt
+
+
+def test_redis_over_tls_with_a_user_and_a_client_certificate(problem_with, secret_file, tmp_path):
+    tls = certificate, key = make_certificate(tmp_path)
+    users = ("--user", "default", "off", "--user", "fleet", "on", f">{SECRET}", "~cubind:*")
+    commands = ("+get", "+set", "+del", "+pttl", "+eval")
+    with Redis(*users, *commands, tls=tls) as server:
+        url = f"rediss://fleet@127.0.0.1:{server.port}?cert-file={certificate}&key-file={key}"
+        trusting = f"{url}&ca-file={certificate}"
+        right = {"REDISCLI_AUTH": SECRET}
+        assert problem_with(f"{trusting}&password-file={secret_file}") == ""
+        assert "refused the user" in problem_with(trusting, {"REDISCLI_AUTH": "s3cr3t-wrong"})
+        assert "certificate is refused" in problem_with(url, right)
+        assert "mismatch" in problem_with(trusting.replace("127.0.0.1", "localhost"), right)
+
+
+def test_https_with_a_password_or_a_token(problem_with, secret_file, tmp_path):
+    tls = certificate, _ = make_certificate(tmp_path)
+    (tmp_path / "users").write_text(f"fleet:{{PLAIN}}{SECRET.partition(':')[0]}\n")
+    (tmp_path / "password").write_text(SECRET.partition(":")[0])
+    rules = f"""
+        location /basic {{ auth_basic cache; auth_basic_user_file {tmp_path}/users; }}
+        location /bearer {{ if ($http_authorization != "Bearer {SECRET}") {{ return 403; }} }}"""
+    with Nginx(rules, tls) as server:
+        basic = f"https://fleet@127.0.0.1:{server.port}/basic?password-file={tmp_path}/password"
+        bearer = f"{server.url}/bearer?ca-file={certificate}"
+        assert problem_with(f"{basic}&ca-file={certificate}") == ""
+        assert problem_with(f"{bearer}&token-file={secret_file}") == ""
+        assert "403; check the credentials" in problem_with(bearer)
+        assert "ca-file" in problem_with(basic)
+
+
+def test_s3_keys_come_from_a_profile_and_are_read_again(member, kernel, tmp_path):
+    def write_profile(key_id):
+        lines = ["[default]", "aws_access_key_id=OTHER", "aws_secret_access_key=other", "[fleet]"]
+        lines += [f"AWS_ACCESS_KEY_ID = {key_id}", "aws_secret_access_key = s3cr3t"]
+        (tmp_path / "aws").write_text("\r\n".join([*lines, "aws_session_token = session"]))
+
+    seen = []
+    with Gatekeeper(threading.Event()) as server:
+        server.holds = lambda request: seen.append(request.headers)
+        write_profile("FIRST")
+        env = {"AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "aws"), "AWS_PROFILE": "fleet"}
+        env |= {"AWS_REGION": "eu-west-3"}
+        daemon = member(f"s3://bucket?endpoint={server.url}", env=env)
+        for key_id in ("FIRST", "SECOND"):
+            write_profile(key_id)
+            daemon.compile(kernel())
+            flush(daemon)
+            assert f"Credential={key_id}/" in seen[-1]["Authorization"]
+            assert "/eu-west-3/s3/aws4_request" in seen[-1]["Authorization"]
+            assert seen[-1]["x-amz-security-token"] == "session"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["redis://:s3cr3t@{host}"], "password-file"),
+        (["https://me:s3cr3t/?x@{host}"], "password-file"),
+        (["redis://{host}?password=s3cr3t"], "'password' is not an option"),
+        (["me:s3cr3t@{host}"], "must start with redis://"),
+        (["redis://{host}/kernels"], "?prefix=NAME"),
+        (["redis://me@{host}"], "a user needs a password"),
+        (["redis://{host}?password-file=absent"], "No such file"),
+        (["rediss://{host}?ca-file=short"], "no PEM certificates"),
+        (["http://{host}?read-only=maybe"], "true or false"),
+        (["http://{host}/a b"], "%XX"),
+        (["s3://bucket?endpoint=http://{host}"], "AWS_ACCESS_KEY_ID"),
+        (["file://"], "nothing follows"),
+        (["file://shared", "--signing-key-file", "short"], "openssl rand"),
+    ],
+)
+def test_a_wrong_flag_is_refused_without_showing_a_secret(flags, message, user_env, tmp_path):
+    (tmp_path / "short").write_text("s3cr3t\n")
+    flags = [flag.format(host=f"127.0.0.1:{free_port()}") for flag in flags]
+    done = subprocess.run(
+        [program("cubind"), "--shared-cache", *flags],
+        env={name: value for name, value in user_env.items() if name not in NO_CREDENTIALS},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=30,
+        check=False,
+    )
+    assert done.returncode == 2
+    assert message in done.stderr and "s3cr3t" not in done.stderr
