@@ -22,6 +22,7 @@ struct Address {
 
   bool is_unix() const { return !path.empty(); }
   std::string ToString() const;
+  friend bool operator==(const Address&, const Address&) = default;
 };
 
 // The socket of the user's own daemon, in a private folder on this machine, which this creates.

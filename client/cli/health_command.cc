@@ -44,11 +44,12 @@ CommandSpec HealthCommand() {
   return {.name = "health",
           .summary = "Exit with 0 if the daemon is ready for requests. Starts no daemon",
           .example = "cubin health\ncubin health --wait 2m && python train.py",
-          .flags = {{"--wait", "TIME", "Keep trying for this long", &flags->wait},
-                    {"--timeout", "TIME", "How long to wait for each answer",
-                     &flags->common.session.silence_limit},
-                    flags->common.Address(),
-                    flags->common.Json()},
+          .flags = flags->common.WithDaemon(
+              {{"--wait", "TIME", "Keep trying for this long", &flags->wait},
+               {"--timeout", "TIME", "How long to wait for each answer",
+                &flags->common.session.silence_limit},
+
+               flags->common.Json()}),
           .run = [flags] { return RunHealth(*flags); }};
 }
 

@@ -85,9 +85,13 @@ absl::Status PreloadShim(const std::string& run_folder) {
 absl::Status SetUpEnvironment(const RunFlags& flags, const std::string& run_folder) {
   const SessionOptions& session = flags.common.session;
   if (!session.address.empty()) {
-    CUBIND_ASSIGN_OR_RETURN(Address address, Address::Parse(session.address));
-    if (address.is_unix()) address.path = FromAnywhere(address.path);
-    SetVariable("CUBIND_ADDRESS", address.ToString());
+    CUBIND_ASSIGN_OR_RETURN(std::vector<Address> addresses, ParseAddresses(session.address));
+    std::string list;
+    for (Address& address : addresses) {
+      if (address.is_unix()) address.path = FromAnywhere(address.path);
+      absl::StrAppend(&list, list.empty() ? "" : ",", address.ToString());
+    }
+    SetVariable("CUBIND_ADDRESS", list);
   }
   for (const std::string& path : session.allow_read) {
     PrependToVariable("CUBIND_ALLOW_READ", FromAnywhere(path));

@@ -71,12 +71,12 @@ void PrintStats(const v1::StatsReply& stats, const Address& address) {
 
 int RunStats(const CommonFlags& flags) {
   Session session(flags.session);
-  const absl::StatusOr<Address> address = session.address();
-  if (!address.ok()) return Fail(address.status(), flags.json);
   v1::StatsReply stats;
   if (const absl::Status status = session.Call("Stats", v1::StatsRequest(), &stats); !status.ok()) {
     return Fail(status, flags.json);
   }
+  const absl::StatusOr<Address> address = session.address();
+  if (!address.ok()) return Fail(address.status(), flags.json);
   for (const char* tier : kTierNames) stats.mutable_cache()->insert({tier, 0});
   if (flags.json) {
     Json json = MessageJson(stats);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "client/core/grpc_call.h"
@@ -9,26 +10,36 @@
 namespace cubind {
 
 // Open CompileStream calls that wait for their next Request. Using one again saves the connection,
-// the handshake and the daemon's setting up of a call. Thread-safe.
+// the handshake and the daemon's setting up of a call. Over TCP, only the connection is kept.
+// Thread-safe.
 class CallPool {
  public:
-  // The one used last, or null.
-  std::unique_ptr<GrpcCall> Take() {
+  // The one to that address that was used last, or null.
+  std::unique_ptr<GrpcCall> Take(const Address& address) {
     MutexLock lock(mutex_);
-    if (idle_.empty()) return nullptr;
-    std::unique_ptr<GrpcCall> call = std::move(idle_.back());
-    idle_.pop_back();
-    return call;
+    for (size_t i = idle_.size(); i-- > 0;) {
+      if (idle_[i]->address() != address) continue;
+      std::unique_ptr<GrpcCall> call = std::move(idle_[i]);
+      idle_.erase(idle_.begin() + static_cast<ptrdiff_t>(i));
+      return call;
+    }
+    return nullptr;
+  }
+
+  std::optional<Address> LastAddress() {
+    MutexLock lock(mutex_);
+    return idle_.empty() ? std::nullopt : std::optional(idle_.back()->address());
   }
 
   void Give(std::unique_ptr<GrpcCall> call) {
     MutexLock lock(mutex_);
-    if (idle_.size() < kMostIdle) idle_.push_back(std::move(call));
+    if (idle_.size() == kMostIdle) idle_.erase(idle_.begin());
+    idle_.push_back(std::move(call));
   }
 
-  void Clear() {
+  void Clear(const Address& address) {
     MutexLock lock(mutex_);
-    idle_.clear();
+    std::erase_if(idle_, [&](const auto& call) { return call->address() == address; });
   }
 
  private:

@@ -1,7 +1,10 @@
 #include "client/core/dialer.h"
 
+#include <algorithm>
+
 #include "client/core/autostart.h"
 #include "client/core/credentials.h"
+#include "client/core/rota.h"
 #include "common/process.h"
 
 namespace cubind {
@@ -11,21 +14,25 @@ Dialer::Dialer(const std::string& address, bool autostart, Credentials credentia
       autostart_(autostart),
       credentials_(CompleteCredentials(std::move(credentials))) {}
 
-absl::StatusOr<Address> Dialer::address() const {
-  return is_per_user() ? PerUserAddress() : Address::Parse(named_address_);
+absl::StatusOr<std::vector<Address>> Dialer::addresses() const {
+  if (!is_per_user()) return ParseAddresses(named_address_);
+  CUBIND_ASSIGN_OR_RETURN(Address own, PerUserAddress());
+  return std::vector<Address>{std::move(own)};
 }
 
 bool Dialer::Listens(std::chrono::milliseconds silence_limit) const {
-  const absl::StatusOr<Address> where = address();
-  if (!where.ok()) return false;
   Patience patience(silence_limit, {}, nullptr);
-  return !absl::IsUnavailable(ByteStream::Connect(*where, patience).status()) ||
-         patience.met_silence();
+  return std::ranges::any_of(
+      addresses().value_or(std::vector<Address>()), [&](const Address& where) {
+        return !absl::IsUnavailable(ByteStream::Connect(where, patience).status()) ||
+               patience.met_silence();
+      });
 }
 
-absl::StatusOr<std::unique_ptr<GrpcCall>> Dialer::Open(absl::string_view method,
+absl::StatusOr<std::unique_ptr<GrpcCall>> Dialer::Open(const Address& where,
+                                                       absl::string_view method,
+                                                       absl::string_view route,
                                                        Patience& patience) const {
-  CUBIND_ASSIGN_OR_RETURN(const Address where, address());
   absl::StatusOr<ByteStream> stream = ByteStream::Connect(where, patience);
   if (absl::IsUnavailable(stream.status())) {
     if (!may_start_daemon()) {
@@ -38,7 +45,7 @@ absl::StatusOr<std::unique_ptr<GrpcCall>> Dialer::Open(absl::string_view method,
   }
   if (!stream.ok()) return stream.status();
   CUBIND_ASSIGN_OR_RETURN(const std::string token, Secure(*stream, where, patience));
-  return GrpcCall::Open(*std::move(stream), where, method, token);
+  return GrpcCall::Open(*std::move(stream), where, method, token, route);
 }
 
 absl::StatusOr<std::string> Dialer::Secure(ByteStream& stream, const Address& where,

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "client/core/grpc_call.h"
 
@@ -13,12 +14,13 @@ class Dialer {
   // As in SessionOptions. The environment is read now.
   Dialer(const std::string& address, bool autostart, Credentials credentials = {});
 
-  absl::StatusOr<std::unique_ptr<GrpcCall>> Open(absl::string_view method,
-                                                 Patience& patience) const;
+  absl::StatusOr<std::unique_ptr<GrpcCall>> Open(const Address& where, absl::string_view method,
+                                                 absl::string_view route, Patience& patience) const;
 
   bool Listens(std::chrono::milliseconds silence_limit) const;
 
-  absl::StatusOr<Address> address() const;
+  // At least one.
+  absl::StatusOr<std::vector<Address>> addresses() const;
   bool is_per_user() const { return named_address_.empty(); }
   bool may_start_daemon() const { return autostart_ && is_per_user(); }
 

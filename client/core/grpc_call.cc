@@ -29,32 +29,39 @@ absl::Status Http2Failure(ssize_t code) {
 struct GrpcCall::Callbacks {
   static GrpcCall& Of(void* self) { return *static_cast<GrpcCall*>(self); }
 
-  static int OnHeader(nghttp2_session*, const nghttp2_frame*, const uint8_t* name, size_t name_size,
-                      const uint8_t* value, size_t value_size, uint8_t, void* self) {
+  static int OnHeader(nghttp2_session*, const nghttp2_frame* frame, const uint8_t* name,
+                      size_t name_size, const uint8_t* value, size_t value_size, uint8_t,
+                      void* self) {
+    if (frame->hd.stream_id != Of(self).stream_id_) return 0;
     Of(self).outcome_.AddHeader(AsText(name, name_size), AsText(value, value_size));
     return 0;
   }
 
-  static int OnData(nghttp2_session*, uint8_t, int32_t, const uint8_t* data, size_t size,
+  static int OnData(nghttp2_session*, uint8_t, int32_t id, const uint8_t* data, size_t size,
                     void* self) {
+    if (id != Of(self).stream_id_) return 0;
     if (Of(self).outcome_.http_status() == "200") Of(self).inbox_.Add(AsText(data, size));
     return 0;
   }
 
   static int OnFrame(nghttp2_session*, const nghttp2_frame* frame, void* self) {
+    Of(self).heard_ = true;
+    if (frame->hd.stream_id != Of(self).stream_id_) return 0;
     const bool on_stream = frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA;
     if (on_stream && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0) Of(self).ended_ = true;
     return 0;
   }
 
-  static int OnClose(nghttp2_session*, int32_t, uint32_t, void* self) {
-    Of(self).ended_ = true;
+  static int OnClose(nghttp2_session*, int32_t id, uint32_t, void* self) {
+    if (id == Of(self).stream_id_) Of(self).ended_ = true;
     return 0;
   }
 
-  static ssize_t TakeOutbox(nghttp2_session*, int32_t, uint8_t* buffer, size_t room,
+  static ssize_t TakeOutbox(nghttp2_session*, int32_t id, uint8_t* buffer, size_t room,
                             uint32_t* flags, nghttp2_data_source*, void* self) {
     GrpcCall& call = Of(self);
+    // Resets an earlier call, whose end flow control has held up.
+    if (id != call.stream_id_) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     const size_t count =
         call.outbox_.copy(reinterpret_cast<char*>(buffer), room, call.outbox_sent_);
     call.outbox_sent_ += count;
@@ -89,7 +96,8 @@ GrpcCall::~GrpcCall() { nghttp2_session_del(session_); }
 
 absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(ByteStream stream, const Address& address,
                                                          absl::string_view method,
-                                                         absl::string_view token) {
+                                                         absl::string_view token,
+                                                         absl::string_view route) {
   std::unique_ptr<GrpcCall> call(new GrpcCall(std::move(stream), address));
   if (const int failure = Callbacks::StartSession(*call)) {
     return Unavailable("cannot start HTTP/2: ", nghttp2_strerror(failure));
@@ -103,29 +111,43 @@ absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(ByteStream stream, cons
   nghttp2_session_set_local_window_size(call->session_, NGHTTP2_FLAG_NONE, 0,
                                         NGHTTP2_MAX_WINDOW_SIZE);
 
-  const std::string path =
-      absl::StrCat(method.find('/') == 0 ? "" : "/cubind.v1.Compiler/", method);
-  const std::string authority = address.is_unix() ? "localhost" : address.ToString();
-  std::vector<nghttp2_nv> headers = {
-      HeaderField(":method", "POST"),
-      HeaderField(":scheme", call->stream_.uses_tls() ? "https" : "http"),
-      HeaderField(":path", path),
-      HeaderField(":authority", authority),
-      HeaderField("te", "trailers"),
-      HeaderField("content-type", "application/grpc"),
-      HeaderField("user-agent", "cubind/" CUBIND_VERSION)};
-  const std::string bearer = absl::StrCat("Bearer ", token);
-  if (!token.empty()) {
+  call->path_ = absl::StrCat(method.find('/') == 0 ? "" : "/cubind.v1.Compiler/", method);
+  call->token_ = std::string(token);
+  CUBIND_RETURN_IF_ERROR(call->Restart(route));
+  return call;
+}
+
+absl::Status GrpcCall::End(Patience& patience) {
+  outbox_closed_ = true;
+  nghttp2_session_resume_data(session_, stream_id_);
+  return Flush(patience);
+}
+
+absl::Status GrpcCall::Restart(absl::string_view route) {
+  outbox_closed_ = ended_ = false;
+  inbox_ = {};
+  outcome_ = {};
+  const std::string authority = address_.is_unix() ? "localhost" : address_.ToString();
+  std::vector<nghttp2_nv> headers = {HeaderField(":method", "POST"),
+                                     HeaderField(":scheme", stream_.uses_tls() ? "https" : "http"),
+                                     HeaderField(":path", path_),
+                                     HeaderField(":authority", authority),
+                                     HeaderField("te", "trailers"),
+                                     HeaderField("content-type", "application/grpc"),
+                                     HeaderField("user-agent", "cubind/" CUBIND_VERSION)};
+  const std::string bearer = absl::StrCat("Bearer ", token_);
+  if (!token_.empty()) {
     headers.push_back(HeaderField("authorization", bearer));
     headers.back().flags = NGHTTP2_NV_FLAG_NO_INDEX;
   }
+  if (!route.empty()) headers.push_back(HeaderField("cubind-route", route));
   const nghttp2_data_provider body{.read_callback = Callbacks::TakeOutbox};
-  call->stream_id_ = nghttp2_submit_request(call->session_, nullptr, headers.data(), headers.size(),
-                                            &body, nullptr);
-  if (call->stream_id_ < 0) {
-    return Unavailable("cannot start a call: ", nghttp2_strerror(call->stream_id_));
+  stream_id_ =
+      nghttp2_submit_request(session_, nullptr, headers.data(), headers.size(), &body, nullptr);
+  if (stream_id_ < 0) {
+    return Unavailable("cannot start a call: ", nghttp2_strerror(stream_id_));
   }
-  return call;
+  return absl::OkStatus();
 }
 
 absl::Status GrpcCall::Write(const google::protobuf::MessageLite& message, bool last) {

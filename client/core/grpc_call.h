@@ -13,14 +13,15 @@ struct nghttp2_session;
 
 namespace cubind {
 
-// One call to cubind.v1.Compiler, on a connection of its own. Destroying it cancels the call. For
-// one thread at a time; of no use after any error.
+// One call at a time to cubind.v1.Compiler, on a connection of its own. Destroying it cancels the
+// call. For one thread at a time; of no use after any error.
 class GrpcCall {
  public:
   // Sends nothing yet: the handshake leaves with the first message.
   static absl::StatusOr<std::unique_ptr<GrpcCall>> Open(ByteStream stream, const Address& address,
                                                         absl::string_view method,
-                                                        absl::string_view token = "");
+                                                        absl::string_view token = "",
+                                                        absl::string_view route = "");
   ~GrpcCall();
   GrpcCall(const GrpcCall&) = delete;
   GrpcCall& operator=(const GrpcCall&) = delete;
@@ -30,6 +31,13 @@ class GrpcCall {
   // Waits for the next message. If the call ends first, its status is the error.
   absl::Status Read(google::protobuf::MessageLite& message, Patience& patience);
 
+  // Ends the call without waiting for the server, and keeps the connection for Restart.
+  absl::Status End(Patience& patience);
+  // Starts a new call of the same method. A `route` that is not empty goes into its metadata.
+  absl::Status Restart(absl::string_view route);
+
+  // Whether the other end has spoken HTTP/2.
+  bool heard() const { return heard_; }
   const Address& address() const { return address_; }
   bool peer_is_own_user() const { return stream_.peer_is_own_user(); }
 
@@ -44,6 +52,9 @@ class GrpcCall {
 
   ByteStream stream_;
   const Address address_;
+  std::string path_;
+  std::string token_;
+  bool heard_ = false;
   nghttp2_session* session_ = nullptr;
   int32_t stream_id_ = 0;
 

@@ -25,6 +25,8 @@ class Patience {
 
   // Whether a wait has run into the silence limit. Trying again would only double the wait.
   bool met_silence() const { return met_silence_; }
+  // For a turn to another daemon.
+  void ForgetSilence() { met_silence_ = false; }
 
  private:
   absl::StatusOr<bool> Poll(int fd, short events, Clock::time_point until) const;

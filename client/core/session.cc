@@ -16,6 +16,7 @@
 #include "client/core/disk_files.h"
 #include "client/core/hit_cache.h"
 #include "client/core/recorder.h"
+#include "client/core/route.h"
 #include "common/error_kind.h"
 #include "common/paths.h"
 #include "common/process.h"
@@ -71,6 +72,7 @@ struct Session::State {
   // Only so that leak checkers can still reach it.
   const State* inherited = nullptr;
   CallPool idle_calls;
+  Rota rota;
   FileIndex files;
   LookupSetCache sets{kLookupSetBudget};
   Recorder recorder;
@@ -93,7 +95,7 @@ Session::~Session() {
   if (const State* state = state_; state->pid == getpid()) delete state;
 }
 
-Session::State& Session::CurrentState() {
+Session::State& Session::CurrentState() const {
   State* state = state_;
   if (state->pid == getpid()) return *state;
   auto fresh = std::make_unique<State>(options_);
@@ -134,22 +136,52 @@ absl::StatusOr<v1::Reply> Session::CompileWithRetry(const v1::ClientMessage& ope
   Patience patience(std::max(options_.silence_limit, options.silence_limit),
                     std::chrono::milliseconds(opening.request().timeout_ms()), options.canceller);
   CUBIND_RETURN_IF_ERROR(patience.Check());
+  State& state = CurrentState();
+  // Working out the user's own address takes several system calls, and a kept call has it already.
+  const std::optional<Address> kept = is_per_user() ? state.idle_calls.LastAddress() : std::nullopt;
+  CUBIND_ASSIGN_OR_RETURN(const std::vector<Address> addresses,
+                          kept ? std::vector{*kept} : dialer_.addresses());
+  const bool routed = !std::ranges::all_of(addresses, &Address::is_unix);
+  std::optional<v1::Reply> reply;
+  const absl::Status status = state.rota.TryEach(
+      addresses, routed ? RouteOf(opening.request()) : "", patience, [&](Attempt& attempt) {
+        CUBIND_ASSIGN_OR_RETURN(reply, CompileAt(attempt, opening, options, patience));
+        const v1::ErrorKind kind = reply->error().kind();
+        const bool refused =
+            kind == v1::ERROR_KIND_UNAVAILABLE || kind == v1::ERROR_KIND_OVERLOADED;
+        return refused ? ToStatus(reply->error()) : absl::OkStatus();
+      });
+  // A reply says how long to wait, which a status cannot.
+  if (status.ok() || (absl::IsResourceExhausted(status) && reply &&
+                      reply->error().kind() == v1::ERROR_KIND_OVERLOADED)) {
+    return *std::move(reply);
+  }
+  return status;
+}
+
+absl::StatusOr<v1::Reply> Session::CompileAt(Attempt& attempt, const v1::ClientMessage& opening,
+                                             const CallOptions& options, Patience& patience) {
   CallPool& pool = CurrentState().idle_calls;
-  std::unique_ptr<GrpcCall> call = pool.Take();
+  std::unique_ptr<GrpcCall> call = pool.Take(attempt.where);
+  // A proxy routes calls, not messages, so over TCP each request has a call of its own.
+  const bool own_call = !attempt.where.is_unix();
+  if (call != nullptr && own_call && !call->Restart(attempt.route).ok()) call = nullptr;
   // A kept connection may have outlived its daemon or its token, and the user's own daemon may exit
   // at any moment.
   for (bool may_retry = call != nullptr || dialer_.may_start_daemon();; may_retry = false) {
     if (call == nullptr) {
-      CUBIND_ASSIGN_OR_RETURN(call, dialer_.Open("CompileStream", patience));
+      CUBIND_ASSIGN_OR_RETURN(
+          call, dialer_.Open(attempt.where, "CompileStream", attempt.route, patience));
     }
     absl::StatusOr<v1::Reply> reply = Converse(*call, opening, options, patience);
     const bool gone =
         reply.ok() ? reply->error().kind() == v1::ERROR_KIND_UNAVAILABLE
                    : absl::IsUnavailable(reply.status()) || absl::IsUnauthenticated(reply.status());
-    if (reply.ok() && !gone) pool.Give(std::move(call));
+    attempt.heard = call->heard();
+    if (reply.ok() && !gone && (!own_call || call->End(patience).ok())) pool.Give(std::move(call));
     if (!gone || !may_retry || patience.met_silence()) return reply;
     call = nullptr;
-    pool.Clear();
+    pool.Clear(attempt.where);
   }
 }
 
@@ -185,12 +217,22 @@ absl::StatusOr<v1::Reply> Session::Converse(GrpcCall& call, const v1::ClientMess
 absl::Status Session::Call(absl::string_view method, const google::protobuf::MessageLite& request,
                            google::protobuf::MessageLite* reply, const CallOptions& options) {
   Patience patience(std::max(options_.silence_limit, options.silence_limit), {}, options.canceller);
-  for (bool may_retry = dialer_.may_start_daemon();; may_retry = false) {
-    CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<GrpcCall> call, dialer_.Open(method, patience));
-    CUBIND_RETURN_IF_ERROR(call->Write(request, /*last=*/true));
-    absl::Status status = call->Read(*reply, patience);
-    if (!absl::IsUnavailable(status) || !may_retry || patience.met_silence()) return status;
-  }
+  CUBIND_ASSIGN_OR_RETURN(const std::vector<Address> addresses, dialer_.addresses());
+  return CurrentState().rota.TryEach(addresses, "", patience, [&](Attempt& attempt) {
+    for (bool may_retry = dialer_.may_start_daemon();; may_retry = false) {
+      CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<GrpcCall> call,
+                              dialer_.Open(attempt.where, method, "", patience));
+      CUBIND_RETURN_IF_ERROR(call->Write(request, /*last=*/true));
+      absl::Status status = call->Read(*reply, patience);
+      attempt.heard = call->heard();
+      if (!absl::IsUnavailable(status) || !may_retry || patience.met_silence()) return status;
+    }
+  });
+}
+
+absl::StatusOr<Address> Session::address() const {
+  CUBIND_ASSIGN_OR_RETURN(std::vector<Address> addresses, dialer_.addresses());
+  return CurrentState().rota.Order(std::move(addresses), "").front();
 }
 
 absl::StatusOr<Limits> Session::FetchLimits(const CallOptions& options) {

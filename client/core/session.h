@@ -9,6 +9,7 @@
 #include "client/core/canceller.h"
 #include "client/core/dialer.h"
 #include "client/core/file_source.h"
+#include "client/core/rota.h"
 #include "common/address.h"
 #include "common/plan/limits.h"
 #include "common/status.h"
@@ -20,8 +21,8 @@ namespace cubind {
 inline constexpr char kHealthCheck[] = "/grpc.health.v1.Health/Check";
 
 struct SessionOptions {
-  // `unix:PATH` or `HOST:PORT`. Empty means CUBIND_ADDRESS or, if that is unset, the user's own
-  // daemon.
+  // `unix:PATH` or `HOST:PORT`, or several with commas between. Empty means CUBIND_ADDRESS or, if
+  // that is unset, the user's own daemon.
   std::string address;
   // Whether to start the user's own daemon when none answers. A named address is never started.
   bool autostart = true;
@@ -73,22 +74,25 @@ class Session {
   // False only if nothing is there. It starts no daemon, and a frozen one counts as listening.
   bool DaemonListens() const { return dialer_.Listens(options_.silence_limit); }
 
-  // Where the daemon is expected, and whether that is the user's own.
-  absl::StatusOr<Address> address() const { return dialer_.address(); }
+  // Where the daemon is expected, and whether that is the user's own. Of several, the one that Call
+  // would try first.
+  absl::StatusOr<Address> address() const;
   bool is_per_user() const { return dialer_.is_per_user(); }
 
  private:
   struct State;
 
-  State& CurrentState();
+  State& CurrentState() const;
   absl::StatusOr<v1::Reply> CompileWithRetry(const v1::ClientMessage& opening,
                                              const CallOptions& options);
+  absl::StatusOr<v1::Reply> CompileAt(Attempt& attempt, const v1::ClientMessage& opening,
+                                      const CallOptions& options, Patience& patience);
   absl::StatusOr<v1::Reply> Converse(GrpcCall& call, const v1::ClientMessage& opening,
                                      const CallOptions& options, Patience& patience);
 
   const SessionOptions options_;
   const Dialer dialer_;
-  std::atomic<State*> state_{nullptr};
+  mutable std::atomic<State*> state_{nullptr};
 };
 
 // `path` from the process's working directory, which is what an empty one gives. A working

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "server/shared/shared_caches.h"
+
 namespace cubind {
 namespace {
 
@@ -90,6 +92,9 @@ absl::Status Auditor::Run(const Audit& audit) {
   if (!matched) {
     spdlog::error("prefix reuse gave a wrong result for {}, and is now off", audit.key.Hex());
     cache_.Discard(audit.key, audit.outcome.set->digest);
+    const SetPtr& set = audit.outcome.set;
+    machine_.shared.Publish(
+        {audit.key, set->digest, {set, &set->lookups}, std::make_shared<v1::Entry>()}, nullptr);
   }
   machine_.warm_states.CountAudit(matched);
   return absl::OkStatus();

@@ -28,6 +28,7 @@ absl::StatusOr<Workspace*> Tenants::WorkspaceOf(const Tenant& tenant) {
              {v1::CACHE_TIER_DISK, &home.stores->disk}};
   }
   const Machine own{.limits = machine_.limits,
+                    .shared = machine_.shared,
                     .pool = machine_.pool,
                     .toolkits = machine_.toolkits,
                     .counters = home.counters,

@@ -47,8 +47,8 @@ Engine::Engine(const DaemonOptions& options)
       compiler_(machine(), tenants_) {}
 
 Machine Engine::machine() {
-  return {options_.limits, shared_, pool_,        toolkits_,           counters_,
-          recipes_,        warm_states_, options_.audit_every};
+  return {options_.limits, shared_,  pool_,        toolkits_,
+          counters_,       recipes_, warm_states_, options_.audit_every};
 }
 
 std::vector<Tier> Engine::Tiers() {

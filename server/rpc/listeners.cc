@@ -14,6 +14,10 @@ namespace {
 absl::StatusOr<std::vector<Address>> AddressesOf(const DaemonOptions& options) {
   std::vector<std::string> texts = options.listen;
   if (const std::string given = GetEnv("CUBIND_ADDRESS"); texts.empty() && !given.empty()) {
+    if (given.find(',') != std::string::npos && !given.starts_with("unix:")) {
+      return InvalidRequest(
+          "CUBIND_ADDRESS lists several daemons; say where this one is with --listen");
+    }
     texts.push_back(given);
   }
   std::vector<Address> addresses;

@@ -1,0 +1,104 @@
+"""Several daemons for the same clients, with and without HAProxy."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import rpc
+from support.cli import finish
+from support.fleet import Pool, dying_in_mid_compile, write_recording
+from support.processes import wait_until
+from support.servers import Haproxy, free_port
+
+
+def compile_at(pool, address, path, source, **how):
+    path.write_text(source)
+    flags = (path, "--arch", "sm_90", "-o", path.with_suffix(".cubin"), "--address", address)
+    return pool.daemons[0].cubin.json("compile", *flags, **how)
+
+
+@pytest.mark.parametrize("proxied", [False, True], ids=["listed", "haproxy"])
+def test_equal_requests_meet_and_a_family_is_spread(proxied, tmp_path):
+    lines = write_recording(tmp_path / "run.jsonl", 12)
+    # Eight routes could all lead to one daemon, but not those of four families.
+    for number, line in enumerate(lines):
+        line["options"].append(f"-DFAMILY={number % 4}")
+    (tmp_path / "run.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    (tmp_path / "back.jsonl").write_text("\n".join(map(json.dumps, reversed(lines))))
+    with Pool(3, "--workers", 1) as pool:
+        addresses = [pool.address, ", ".join(reversed(pool.address.split(",")))]
+        if proxied:
+            addresses = [pool.enter_context(Haproxy(pool.ports)).address] * 2
+        cubin = pool.daemons[0].cubin
+        first = cubin.json("warm", tmp_path / "run.jsonl", "-j", 1, "--address", addresses[0])
+        again = cubin.json("warm", tmp_path / "back.jsonl", "-j", 3, "--address", addresses[1])
+        assert (first["compiled"], again["hits"]) == (12, 12)
+        assert max(pool.requests()) < 24
+
+
+def test_a_client_passes_over_daemons_that_are_gone(kernel, tmp_path):
+    with Pool(1) as pool:
+        dead = f"unix:{tmp_path}/none,127.0.0.1:{free_port()}"
+        assert compile_at(pool, f"{dead},{pool.address}", tmp_path / "a.cu", kernel())["key"]
+        stats = pool.daemons[0].cubin.json("stats", "--address", f"{dead},{pool.address}")
+        assert stats["pid"] == pool.daemons[0].pid
+        error = compile_at(pool, dead, tmp_path / "a.cu", kernel(), expect=3)["error"]
+        assert error["kind"] == "unavailable" and "2 daemons" in error["message"]
+        error = compile_at(pool, f"{pool.address},oops", tmp_path / "a.cu", kernel(), expect=2)
+        assert "'oops' is not an address" in error["error"]["message"]
+
+
+def test_a_request_whose_daemon_dies_is_finished_by_another(kernel, tmp_path):
+    with Pool(2, "--workers", 1) as pool:
+        doomed, other = pool.daemons
+        (tmp_path / "a.cu").write_text(kernel())
+        flags = ("a.cu", "--arch", "sm_90", "--address", f"{doomed.address},{other.address}")
+        with dying_in_mid_compile(doomed):
+            run = doomed.cubin.start("compile", *flags, cwd=tmp_path)
+            wait_until(lambda: doomed.stats()["busy_workers"], "the compile to start")
+        finish(run)
+        assert other.stats()["compiles"] == 1
+
+
+def test_three_daemons_behind_haproxy_restart_in_turn_and_no_request_fails(redis, kernel, tmp_path):
+    write_recording(tmp_path / "run.jsonl", 6)
+    done = threading.Event()
+
+    def through_cubin():
+        results = []
+        while not done.wait(0.05):
+            flags = (tmp_path / "run.jsonl", "--address", proxy.address, "-j", 3)
+            results.append(pool.daemons[0].cubin.json("warm", *flags)["failed"])
+        return results
+
+    def through_a_stub_that_never_retries():
+        results = []
+        with rpc.open_channel(proxy.address) as channel:
+            while not done.wait(0.02):
+                reply = rpc.messages().CompilerStub(channel).Compile(rpc.request(kernel()))
+                results.append(not reply.image)
+        return results
+
+    flags = ("--shared-cache", redis.url, "--workers", 1, "--drain-delay", "1200ms")
+    with Pool(3, *flags) as pool, Haproxy(pool.ports) as proxy, ThreadPoolExecutor(2) as threads:
+        loads = [
+            threads.submit(load) for load in (through_cubin, through_a_stub_that_never_retries)
+        ]
+        try:
+            pool.restart_in_turn()
+        finally:
+            done.set()
+        for load in loads:
+            assert len(load.result()) > 3 and not any(load.result())
+
+
+def test_behind_haproxy_a_client_gets_past_a_daemon_that_stops_without_notice(tmp_path):
+    write_recording(tmp_path / "run.jsonl", 24)
+    with Pool(3, "--workers", 1) as pool, Haproxy(pool.ports) as proxy:
+        flags = (tmp_path / "run.jsonl", "--address", proxy.address, "-j", 6, "--json")
+        run = pool.daemons[0].cubin.start("warm", *flags)
+        busy = wait_until(lambda: [d for d in pool.daemons if d.stats()["busy_workers"]], "work")
+        busy[0].kill()
+        assert finish(run).json["failed"] == 0
