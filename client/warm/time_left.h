@@ -7,17 +7,16 @@
 
 namespace cubind {
 
-// Estimates the rest of a run from its pace so far, weighing each request by its recorded cost.
+// Estimates the rest of a run from its pace so far, weighing each request by its cost.
 class TimeLeft {
  public:
-  // A cost of 0 is unknown.
   void Expect(uint64_t requests, uint64_t cost_micros) {
     seen_ += requests;
-    seen_weight_ += Weight(cost_micros) * static_cast<double>(requests);
+    seen_weight_ += static_cast<double>(cost_micros) * static_cast<double>(requests);
   }
   void Done(uint64_t cost_micros, bool compiled) {
-    done_weight_ += Weight(cost_micros);
-    if (compiled) compiled_weight_ += Weight(cost_micros);
+    done_weight_ += static_cast<double>(cost_micros);
+    if (compiled) compiled_weight_ += static_cast<double>(cost_micros);
   }
 
   // `total` counts the requests that have not been read too.
@@ -32,11 +31,6 @@ class TimeLeft {
   }
 
  private:
-  static double Weight(uint64_t cost_micros) {
-    constexpr double kUsualCost = 300'000;
-    return cost_micros == 0 ? kUsualCost : static_cast<double>(cost_micros);
-  }
-
   uint64_t seen_ = 0;
   double seen_weight_ = 0;
   double done_weight_ = 0;

@@ -19,6 +19,12 @@ bool EndsTheRun(v1::ErrorKind kind) {
          kind == v1::ERROR_KIND_UNAUTHORIZED;
 }
 
+// In microseconds. Only the ratios between tasks matter.
+uint64_t LikelyCost(const WarmTask& task) {
+  if (task.line.cost_micros != 0) return task.line.cost_micros;
+  return 30'000 + 200 * task.line.request.source().size();
+}
+
 std::string ImageName(const Schedule::Job& job, v1::Format format) {
   const WarmTask& task = *job.task;
   return absl::StrCat(task.number, task.archs.size() > 1 ? "." + task.archs[job.arch].Name() : "",
@@ -70,7 +76,7 @@ class WarmRun {
   // The Schedule calls it from Take.
   std::shared_ptr<const WarmTask> ReadTask() ABSL_NO_THREAD_SAFETY_ANALYSIS {
     std::shared_ptr<const WarmTask> task = tasks_.Next();
-    if (task != nullptr) time_left_.Expect(task->requests(), task->line.cost_micros);
+    if (task != nullptr) time_left_.Expect(task->requests(), LikelyCost(*task));
     return task;
   }
 
@@ -114,7 +120,7 @@ class WarmRun {
     }
     const bool compiled = reply.cache() == v1::CACHE_TIER_MISS;
     schedule_.Finish(job, reply.compile_micros());
-    time_left_.Done(task.line.cost_micros, compiled);
+    time_left_.Done(LikelyCost(task), compiled);
 
     WarmOutcome outcome{.task = task, .reply = reply, .baked_arch = std::move(baked_arch)};
     if (!task.archs.empty()) outcome.arch = task.archs[job.arch];
