@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -106,11 +107,19 @@ Removal PruneCache(const Inventory& inventory, const PruneLimits& limits) {
 }
 
 Removal ClearCache(const std::string& folder) {
+  std::vector<std::string> caches = {folder};
+  std::error_code error;
+  for (std::filesystem::directory_iterator tenant(folder + "/tenants", error), end;
+       !error && tenant != end; tenant.increment(error)) {
+    caches.push_back(tenant->path());
+  }
   Removal removal;
-  for (const CacheFolder& part : {CacheFolder(folder), CacheFolder(RecipeFolderOf(folder))}) {
-    part.ForEach([&](const Digest& name, const FileStamp& stamp) {
-      RemoveCacheFile(part.PathOf(name), stamp.size, removal);
-    });
+  for (const std::string& cache : caches) {
+    for (const CacheFolder& part : {CacheFolder(cache), CacheFolder(RecipeFolderOf(cache))}) {
+      part.ForEach([&](const Digest& name, const FileStamp& stamp) {
+        RemoveCacheFile(part.PathOf(name), stamp.size, removal);
+      });
+    }
   }
   return removal;
 }

@@ -68,7 +68,7 @@ struct Removal {
 // no Entry that stays.
 Removal PruneCache(const Inventory& inventory, const PruneLimits& limits);
 
-// Removes every record, and nothing that cubind did not write.
+// Removes every record, those of other tenants too, and nothing that cubind did not write.
 Removal ClearCache(const std::string& folder);
 
 }  // namespace cubind

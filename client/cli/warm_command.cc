@@ -91,6 +91,7 @@ int WarmCommandRun::Run() {
   if (!result.stopped && !options_.check) FlushSharedCaches(common_.session);
   PrintResult(result,
               std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  if (!result.stopped && result.counts.requests() == 0) PrintNote("the input holds no requests");
   if (!result.stopped) return exit_code_;
   if (interrupt.signal() == 0) return Fail(*result.stopped, /*json=*/false);
   PrintNote("interrupted. What is compiled is kept: run the same command to go on");

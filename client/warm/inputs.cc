@@ -25,10 +25,13 @@ std::optional<absl::StatusOr<std::vector<ManifestKernel>>> ReadManifest(const st
   absl::StatusOr<LineReader> reader = LineReader::Open(path);
   if (!reader.ok()) return reader.status();
   std::string text;
+  uint64_t number = 1;
   while (const auto line = reader->Next()) {
     if (!line->ok()) return line->status();
     if (text.empty() && ParseWarmLine(**line).ok()) return std::nullopt;
-    absl::StrAppend(&text, **line, "\n");
+    // Blank lines are kept, so that an error has the right line number.
+    text.append(reader->number() - std::exchange(number, reader->number()), '\n');
+    absl::StrAppend(&text, **line);
     if (text.size() > kLargestManifest) {
       return LimitExceeded("a manifest may be ", HumanBytes(kLargestManifest),
                            " at most; split it");

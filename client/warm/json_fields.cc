@@ -1,30 +1,48 @@
 #include "client/warm/json_fields.h"
 
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "common/text.h"
 
 namespace cubind {
+namespace {
+
+// simdjson does not say where the fault is, so a slower parser has a second look.
+absl::Status JsonFault(absl::string_view text) {
+  if (!IsUtf8(text)) return InvalidRequest("it is not UTF-8; save the file as UTF-8");
+  try {
+    const auto discard = [](int, nlohmann::json::parse_event_t, nlohmann::json&) { return false; };
+    [[maybe_unused]] const auto nothing = nlohmann::json::parse(text.begin(), text.end(), discard);
+  } catch (const nlohmann::json::parse_error& error) {
+    // `… at line 1, column 7: syntax error while parsing value - CAUSE; last read: 'TOKEN'`.
+    absl::string_view cause = error.what();
+    cause = cause.substr(0, cause.find("; last read"));
+    if (const size_t dash = cause.find(" - "); dash != absl::string_view::npos)
+      cause.remove_prefix(dash + 3);
+    const absl::string_view before = text.substr(0, error.byte - 1);
+    const std::string place = absl::StrContains(text, '\n')
+                                  ? absl::StrCat("on line ", 1 + std::ranges::count(before, '\n'))
+                                  : absl::StrCat("at byte ", error.byte);
+    return InvalidRequest("it is not valid JSON ", place, ": ", cause);
+  } catch (const nlohmann::json::out_of_range&) {
+    return InvalidRequest("it holds a number that is too large");
+  }
+  return InvalidRequest("it is nested too deeply, or holds a NUL or a number that is too large");
+}
+
+}  // namespace
 
 absl::StatusOr<JsonValue> ParseJsonObject(absl::string_view text) {
   thread_local simdjson::dom::parser parser;
   JsonValue value;
-  switch (parser.parse(text.empty() ? "" : text.data(), text.size()).get(value)) {
-    case simdjson::SUCCESS:
-      if (value.is_object()) return value;
-      return InvalidRequest("it is JSON, but not one object in braces");
-    case simdjson::UTF8_ERROR:
-      return InvalidRequest("it is not UTF-8; save the file as UTF-8");
-    case simdjson::UNCLOSED_STRING:
-      return InvalidRequest(
-          "it is not valid JSON: it ends inside a string, so it may be cut short");
-    case simdjson::UNESCAPED_CHARS:
-      return InvalidRequest("it is not valid JSON: a string holds a tab or another control ",
-                            "character that is not escaped");
-    case simdjson::STRING_ERROR:
-      return InvalidRequest("it is not valid JSON: a string holds a wrong backslash escape");
-    default:
-      return InvalidRequest("it is not valid JSON; it starts ", Quoted(text.substr(0, 40)));
+  if (parser.parse(text.empty() ? "" : text.data(), text.size()).get(value) != simdjson::SUCCESS) {
+    return JsonFault(text);
   }
+  if (!value.is_object()) return InvalidRequest("it is JSON, but not one object in braces");
+  return value;
 }
 
 void JsonFields::Reject(absl::string_view name, absl::string_view wanted) const {

@@ -88,7 +88,7 @@ uint64_t RecipeBook::BudgetWithin(uint64_t cache_budget) {
 
 RecipeBook::RecipeBook(const std::string& cache_folder, uint64_t budget,
                        const std::vector<std::string>& read_only_caches)
-    : store_(RecipeFolderOf(cache_folder), budget),
+    : store_(RecipeFolderOf(cache_folder), budget, /*quiet=*/true),
       folders_{CacheFolder(RecipeFolderOf(cache_folder))} {
   for (const std::string& cache : read_only_caches) folders_.emplace_back(RecipeFolderOf(cache));
 }

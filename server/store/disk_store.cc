@@ -21,8 +21,11 @@ uint64_t BlockBytes(uint64_t size) {
 
 }  // namespace
 
-DiskStore::DiskStore(std::string folder, uint64_t budget)
-    : folder_(std::move(folder)), budget_(budget), thread_([this] { Maintain(); }) {}
+DiskStore::DiskStore(std::string folder, uint64_t budget, bool quiet)
+    : folder_(std::move(folder)),
+      budget_(budget),
+      warned_(quiet),
+      thread_([this] { Maintain(); }) {}
 
 DiskStore::~DiskStore() {
   {

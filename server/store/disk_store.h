@@ -17,7 +17,8 @@ namespace cubind {
 // measures and trims the folder. The folder is the only index, so other daemons may share it.
 class DiskStore : public Store {
  public:
-  DiskStore(std::string folder, uint64_t budget);
+  // A `quiet` store does not warn when it cannot write, because another in its folder will.
+  DiskStore(std::string folder, uint64_t budget, bool quiet = false);
   // Records the last uses and trims the folder.
   ~DiskStore() override;
 
@@ -37,7 +38,7 @@ class DiskStore : public Store {
   const CacheFolder folder_;
   const uint64_t budget_;
   std::atomic<uint64_t> evictions_ = 0;
-  std::atomic<bool> warned_ = false;
+  std::atomic<bool> warned_;
 
   mutable Mutex mutex_;
   CondVar wake_;

@@ -86,7 +86,8 @@ def test_clear_empties_the_daemons_folder_and_memory_and_nothing_else(folder, st
     assert counts(cubin.json("warm", path)) == (1, 0, 0)
 
 
-def test_clearing_another_folder_leaves_the_daemon_alone(cache, folder):
+def test_clear_covers_every_tenant_but_no_daemon_of_another_folder(cache, filled, folder):
+    shutil.copytree(filled, folder / "tenants/other")
     assert not cache("clear")["memory_cleared"]
     assert files_in(folder) == {}
 

@@ -192,6 +192,12 @@ def test_a_manifest_expands_a_kernel_over_defines_names_and_archs(cubin, kernel,
 def test_a_slip_in_a_manifest_is_named(cubin, tmp_path):
     (tmp_path / "m.json").write_text('{"kernels": [{"file": "k.cu", "arch": ["sm_90"]}]}')
     assert "kernel 1: unknown field 'arch'" in cubin("warm", "m.json", expect=2).stderr
+    (tmp_path / "m.json").write_text('\n{"kernels": [\n\n{"file": "k.cu"},\n]}\n')
+    assert "not valid JSON on line 5: unexpected ']'" in cubin("warm", "m.json", expect=2).stderr
+
+
+def test_an_empty_recording_is_pointed_out(cubin):
+    assert "holds no requests" in cubin("warm", "-", input="\n").stderr
 
 
 def test_it_resumes_after_ctrl_c(cubin, daemon, kernel, tmp_path):

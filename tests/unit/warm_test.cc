@@ -12,6 +12,7 @@
 #include "client/warm/retarget.h"
 #include "client/warm/schedule.h"
 #include "client/warm/time_left.h"
+#include "tests/unit/support.h"
 
 namespace cubind::warm_test {
 namespace {
@@ -36,6 +37,10 @@ TEST(WarmLine, AnErrorNamesTheFieldAtFault) {
   EXPECT_THAT(ErrorOf(R"({"source": "", "options": [1]})"), HasSubstr("a list of strings"));
   EXPECT_THAT(ErrorOf(R"({"source": "", "headers": {"a.h": 1}})"), HasSubstr("'a.h' must be"));
   EXPECT_THAT(ErrorOf("{\"source\": \"caf\xe9\"}"), HasSubstr("not UTF-8"));
+  EXPECT_THAT(ErrorOf(R"({"source": "cut)"),
+              HasSubstr("at byte 16: invalid string: missing closing"));
+  EXPECT_THAT(ErrorOf(std::string(5000, '[') + std::string(5000, ']')), HasSubstr("too deeply"));
+  EXPECT_THAT(ErrorOf(R"({"source": 1e999})"), HasSubstr("too large"));
   EXPECT_THAT(ErrorOf("[]"), HasSubstr("one object"));
   EXPECT_THAT(ErrorOf(R"({"cubind": 2})"), HasSubstr("recording format 2"));
 }
@@ -85,10 +90,8 @@ TEST(WarmLine, AnyRequestSurvivesBeingRecorded) {
 }
 
 std::vector<std::pair<uint64_t, std::string>> LinesOf(const std::string& content) {
-  const std::string path = absl::StrCat(testing::TempDir(), "/cubind-lines-", getpid());
-  EXPECT_TRUE(WriteFileAtomically(path, content).ok());
-  LineReader reader = *LineReader::Open(path);
-  unlink(path.c_str());
+  const test::TempFolder folder;
+  LineReader reader = *LineReader::Open(folder.Write("lines", content));
   std::vector<std::pair<uint64_t, std::string>> lines;
   while (const auto line = reader.Next()) {
     lines.emplace_back(reader.number(), line->ok() ? **line : line->status().message());
