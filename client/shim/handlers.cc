@@ -50,12 +50,11 @@ constexpr auto kLoad = [](auto real, void** handle, const void* image, auto... o
 
 constexpr auto kLink = [](auto real, void* link, int type, const void* image, size_t size,
                           auto... options) -> int {
-  constexpr int kInputCubin = 0;
   constexpr int kInputPtx = 1;
   if (type != kInputPtx) return real(link, type, image, size, options...);
-  return Rescuing(image, size, PtxRescue::Use::kLink, [&](const std::string* sass) {
-    return sass != nullptr ? real(link, kInputCubin, sass->data(), sass->size(), options...)
-                           : real(link, type, image, size, options...);
+  return Rescuing(image, size, PtxRescue::Use::kLink, [&](const std::string* ptx) {
+    return ptx != nullptr ? real(link, type, ptx->c_str(), ptx->size() + 1, options...)
+                          : real(link, type, image, size, options...);
   });
 };
 

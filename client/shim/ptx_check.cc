@@ -79,4 +79,19 @@ std::string ArchToRescue(std::string_view ptx) {
   return "sm_" + (tied_to_gpu ? target : std::to_string(gpu));
 }
 
+std::string WithDriversVersion(std::string_view ptx) {
+  constexpr int kCuda12 = 80;
+  const Library driver("libcuda.so.1");
+  const std::string own = WordAfter(ptx, "\n.version ");
+  const int own_tenths = 10 * LeadingNumber(own) + LeadingNumber(own.substr(own.find('.') + 1));
+  for (int tenths = own_tenths - 1; tenths >= kCuda12; --tenths) {
+    const std::string version = std::to_string(tenths / 10) + "." + std::to_string(tenths % 10);
+    if (DriverProvesToAccept(driver, version, WordAfter(ptx, "\n.target sm_"))) {
+      const std::string line = "\n.version " + own;
+      return std::string(ptx).replace(ptx.find(line), line.size(), "\n.version " + version);
+    }
+  }
+  return "";
+}
+
 }  // namespace cubind::shim

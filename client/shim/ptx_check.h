@@ -9,4 +9,8 @@ namespace cubind::shim {
 // whose SASS can take its place on the calling thread's GPU. Otherwise empty.
 std::string ArchToRescue(std::string_view ptx);
 
+// The same PTX under the newest `.version` that the driver accepts, or empty if there is none. The
+// driver then refuses it only if it uses something newer.
+std::string WithDriversVersion(std::string_view ptx);
+
 }  // namespace cubind::shim

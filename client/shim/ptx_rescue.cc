@@ -34,18 +34,21 @@ int PtxRescue::Load(std::string_view image, Use use, const Loader& load) {
   const std::string arch = origin == nullptr ? "" : ArchToRescue(origin->ptx);
   if (arch.empty()) return load(nullptr);
 
-  Expected<std::string> sass = RecompileAsSass(origin->job, arch, use == Use::kLink);
-  const int result = sass ? load(Keep(std::move(*sass))) : -1;
+  // The driver's linker refuses SASS from a newer toolkit too, with error 209.
+  Expected<std::string> substitute = use == Use::kLink
+                                         ? Expected<std::string>(WithDriversVersion(origin->ptx))
+                                         : RecompileAsSass(origin->job, arch);
+  if (substitute && substitute->empty()) return load(nullptr);
+  const int result = substitute ? load(Keep(std::move(*substitute))) : -1;
   if (result == 0) {
     Tally({.kind = TallyEvent::Kind::kRescued});
     return 0;
   }
-  const std::string cause = sass ? "the driver refused that too, with error " +
-                                       std::to_string(result) +
-                                       "; install a driver of the same major version as NVRTC"
-                                 : sass.error().message;
+  const std::string cause = substitute ? "the driver refused that too, with error " +
+                                             std::to_string(result) + "; install a newer driver"
+                                       : substitute.error().message;
   std::fprintf(stderr, "cubind: cannot replace PTX that is too new for the driver with %s: %s\n",
-               arch.c_str(), cause.c_str());
+               use == Use::kLink ? "an older version" : arch.c_str(), cause.c_str());
   return load(nullptr);
 }
 
@@ -55,9 +58,9 @@ std::shared_ptr<const PtxRescue::Origin> PtxRescue::Find(std::string_view ptx) {
   return found == origins_.end() ? nullptr : found->second;
 }
 
-const std::string* PtxRescue::Keep(std::string sass) {
+const std::string* PtxRescue::Keep(std::string image) {
   const auto lock = LockTables();
-  return &*kept_.insert(std::move(sass)).first;
+  return &*kept_.insert(std::move(image)).first;
 }
 
 }  // namespace cubind::shim

@@ -21,13 +21,14 @@ class PtxRescue {
  public:
   enum class Use { kLoad, kLink };
   // Hands an image to the driver, and returns its CUresult.
-  using Loader = std::function<int(const std::string* sass)>;
+  using Loader = std::function<int(const std::string* substitute)>;
 
   // Notes what `ptx` was made from. The oldest notes are dropped past 256 MiB.
   void Remember(std::string_view ptx, const Job& job);
 
-  // Calls `load` with SASS if `image`, up to its first NUL, is remembered PTX that the driver
-  // refuses as too new. Otherwise, or if that fails, calls it with null, for the image as it is.
+  // If `image`, up to its first NUL, is remembered PTX that the driver refuses as too new, calls
+  // `load` with SASS or, for a link, with the PTX under an older version. Otherwise, or if that
+  // fails, calls it with null, for the image as it is.
   int Load(std::string_view image, Use use, const Loader& load);
 
  private:
@@ -39,7 +40,7 @@ class PtxRescue {
 
   std::shared_ptr<const Origin> Find(std::string_view ptx);
   // The driver may go on reading an image for as long as it is loaded.
-  const std::string* Keep(std::string sass);
+  const std::string* Keep(std::string image);
 
   // All under LockTables(). The keys point into the values.
   std::unordered_map<std::string_view, std::shared_ptr<const Origin>> origins_;

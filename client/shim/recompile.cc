@@ -20,20 +20,17 @@ bool IsOption(std::string_view word, std::initializer_list<std::string_view> nam
 }
 
 std::vector<std::string> SassOptions(const std::vector<std::string>& original,
-                                     const std::string& arch, bool relocatable) {
+                                     const std::string& arch) {
   std::vector<std::string> options;
   for (size_t i = 0; i < original.size(); ++i) {
     const std::string& word = original[i];
     if (IsOption(word, {"arch", "gpu-architecture"})) {
       if (word.find('=') == std::string::npos) ++i;
-    } else if (relocatable ||
-               !IsOption(word, {"rdc", "relocatable-device-code", "dc", "device-c"})) {
+    } else if (!IsOption(word, {"rdc", "relocatable-device-code", "dc", "device-c"})) {
       options.push_back(word);
     }
   }
   options.push_back("-arch=" + arch);
-  // Not -rdc, which would also export functions that the PTX kept to itself.
-  if (relocatable) options.emplace_back("-Xptxas=-c");
   return options;
 }
 
@@ -55,7 +52,7 @@ std::string ReadOutput(const Library& nvrtc, Program program, const std::string&
 
 }  // namespace
 
-Expected<std::string> RecompileAsSass(const Job& job, const std::string& arch, bool relocatable) {
+Expected<std::string> RecompileAsSass(const Job& job, const std::string& arch) {
   const Request& request = job.request;
   const Library nvrtc(job.library.c_str());
   Program program = nullptr;
@@ -68,7 +65,7 @@ Expected<std::string> RecompileAsSass(const Job& job, const std::string& arch, b
   for (const std::string& expression : request.name_expressions) {
     nvrtc.Call("nvrtcAddNameExpression", program, expression.c_str());
   }
-  const std::vector<std::string> options = SassOptions(request.options, arch, relocatable);
+  const std::vector<std::string> options = SassOptions(request.options, arch);
   const int code = nvrtc.Call("nvrtcCompileProgram", program, static_cast<int>(options.size()),
                               Strings{Pointers(options, std::identity()).data()});
   std::string output =

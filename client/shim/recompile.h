@@ -6,8 +6,8 @@
 
 namespace cubind::shim {
 
-// The cubin of a job that once gave PTX: for `arch`, and either relocatable or ready to load. It
-// calls NVRTC as the program does, through the shim, so the cache and the fallback apply.
-Expected<std::string> RecompileAsSass(const Job& job, const std::string& arch, bool relocatable);
+// The cubin, for `arch` and ready to load, of a job that once gave PTX. It calls NVRTC as the
+// program does, through the shim, so the cache and the fallback apply.
+Expected<std::string> RecompileAsSass(const Job& job, const std::string& arch);
 
 }  // namespace cubind::shim

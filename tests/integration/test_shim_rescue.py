@@ -6,7 +6,7 @@ import pytest
 
 from support import shim
 
-ET_REL, ET_EXEC = 1, 2
+ET_EXEC = 2
 
 DRIVER = """
 cuda = ctypes.CDLL("libcuda.so.1")
@@ -71,22 +71,28 @@ print(ctypes.CDLL("liblinked.so").Load(handle, ptx))
     assert shim.run_plain(cubin, command, env).split() == ["222"] * 13
     served = shim.run(cubin, command, env=env)
     assert served.stdout.split() == ["0"] * 13
-    assert (served.report["rescued"], served.report["compiled"]) == (13, 3)
+    assert (served.report["rescued"], served.report["compiled"]) == (13, 2)
     assert "13 PTX loads rescued" in served.stderr
 
 
 @pytest.mark.parametrize(
-    ("way", "options", "kind"),
-    [
-        ("load", ["--gpu-architecture", "compute_80", "-rdc=true"], ET_EXEC),
-        ("load", ["-arch=sm_75"], ET_EXEC),
-        ("link", ["-arch=compute_80"], ET_REL),
-        ("link", ["-dc"], ET_REL),
-    ],
+    "options", [["--gpu-architecture", "compute_80", "-rdc=true"], ["-arch=sm_75"]]
 )
-def test_the_driver_gets_sass_for_its_gpu(cubin, env, with_ptx, tmp_path, way, options, kind):
-    assert shim.run(cubin, with_ptx(f"print({way}(ptx))", *options), env=env).stdout == "0\n"
-    assert loaded_cubin(tmp_path) == (kind, 86)
+def test_the_driver_gets_sass_for_its_gpu(cubin, env, with_ptx, tmp_path, options):
+    assert shim.run(cubin, with_ptx("print(load(ptx))", *options), env=env).stdout == "0\n"
+    assert loaded_cubin(tmp_path) == (ET_EXEC, 86)
+
+
+def test_the_linker_gets_the_same_ptx_under_the_newest_version_that_it_takes(cubin, env, with_ptx):
+    command = with_ptx("""
+print(link(ptx))
+linked = open("loaded").read().splitlines()
+for before, after in zip(ptx.decode().splitlines(), linked, strict=True):
+    if before != after:
+        print(after)
+""")
+    served = shim.run(cubin, command, env=env | {"MOCK_PTX_VERSION": "8.2"})
+    assert served.stdout == "0\n.version 8.2\n"
 
 
 def test_ptx_is_rescued_without_a_daemon_too(cubin, env, with_ptx, tmp_path):

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { kInvalidImage = 200, kUnsupportedPtx = 222, kNotFound = 500 };
-enum { kInputCubin = 0, kInputPtx = 1 };
+enum { kInvalidImage = 200, kNoBinary = 209, kUnsupportedPtx = 222, kNotFound = 500 };
+enum { kInputPtx = 1 };
 
 static int IsElf(const void* image) { return strncmp(image, "\177ELF", 4) == 0; }
 
@@ -55,7 +55,8 @@ int cuLibraryGetKernel(void) { return library_result; }
 int cuLinkCreate_v2(unsigned count, int* options, void** values, void** link) { return 0; }
 int cuLinkAddData_v2(void* link, int type, const void* image, size_t size, const char* name,
                      unsigned count, int* options, void** values) {
-  return type == (IsElf(image) ? kInputCubin : kInputPtx) ? Take(image) : kInvalidImage;
+  // A real linker refuses SASS from a newer toolkit.
+  return type == kInputPtx ? Take(image) : kNoBinary;
 }
 int cuLinkComplete(void* link, void** image, size_t* size) { return 0; }
 int cuLinkDestroy(void* link) { return 0; }
