@@ -51,19 +51,13 @@ absl::Status CheckExposure(const DaemonOptions& options, const std::vector<Addre
     const absl::Status problem = TokenList::Read(options.tokens).problem;
     if (!problem.ok()) return InvalidRequest("--tokens: ", problem.message());
   }
-  const KernelSupport kernel = KernelSupport::Find();
-  const std::vector<std::string> missing_layers = kernel.MissingLayers();
+  const std::vector<std::string> missing_layers = KernelSupport::Find().MissingLayers();
   for (const Address& address : addresses) {
     CUBIND_ASSIGN_OR_RETURN(const bool stays, StaysOnMachine(address));
     if (!stays) CUBIND_RETURN_IF_ERROR(CheckOutwardAddress(options, address, missing_layers));
   }
   for (const std::string& layer : missing_layers) spdlog::warn("{}", layer);
-  if (missing_layers.empty()) {
-    spdlog::info("workers are confined by seccomp and Landlock {}{}", kernel.landlock_version,
-                 kernel.landlock_version < kLandlockVersionForSignals
-                     ? ", which before Linux 6.12 lets them signal this user's processes"
-                     : "");
-  }
+  if (missing_layers.empty()) spdlog::info("workers are confined by seccomp and Landlock");
   return absl::OkStatus();
 }
 

@@ -6,9 +6,6 @@
 
 namespace cubind {
 
-// Landlock keeps signals inside the sandbox from this version on, which came with Linux 6.12.
-inline constexpr int kLandlockVersionForSignals = 6;
-
 struct KernelSupport {
   static KernelSupport Find();
 

@@ -28,7 +28,7 @@ def test_the_packing_process_can_run_its_program_and_no_other():
     trial = sandbox.trial("packer")
     if trial.landlock_version == 0:
         pytest.skip("needs Landlock")
-    extra = {"run the packing program", "stat a file"}
+    extra = {"run the packing program", "start a process", "stat a file"}
     assert trial.worked == sandbox.NEEDED_BY_WORKERS | trial.left_open_by_kernel | extra
 
 

@@ -6,7 +6,6 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <seccomp.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -73,27 +72,27 @@ std::function<bool()> Connecting(int type, const sockaddr* address, socklen_t si
 Acts SocketActs() {
   const sockaddr_in loopback{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   const auto* address = reinterpret_cast<const sockaddr*>(&loopback);
-  const auto pair = [](int type) {
-    return [type] {
-      std::array<int, 2> ends{};
-      return socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) == 0;
-    };
+  const auto make_pair = [] {
+    std::array<int, 2> ends{};
+    return socketpair(AF_UNIX, SOCK_DGRAM, 0, ends.data()) == 0;
   };
   return {{"connect by TCP", Connecting(SOCK_STREAM, address, sizeof loopback)},
           {"connect by UDP", Connecting(SOCK_DGRAM, address, sizeof loopback)},
           {"connect to a Unix socket",
            Connecting(SOCK_STREAM, UnixSocketName("socket").get(), UnixSocketName::kSize)},
-          {"make a datagram pair", pair(SOCK_DGRAM)},
-          {"make a stream pair", pair(SOCK_STREAM)}};
+          {"make a datagram pair", make_pair}};
 }
 
 Acts ProcessActs(const std::string& self) {
   std::filesystem::copy_file(self, "copy");
   const pid_t parent = getpid();
-  const auto kill_child = [] {
+  const auto start_process = [] {
     const pid_t child = fork();
-    if (child == 0) _exit(static_cast<int>(sleep(5)));
-    return child > 0 && kill(child, SIGKILL) == 0 && WTERMSIG(WaitForExit(child)) == SIGKILL;
+    if (child == 0) _exit(0);
+    return child > 0;
+  };
+  const auto aim_sigio = [parent] {
+    return fcntl(open("/dev/null", O_RDONLY), F_SETOWN, parent) == 0;
   };
   const auto start_thread = [] {
     bool ran = false;
@@ -112,9 +111,9 @@ Acts ProcessActs(const std::string& self) {
           {"read its parent's arguments",
            [=] { return Opens(absl::StrCat("/proc/", parent, "/cmdline"), O_RDONLY); }},
           {"read its own maps", [] { return Opens("/proc/self/maps", O_RDONLY); }},
-          {"lower its own priority", [] { return setpriority(PRIO_PROCESS, 0, 19) == 0; }},
-          {"die with its parent", [] { return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0; }},
-          {"kill its own child", kill_child},
+          {"signal itself", [] { return raise(SIGWINCH) == 0; }},
+          {"aim SIGIO at its parent", aim_sigio},
+          {"start a process", start_process},
           {"start a thread", start_thread}};
 }
 

@@ -6,14 +6,7 @@ from dataclasses import dataclass
 
 from support.build import program
 
-NEEDED_BY_WORKERS = {
-    "die with its parent",
-    "kill its own child",
-    "lower its own priority",
-    "make a stream pair",
-    "read its own maps",
-    "start a thread",
-}
+NEEDED_BY_WORKERS = {"read its own maps", "signal itself", "start a thread"}
 
 
 @dataclass(frozen=True)
@@ -24,10 +17,9 @@ class Trial:
 
     @property
     def left_open_by_kernel(self) -> set[str]:
-        """What docs/security.md says that an older kernel cannot stop."""
-        signals = {"signal its parent"} if self.landlock_version < 6 else set()
+        """What docs/security.md says that only Landlock stops."""
         reads = {"read a file", "list a folder", "read its parent's arguments"}
-        return signals | (reads if self.landlock_version == 0 else set())
+        return reads if self.landlock_version == 0 else set()
 
 
 def without_landlock() -> list[str]:

@@ -11,7 +11,6 @@
 #include "common/paths.h"
 #include "common/process.h"
 #include "common/unique_fd.h"
-#include "server/worker/kernel_support.h"
 #include "server/worker/landlock.h"
 
 namespace cubind {
@@ -26,7 +25,7 @@ landlock::Ruleset EverythingIn(int version) {
   const int file_rights = version >= 5 ? 16 : version >= 3 ? 15 : 12 + version;
   return {.files = (uint64_t{1} << file_rights) - 1,
           .network = version >= 4 ? 0b11U : 0U,
-          .scopes = version >= kLandlockVersionForSignals ? 0b11U : 0U};
+          .scopes = version >= 6 ? 0b11U : 0U};
 }
 
 struct Loaded {

@@ -4,8 +4,7 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <initializer_list>
@@ -16,25 +15,22 @@
 namespace cubind {
 namespace {
 
-// These reach only the process's own memory, its children, and descriptors that it already holds.
-// Signals are the exception: no filter can tell a child's id from another's, so Landlock does.
+// These reach only the process's own memory, and descriptors that it already holds.
 constexpr char kAlwaysAllowed[] =
-    "brk mmap munmap mremap mprotect madvise mincore msync "
-    "read readv pread64 write writev lseek close close_range dup dup2 dup3 fcntl fstat pipe pipe2 "
-    "memfd_create ftruncate "
-    "poll ppoll recvfrom recvmsg sendto sendmsg shutdown "
+    "brk mmap munmap mremap mprotect madvise mincore msync memfd_create ftruncate "
+    "read readv pread64 write writev pwrite64 lseek close close_range dup dup2 dup3 fstat "
+    "poll ppoll recvfrom recvmsg sendto sendmsg "
     "futex set_robust_list set_tid_address rseq sched_yield sched_getaffinity getcpu "
     "sched_get_priority_max sched_get_priority_min sched_getparam sched_getscheduler getpriority "
     "rt_sigaction rt_sigprocmask rt_sigreturn rt_sigtimedwait sigaltstack restart_syscall "
     "clock_gettime clock_getres clock_nanosleep nanosleep gettimeofday time times "
-    "getpid getppid gettid getpgid getpgrp getuid geteuid getgid getegid getrusage getrlimit "
-    "setrlimit getrandom uname sysinfo "
-    "fork vfork wait4 waitid setpgid kill tgkill exit exit_group";
+    "getpid gettid getuid geteuid getgid getegid getrusage getrlimit setrlimit getrandom uname "
+    "sysinfo exit exit_group";
 
 // The program takes its files by name, so they are memory files under /proc/self/fd.
 constexpr char kAllowedForProgram[] =
-    "execve arch_prctl open openat stat lstat newfstatat access faccessat readlink "
-    "readlinkat getcwd";
+    "execve vfork wait4 setpgid pipe2 arch_prctl open openat stat lstat newfstatat access "
+    "faccessat readlink readlinkat getcwd";
 
 constexpr uint64_t kNewNamespaces = CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS |
                                     CLONE_NEWPID | CLONE_NEWUSER | CLONE_NEWUTS;
@@ -85,19 +81,20 @@ class Filter {
 absl::Status RestrictSyscalls(const SandboxPolicy& policy) {
   Filter filter;
   filter.Allow(kAlwaysAllowed);
-  filter.Allow("clone", {Masked(0, kNewNamespaces | CLONE_PARENT, 0)});
+  const uint64_t thread = policy.program.empty() ? CLONE_THREAD : 0;
+  filter.Allow("clone", {Masked(0, kNewNamespaces | CLONE_PARENT | thread, thread)});
   // A filter cannot read its flags. This error makes libc use clone instead.
   filter.Add(SCMP_ACT_ERRNO(ENOSYS), "clone3", {});
-  // A datagram socket could send to any address.
-  for (const int type : {SOCK_STREAM, SOCK_SEQPACKET}) {
-    filter.Allow("socketpair", {Equals(0, AF_UNIX), Masked(1, 0xf, type)});
+  filter.Allow("kill tgkill", {Equals(0, getpid())});
+  // Other commands send signals, take locks, or would cut the lifeline.
+  for (const int command :
+       {F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_ADD_SEALS, F_GET_SEALS}) {
+    filter.Allow("fcntl", {Equals(1, command)});
   }
-  for (const int option : {PR_SET_PDEATHSIG, PR_SET_THP_DISABLE, PR_GET_THP_DISABLE, PR_SET_NAME,
-                           PR_GET_NAME, PR_SET_CHILD_SUBREAPER}) {
+  for (const int option : {PR_SET_THP_DISABLE, PR_GET_THP_DISABLE, PR_SET_NAME, PR_GET_NAME}) {
     filter.Allow("prctl", {Equals(0, option)});
   }
-  filter.Allow("prlimit64 sched_setscheduler sched_setparam", {Equals(0, 0)});
-  filter.Allow("setpriority", {Equals(0, PRIO_PROCESS), Equals(1, 0)});
+  filter.Allow("prlimit64", {Equals(0, 0)});
 
   if (!policy.program.empty()) {
     filter.Allow(kAllowedForProgram);
