@@ -31,7 +31,7 @@ std::optional<v1::Reply> HitCache::Find(const v1::Request& request, FileIndex& f
 }
 
 void HitCache::Keep(const v1::Request& request, v1::Reply& reply, const Answerer& answerer,
-                    bool local) {
+                    FileSource* readable) {
   google::protobuf::RepeatedPtrField<v1::Reads> reads;
   reads.Swap(reply.mutable_reads());
   if (reply.has_error() || reply.format() == v1::FORMAT_FATBIN || reads.size() != 1) return;
@@ -41,12 +41,19 @@ void HitCache::Keep(const v1::Request& request, v1::Reply& reply, const Answerer
   if (kept->set == nullptr) return;
 
   if (request.toolkit() != reply.toolkit_digest() || !kept->set->toolkit().empty()) {
-    if (!local || kept->reads.toolkit_files().empty()) return;
+    if (readable != nullptr || kept->reads.toolkit_files().empty()) return;
     for (const std::string& path : kept->reads.toolkit_files()) {
       const std::optional<FileStamp> stamp = FileStamp::Of(path);
       if (!stamp || !stamp->Settled()) return;
       kept->toolkit_files.emplace_back(path, *stamp);
     }
+  }
+  // Whether the request comes again would tell a daemon if it had guessed any file's content.
+  const auto examine = [&](const std::string& path) {
+    return readable->Examine(ClientPath(kept->reads.mounts(), request.working_directory(), path));
+  };
+  if (readable != nullptr && !GivesLookups(kept->set->client(), kept->set->timestamps(), examine)) {
+    return;
   }
   kept->reply = reply;
   kept->reply.set_cache(v1::CACHE_TIER_MEMORY);

@@ -22,9 +22,11 @@ class HitCache {
 
   std::optional<v1::Reply> Find(const v1::Request& request, FileIndex& files);
 
-  // Takes the reads out of `reply`. The toolkit's files can be checked only if the daemon is
-  // `local`; from any other, a reply is kept only if it depends on nothing but a toolkit's digest.
-  void Keep(const v1::Request& request, v1::Reply& reply, const Answerer& answerer, bool local);
+  // Takes the reads out of `reply`. `readable` is null for the user's own daemon, whose toolkit's
+  // files can be checked. From any other, a reply is kept only if it depends on nothing but a
+  // toolkit's digest and the files that it may read.
+  void Keep(const v1::Request& request, v1::Reply& reply, const Answerer& answerer,
+            FileSource* readable);
 
  private:
   struct Kept {

@@ -190,6 +190,11 @@ absl::StatusOr<v1::Reply> Session::Converse(GrpcCall& call, const v1::ClientMess
   State& state = CurrentState();
   Answerer answerer(state.sets, opening.request().working_directory());
   std::optional<ReadPolicy> policy;
+  const auto look_at_disk = [&](uint64_t size_limit) {
+    if (!call.peer_is_own_user() && !policy) policy.emplace(opening.request(), options_.allow_read);
+    return DiskFiles(state.files, size_limit > 0 ? size_limit : std::numeric_limits<int>::max(),
+                     policy ? &*policy : nullptr);
+  };
   CUBIND_RETURN_IF_ERROR(call.Write(opening));
   v1::DaemonMessage incoming;
   while (true) {
@@ -197,18 +202,16 @@ absl::StatusOr<v1::Reply> Session::Converse(GrpcCall& call, const v1::ClientMess
     if (incoming.has_reply()) break;
     if (!incoming.has_question()) continue;
 
-    if (!call.peer_is_own_user() && !policy) policy.emplace(opening.request(), options_.allow_read);
-    const uint64_t size_limit = incoming.question().size_limit();
-    DiskFiles disk(state.files, size_limit > 0 ? size_limit : std::numeric_limits<int>::max(),
-                   policy ? &*policy : nullptr);
+    DiskFiles disk = look_at_disk(incoming.question().size_limit());
     v1::ClientMessage outgoing;
     *outgoing.mutable_answer() = answerer.Answer(*incoming.mutable_question(),
                                                  options.files != nullptr ? *options.files : disk);
     CUBIND_RETURN_IF_ERROR(call.Write(outgoing));
   }
   if (opening.request().client_caches()) {
+    DiskFiles disk = look_at_disk(0);
     state.hits.Keep(opening.request(), *incoming.mutable_reply(), answerer,
-                    call.peer_is_own_user());
+                    call.peer_is_own_user() ? nullptr : &disk);
   }
   answerer.CompleteReads(*incoming.mutable_reply());
   return std::move(*incoming.mutable_reply());

@@ -1,5 +1,7 @@
 #include "server/compile/tools.h"
 
+#include <set>
+
 #include "common/text.h"
 #include "common/toolkit_digest.h"
 
@@ -63,7 +65,10 @@ absl::StatusOr<Plan> Tools::PlanLink(const Selection& selection, const std::vect
   if (const Option* registers = FindOption(options, OptionRole::kMaxRegisters)) {
     job.add_options("-maxrregcount=" + registers->value);
   }
+  std::set<std::string> libraries;
   for (v1::LinkInput& input : inputs) {
+    // A few bytes of a request must not cost a library's size thousands of times.
+    if (input.has_library() && !libraries.insert(input.library()).second) continue;
     if (input.has_library())
       CUBIND_RETURN_IF_ERROR(LoadLibraryInput(compiler, *plan.toolkit, input));
     *job.add_inputs() = std::move(input);

@@ -74,6 +74,11 @@ class Survey {
     if (name == "name_expressions") {
       return too_many("name expressions", limits_.name_expressions, "--max-name-expressions");
     }
+    // Even as a list, it could not be this long and name few enough.
+    if (name == "arch" && size > 1024 * limits_.targets) {
+      return LimitExceeded("a list of archs has ", size, " bytes, and may name ", limits_.targets,
+                           "; the daemon's --max-targets raises that");
+    }
     if (field.message_type() != nullptr || name == "object") return absl::OkStatus();
     if (name != "content") return limits_.CheckFile(name, size);
     CUBIND_RETURN_IF_ERROR(limits_.CheckFile("header", size));

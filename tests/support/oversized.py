@@ -50,6 +50,10 @@ MESSAGES: dict[str, tuple[str, Callable[[], bytes]]] = {
     "ten million headers": ("--max-headers", lambda: field("headers", b"") * 10_000_000),
     "ten million options": ("--max-options", lambda: field("options", b"") * 10_000_000),
     "ten million targets": ("--max-targets", lambda: field("targets", b"") * 10_000_000),
+    "two million archs": (
+        "--max-targets",
+        lambda: field("targets", field("arch", b"sm_90," * 2_000_000, "Target")),
+    ),
     "unknown fields": ("--max-headers", lambda: b"\xf8\x7f\x00" * 10_000_000),
 }
 
