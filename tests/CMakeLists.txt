@@ -2,6 +2,7 @@ find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
 add_subdirectory(c)
+add_subdirectory(client)
 add_subdirectory(unit)
 add_subdirectory(loader)
 add_subdirectory(gpu)

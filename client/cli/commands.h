@@ -7,6 +7,9 @@ namespace cubind {
 
 CommandSpec CacheCommand();
 CommandSpec CompileCommand();
+// `program` must outlive the spec, and may be completed after this call.
+CommandSpec CompletionCommand(const CommandSpec& program);
+CommandSpec DoctorCommand();
 CommandSpec ExplainCommand();
 CommandSpec ExportCommand();
 CommandSpec ImportCommand();

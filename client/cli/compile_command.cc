@@ -90,6 +90,7 @@ int CompileRun::Run() {
   if (common_.json) {
     PrintAsJson();
   } else {
+    for (const std::string& note : reply_.notes()) PrintNote(note);
     Print(reply_.log(), stderr);
     if (!reply_.has_error()) PrintSummary();
   }
@@ -164,6 +165,7 @@ void CompileRun::PrintAsJson() const {
                                                               reply_.effective_options().end())},
                {"lowered_names", SortedNames(reply_)},
                {"log", EscapeInvalidUtf8(reply_.log())},
+               {"notes", std::vector<std::string>(reply_.notes().begin(), reply_.notes().end())},
                {"compile_seconds", static_cast<double>(reply_.compile_micros()) / 1e6}};
   for (const v1::Choice& choice : reply_.choices()) json["choices"].push_back(MessageJson(choice));
   if (reply_.has_error()) {

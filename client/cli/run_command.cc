@@ -138,7 +138,9 @@ absl::StatusOr<int> RunUnderShim(const RunFlags& flags) {
     const absl::Status written = WriteOutput(flags.report, summary.ToJson());
     if (!written.ok()) PrintNote(written.message());
   }
-  if (!flags.quiet) Print(summary.Line(flags.caches_aside()), stderr);
+  if (!flags.quiet) {
+    Print(flags.common.json ? summary.ToJson() : summary.Line(flags.caches_aside()), stderr);
+  }
   return status;
 }
 
@@ -161,12 +163,14 @@ CommandSpec RunCommand() {
                 {"--report", "FILE", "Write the closing line's figures here, as JSON",
                  &flags->report},
                 {"-q,--quiet", "", "Print no closing line", &flags->quiet},
+                {"--json", "", "Print the closing line, on standard error, as JSON",
+                 &flags->common.json},
                 flags->common.Address(),
                 flags->common.AllowRead()},
       .rest = &flags->command,
       .run = [flags] {
         const absl::StatusOr<int> status = RunUnderShim(*flags);
-        return status.ok() ? EndLike(*status) : Fail(status.status(), false);
+        return status.ok() ? EndLike(*status) : Fail(status.status(), flags->common.json);
       }};
 }
 

@@ -34,6 +34,18 @@ double HitRate(const v1::StatsReply& stats) {
   return ShareOfLookups(CacheLookups(stats) - stats.cache().at("miss"), stats);
 }
 
+void PrintKernelCosts(absl::string_view title,
+                      const google::protobuf::RepeatedPtrField<v1::KernelCost>& costs) {
+  if (costs.empty()) return;
+  Print(
+      absl::StrCat("\n", Painted(Colour::kBold, title), "\n   slowest     total  misses  name\n"));
+  for (const v1::KernelCost& cost : costs) {
+    Print(absl::StrFormat("%10s%10s%8d  %s\n", HumanSeconds(cost.slowest_seconds()),
+                          HumanSeconds(cost.total_seconds()), cost.misses(),
+                          Printable(cost.name())));
+  }
+}
+
 void PrintStats(const v1::StatsReply& stats, const Address& address) {
   PrintStatsRow("daemon",
                 absl::StrCat("cubind ", stats.version(), ", pid ", stats.pid(), ", up ",
@@ -67,6 +79,8 @@ void PrintStats(const v1::StatsReply& stats, const Address& address) {
                      shared.records_rejected(), " rejected; ", Counted(shared.errors(), "error"),
                      shared.errors() > 0 ? ", the last: " : "", Printable(shared.last_error())));
   }
+  PrintKernelCosts("slowest kernels", stats.slowest_kernels());
+  PrintKernelCosts("most-missed kernels", stats.most_missed_kernels());
 }
 
 int RunStats(const CommonFlags& flags) {

@@ -45,7 +45,7 @@ std::vector<std::string> DaemonEnvironment() {
     const absl::string_view entry = *next;
     const absl::string_view name = entry.substr(0, entry.find('='));
     if (name != "LD_PRELOAD" && name != "LD_AUDIT" && name != "CUBIND_ADDRESS" &&
-        name != "CUBIND_ALLOW_READ") {
+        name != "CUBIND_LISTEN") {
       kept.emplace_back(entry);
     }
   }

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "client/core/mounts.h"
+#include "common/std_headers.h"
 
 namespace cubind {
 
@@ -20,6 +21,7 @@ std::optional<v1::Reply> HitCache::Find(const v1::Request& request, FileIndex& f
   FileIndex::Scan scan(files, std::numeric_limits<int>::max());
   const auto gives = [&](const auto& lookups, const Mounts& mounts) {
     return GivesLookups(lookups, kept->set->timestamps(), [&](const std::string& path) {
+      if (std::optional<FileFacts> facts = StdHeaderFacts(path)) return *std::move(facts);
       return scan.Examine(ClientPath(mounts, request.working_directory(), path));
     });
   };

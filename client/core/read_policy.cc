@@ -7,7 +7,7 @@
 #include <array>
 
 #include "absl/strings/match.h"
-#include "common/nvrtc_options.h"
+#include "common/nvcc_flags.h"
 #include "common/paths.h"
 #include "common/process.h"
 
@@ -39,17 +39,10 @@ ReadPolicy::ReadPolicy(const v1::Request& request, const std::vector<std::string
   for (const v1::LinkInput& input : request.link()) {
     if (input.has_source()) add_source(input.name());
   }
-  // Options that cannot be parsed name no root. The daemon refuses them, or translates them.
-  for (int i = 0; i < request.options_size(); ++i) {
-    auto options = ParseOptions({request.options(i)});
-    if (!options.ok() && i + 1 < request.options_size()) {
-      options = ParseOptions({request.options(i), request.options(i + 1)});
-    }
-    if (!options.ok()) continue;
-    for (const Option& option : *options) {
-      if (option.role == OptionRole::kIncludeFolder || option.role == OptionRole::kPreInclude) {
-        if (!option.value.empty()) AddImplicitRoot(JoinPath(start, option.value));
-      }
+  // Options that cannot be parsed name no root, and the daemon refuses them.
+  for (const Option& option : OptionsOf(request).value_or(RequestOptions()).options) {
+    if (option.role == OptionRole::kIncludeFolder || option.role == OptionRole::kPreInclude) {
+      if (!option.value.empty()) AddImplicitRoot(JoinPath(start, option.value));
     }
   }
   for (const std::string& path : allowed) roots_.push_back(RealPath(path));

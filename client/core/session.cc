@@ -168,7 +168,8 @@ absl::StatusOr<v1::Reply> Session::CompileAt(Attempt& attempt, const v1::ClientM
   if (call != nullptr && own_call && !call->Restart(attempt.route).ok()) call = nullptr;
   // A kept connection may have outlived its daemon or its token, and the user's own daemon may exit
   // at any moment.
-  for (bool may_retry = call != nullptr || dialer_.may_start_daemon();; may_retry = false) {
+  for (int retries = dialer_.may_start_daemon() ? 2 : static_cast<int>(call != nullptr);;
+       --retries) {
     if (call == nullptr) {
       CUBIND_ASSIGN_OR_RETURN(
           call, dialer_.Open(attempt.where, "CompileStream", attempt.route, patience));
@@ -179,9 +180,13 @@ absl::StatusOr<v1::Reply> Session::CompileAt(Attempt& attempt, const v1::ClientM
                    : absl::IsUnavailable(reply.status()) || absl::IsUnauthenticated(reply.status());
     attempt.heard = call->heard();
     if (reply.ok() && !gone && (!own_call || call->End(patience).ok())) pool.Give(std::move(call));
-    if (!gone || !may_retry || patience.met_silence()) return reply;
+    if (!gone || retries == 0 || patience.met_silence()) return reply;
     call = nullptr;
     pool.Clear(attempt.where);
+    // A daemon that is dying can still take a connection, and drop that one too.
+    if (dialer_.may_start_daemon() && retries == 1) {
+      CUBIND_RETURN_IF_ERROR(patience.Pause(std::chrono::milliseconds(200)));
+    }
   }
 }
 

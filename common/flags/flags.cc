@@ -130,6 +130,10 @@ absl::StatusOr<int> RunCommandLine(const CommandSpec& program, int argc, const c
                              [&](const CommandSpec& sub) { return sub.name == app->get_name(); });
     absl::StrAppend(&name, " ", command->name);
   }
+  if (command->rest != nullptr && absl::StrContains(problem.message(), "not expected")) {
+    problem =
+        InvalidRequest(problem.message(), "; what is not a flag of '", name, "' goes after --");
+  }
   if (!command->run) problem.Update(InvalidRequest("name a command"));
   if (end - dashes > 1) {
     if (command->rest != nullptr) command->rest->assign(dashes + 1, end);

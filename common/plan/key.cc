@@ -9,6 +9,7 @@ namespace {
 
 void AddCompileFields(const v1::CompileJob& job, KeyWriter& key) {
   key.Add("program", job.program_name()).Add("directory", job.real_directory());
+  if (job.clean_files()) key.Add("files", "cleaned");
   for (const std::string& option : job.options()) key.Add("option", option);
   for (const std::string& name : job.name_expressions()) key.Add("name expression", name);
   for (const v1::Header& header : job.headers()) {

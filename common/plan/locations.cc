@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "common/paths.h"
+#include "common/std_headers.h"
 
 namespace cubind {
 namespace {
@@ -89,6 +90,7 @@ std::string Locations::AddToolkitFolder(const std::string& folder) {
 }
 
 bool Locations::InToolkit(absl::string_view path) const {
+  if (IsInside(path, kStdHeaderFolder)) return true;
   const v1::Mount* toolkit = MountOf(toolkit_mounts_, path);
   if (toolkit == nullptr) return false;
   // Real names can overlap. A client that names the same folder means its own copy.

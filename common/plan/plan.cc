@@ -5,18 +5,34 @@
 #include "absl/strings/match.h"
 #include "common/image/framing.h"
 #include "common/paths.h"
+#include "common/source_text.h"
+#include "common/std_headers.h"
 #include "common/text.h"
 
 namespace cubind {
 namespace {
 
-// NVRTC takes C strings: it would stop at a NUL and report success for the part before it.
-absl::Status CheckNoNul(absl::string_view what, absl::string_view text) {
-  const size_t nul = text.find('\0');
-  if (nul == absl::string_view::npos) return absl::OkStatus();
-  return InvalidRequest(Quoted(what), " has a NUL byte at offset ", nul, ", on line ",
-                        1 + std::count(text.begin(), text.begin() + nul, '\n'),
-                        "; remove it, or save the text as UTF-8");
+// A verbatim request keeps NVRTC's own reading of its bytes.
+absl::Status AddTexts(const v1::Request& request, const Program& program, Plan& plan) {
+  v1::CompileJob& job = *plan.job.mutable_compile();
+  const absl::string_view name = program.name.empty() ? "source" : program.name;
+  std::string cleaned;
+  absl::string_view source = program.source;
+  if (request.verbatim()) {
+    CUBIND_RETURN_IF_ERROR(CheckNoNul(name, source));
+  } else if (!IsCleanSource(source)) {
+    CUBIND_ASSIGN_OR_RETURN(cleaned, CleanSource(name, source));
+    source = cleaned;
+  }
+  job.set_source(absl::StrCat(plan.locations.LineDirective(), source));
+  job.set_clean_files(!request.verbatim());
+  *job.mutable_headers() = request.headers();
+  for (v1::Header& header : *job.mutable_headers()) {
+    if (request.verbatim() || IsCleanSource(header.content())) continue;
+    CUBIND_ASSIGN_OR_RETURN(*header.mutable_content(),
+                            CleanSource(header.name(), header.content()));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckStrings(const v1::CompileJob& job) {
@@ -78,8 +94,6 @@ bool AddLinkageOptions(const v1::Request& request, const std::vector<Option>& op
 
 absl::StatusOr<Plan> PlanCompile(const v1::Request& request, const std::vector<Option>& options,
                                  const Program& program, const Selection& selection) {
-  CUBIND_RETURN_IF_ERROR(
-      CheckNoNul(program.name.empty() ? "source" : program.name, program.source));
   const Toolkit& toolkit = *selection.toolkit;
   const bool real_paths = program.real_paths ||
                           FindOption(options, OptionRole::kLineInfo) != nullptr ||
@@ -89,8 +103,7 @@ absl::StatusOr<Plan> PlanCompile(const v1::Request& request, const std::vector<O
             .locations = Locations(std::string(program.name), real_paths)};
   v1::CompileJob& job = *plan.job.mutable_compile();
   job.set_program_name(plan.locations.ProgramName());
-  job.set_source(absl::StrCat(plan.locations.LineDirective(), program.source));
-  *job.mutable_headers() = request.headers();
+  CUBIND_RETURN_IF_ERROR(AddTexts(request, program, plan));
   if (program.main) *job.mutable_name_expressions() = request.name_expressions();
   if (real_paths) {
     job.set_real_directory(request.working_directory().empty() ? "/" : request.working_directory());
@@ -103,6 +116,7 @@ absl::StatusOr<Plan> PlanCompile(const v1::Request& request, const std::vector<O
       plan.search_path.push_back(plan.locations.AddToolkitFolder(folder));
       job.add_options("-I" + plan.search_path.back());
     }
+    job.add_options("-I" + plan.search_path.emplace_back(kStdHeaderFolder));
   }
   const bool linked = AddLinkageOptions(request, options, job);
   // Without a seed, private symbols are named after the process id. With one seed for all,

@@ -1,6 +1,7 @@
 #include "server/compile/compiler.h"
 
 #include "common/error_kind.h"
+#include "common/nvcc_flags.h"
 #include "common/text.h"
 #include "server/compile/reply.h"
 
@@ -35,8 +36,8 @@ v1::Reply Compiler::Compile(const Call& call) {
 absl::StatusOr<v1::Reply> Compiler::TryCompile(const Call& call) {
   const v1::Request& request = call.request;
   CUBIND_RETURN_IF_ERROR(machine_.limits.Check(request));
-  CUBIND_ASSIGN_OR_RETURN(const std::vector<Option> options,
-                          ParseOptions({request.options().begin(), request.options().end()}));
+  CUBIND_ASSIGN_OR_RETURN(const RequestOptions parsed, OptionsOf(request));
+  const std::vector<Option>& options = parsed.options;
   const Toolkits toolkits = machine_.toolkits.Current();
   CUBIND_ASSIGN_OR_RETURN(const Lineup lineup,
                           ChooseLineup(request, options, toolkits, machine_.limits));
@@ -53,7 +54,9 @@ absl::StatusOr<v1::Reply> Compiler::TryCompile(const Call& call) {
     return ExplainedMiss(built, build, *workspace, call);
   }
   CUBIND_RETURN_IF_ERROR(built);
-  return MakeReply(call, lineup, build, machine_.limits);
+  absl::StatusOr<v1::Reply> reply = MakeReply(call, lineup, build, machine_.limits);
+  if (reply.ok()) reply->mutable_notes()->Add(parsed.notes.begin(), parsed.notes.end());
+  return reply;
 }
 
 absl::StatusOr<v1::RecentMissesReply> Compiler::RecentMisses(const v1::RecentMissesRequest& request,

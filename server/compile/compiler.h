@@ -21,6 +21,12 @@ class Compiler {
   absl::StatusOr<v1::RecentMissesReply> RecentMisses(const v1::RecentMissesRequest& request,
                                                      const Tenant& tenant, Caller& caller);
 
+  // Adds the tenant's slowest and most-missed kernels.
+  void ReportKernels(const Tenant& tenant, v1::StatsReply& stats) {
+    const absl::StatusOr<Workspace*> workspace = tenants_.WorkspaceOf(tenant);
+    if (workspace.ok()) (*workspace)->kernel_costs().Report(stats);
+  }
+
  private:
   absl::StatusOr<v1::Reply> TryCompile(const Call& call);
 

@@ -56,7 +56,8 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
     }
     CUBIND_RETURN_IF_ERROR(result.status());
     if (result->fault() == v1::JobResult::FAULT_OPTION) {
-      return InvalidRequest(absl::StripAsciiWhitespace(result->entry().log()));
+      return InvalidRequest(
+          absl::StripAsciiWhitespace(plan.locations.RestoreLog(result->entry().log())));
     }
     CUBIND_RETURN_IF_ERROR(machine_.toolkits.CheckUnchanged(plan.toolkit));
     CUBIND_ASSIGN_OR_RETURN(const SetPtr set, view.SetOf(result->paths()));

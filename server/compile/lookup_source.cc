@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "common/std_headers.h"
+
 namespace cubind {
 namespace {
 
@@ -42,8 +44,14 @@ v1::Question LookupSource::NewQuestion() const {
 }
 
 FileFacts LookupSource::ExamineToolkit(FileIndex::Scan& scan, const std::string& path) const {
+  if (std::optional<FileFacts> facts = StdHeaderFacts(path)) return *std::move(facts);
   const std::string real = locations_.ToolkitPath(path);
   return real.empty() || ClimbsFromSymlink(real) ? FileFacts{} : scan.Examine(real);
+}
+
+std::string LookupSource::ReadToolkit(const std::string& path) const {
+  if (const auto content = StdHeaderAt(path)) return std::string(*content);
+  return ReadFile(locations_.ToolkitPath(path), size_limit_).value_or("");
 }
 
 absl::StatusOr<std::optional<size_t>> LookupSource::FirstMatch(const std::vector<SetPtr>& sets) {
@@ -116,9 +124,8 @@ absl::StatusOr<std::vector<std::string>> LookupSource::Read(const std::vector<st
   contents.reserve(paths.size());
   int next = 0;
   for (const std::string& path : paths) {
-    contents.push_back(locations_.InToolkit(path)
-                           ? ReadFile(locations_.ToolkitPath(path), size_limit_).value_or("")
-                           : std::move(*answer.mutable_contents(next++)));
+    contents.push_back(locations_.InToolkit(path) ? ReadToolkit(path)
+                                                  : std::move(*answer.mutable_contents(next++)));
   }
   return contents;
 }

@@ -37,6 +37,7 @@ class LookupSource {
  private:
   v1::Question NewQuestion() const;
   FileFacts ExamineToolkit(FileIndex::Scan& scan, const std::string& path) const;
+  std::string ReadToolkit(const std::string& path) const;
 
   const Locations& locations_;
   Caller& caller_;

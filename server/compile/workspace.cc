@@ -51,6 +51,7 @@ absl::StatusOr<Outcome> Workspace::Obtain(const Plan& plan, const Digest& key, c
   if (!found) {
     CUBIND_ASSIGN_OR_RETURN(found, runner_.Run(plan, key, call, files, *seat.flight));
     const v1::Entry& entry = *found->entry;
+    if (plan.job.has_compile()) kernel_costs_.Count(call.request.name(), plan.job.compile(), entry);
     CUBIND_RETURN_IF_ERROR(limits_.CheckImage(std::max(
         {entry.cubin().size(), entry.ptx().size(), entry.ltoir().size(), entry.fatbin().size()})));
     if (!entry.failed()) shared_.Publish(ToShare(key, *found), lease);

@@ -4,6 +4,7 @@
 
 #include "server/compile/auditor.h"
 #include "server/compile/job_runner.h"
+#include "server/compile/kernel_costs.h"
 #include "server/compile/result_cache.h"
 #include "server/explain/explainer.h"
 #include "server/shared/shared_caches.h"
@@ -31,6 +32,8 @@ class Workspace {
 
   Explainer ExplainerFor(const Tenant& tenant, std::function<absl::Status()> check);
 
+  const KernelCosts& kernel_costs() const { return kernel_costs_; }
+
  private:
   const Limits& limits_;
   RecipeBook& recipes_;
@@ -39,6 +42,7 @@ class Workspace {
   ResultCache cache_;
   Flights flights_;
   JobRunner runner_;
+  KernelCosts kernel_costs_;
   Auditor auditor_;
 };
 

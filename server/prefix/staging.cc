@@ -77,6 +77,7 @@ v1::Job Staging::Start(DefineSet late) const {
   v1::Job start;
   v1::CompileJob& job = *start.mutable_compile();
   job.set_program_name(job_->program_name());
+  job.set_clean_files(job_->clean_files());
   *job.mutable_headers() = job_->headers();
   *job.mutable_options() = job_->options();
   for (size_t i = defines_.size(); i-- > 0;) {

@@ -97,6 +97,7 @@ absl::Status Service::Stats(Visit& visit, const v1::StatsRequest& /*request*/,
                             v1::StatsReply& reply) {
   const Peer& peer = visit.peer;
   reply = peer.owner || options_.single_tenant ? engine_.Stats() : engine_.StatsOf(peer.tenant);
+  engine_.compiler().ReportKernels(peer.tenant, reply);
   if (peer.owner) reply.set_cache_folder(options_.cache_dir);
   return absl::OkStatus();
 }

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from support import nvrtc
+from support.build import ROOT
 from support.toolkits import Toolkit, default_toolkit
 
 Text = str | bytes
@@ -191,6 +192,8 @@ def compile(
             effective.append(f"-arch={arch}")
             for number, folder in enumerate(toolkit.include_folders):
                 effective.append("-I" + layout.link(f"__cubind/toolkit{number}", folder))
+            layout.link("__cubind/std", ROOT / "common/std_headers")
+            effective.append("-I__cubind/std")
         if toolkit.at_least(12, 9) and "frandom-seed" not in names:
             seed = hashlib.sha256(text).hexdigest() if _is_linked(parsed) else "0"
             effective.append("-frandom-seed=" + seed)

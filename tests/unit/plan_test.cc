@@ -46,7 +46,8 @@ TEST(Plan, TheCompilerSeesStableNames) {
   const Case c{.options = {"-I", "/x/", "-DA", "--include-path=/x", "-include", "/y/p.h", "-pch"}};
   EXPECT_THAT(c.Effective(),
               ElementsAre("-I__cubind/1", "-DA", "-I__cubind/1", "--pre-include=__cubind/2/p.h",
-                          "-arch=sm_90", "-I__cubind/toolkit0", "-frandom-seed=0", "--no-cache"));
+                          "-arch=sm_90", "-I__cubind/toolkit0", "-I__cubind/std", "-frandom-seed=0",
+                          "--no-cache"));
   const v1::CompileJob job = c.MakePlan().value().job.compile();
   EXPECT_EQ(job.program_name(), "__cubind/src/cubind-program.cu");
   EXPECT_EQ(job.source(), "#line 1 \"k.cu\"\nsource");

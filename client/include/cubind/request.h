@@ -129,6 +129,8 @@ struct Result {
   std::map<std::string, std::string> lowered_names;
   // Warnings and errors. It may not be valid UTF-8.
   std::string log;
+  // One sentence for each of nvcc's flags that was dropped, or whose translation is not exact.
+  std::vector<std::string> notes;
 
   Cache cache = Cache::kNone;
   std::string key;

@@ -114,6 +114,7 @@ Result FromMessage(v1::Reply reply, const std::string& working_directory) {
     result.lowered_names[expression] = name;
   }
   result.log = reply.log();
+  result.notes.assign(reply.notes().begin(), reply.notes().end());
   result.cache = static_cast<Cache>(reply.cache());
   result.key = std::move(*reply.mutable_key());
   result.toolkit = reply.toolkit();

@@ -4,8 +4,10 @@
 #include <chrono>
 
 #include "client/core/session.h"
+#include "client/lib/core/std_header_files.h"
 #include "common/discovery.h"
 #include "common/files.h"
+#include "common/nvcc_flags.h"
 #include "common/nvrtc.h"
 #include "common/paths.h"
 #include "common/plan/lineup.h"
@@ -63,12 +65,31 @@ void StartPathsAtWorkingDirectory(v1::Request& request, std::vector<Option>& opt
   }
 }
 
+v1::JobResult CompileWithStdHeaders(const Nvrtc& nvrtc, v1::CompileJob job) {
+  auto& options = *job.mutable_options();
+  const auto option =
+      std::find(options.begin(), options.end(), absl::StrCat("-I", kStdHeaderFolder));
+  if (option == options.end()) return nvrtc.Compile(job);
+  const StdHeaderFiles files;
+  *option = "-I" + files.folder();
+  return nvrtc.Compile(job);
+}
+
+// What the daemon refuses may still be something that NVRTC takes.
+absl::StatusOr<std::vector<Option>> LocalOptions(const v1::Request& request) {
+  if (absl::StatusOr<RequestOptions> parsed = OptionsOf(request); parsed.ok()) {
+    return std::move(parsed->options);
+  }
+  return ParseOptions({request.options().begin(), request.options().end()},
+                      Refusals::kLeaveToNvrtc);
+}
+
 absl::StatusOr<v1::Reply> RunLocally(const v1::Request& request, const Lineup& lineup,
                                      const Plan& plan) {
   const ToolkitFiles& files = plan.toolkit->files;
   CUBIND_ASSIGN_OR_RETURN(const Nvrtc nvrtc, Nvrtc::Load(files.nvrtc, files.builtins));
   const auto start = std::chrono::steady_clock::now();
-  const v1::JobResult result = nvrtc.Compile(plan.job.compile());
+  const v1::JobResult result = CompileWithStdHeaders(nvrtc, plan.job.compile());
   const v1::Entry& entry = result.entry();
   if (result.fault() != v1::JobResult::FAULT_NONE) return Unavailable(Quoted(entry.log()));
 
@@ -91,9 +112,7 @@ absl::StatusOr<v1::Reply> RunLocally(const v1::Request& request, const Lineup& l
 }  // namespace
 
 absl::StatusOr<v1::Reply> CompileLocally(v1::Request request) {
-  CUBIND_ASSIGN_OR_RETURN(
-      std::vector<Option> options,
-      ParseOptions({request.options().begin(), request.options().end()}, Refusals::kLeaveToNvrtc));
+  CUBIND_ASSIGN_OR_RETURN(std::vector<Option> options, LocalOptions(request));
   const Toolkits toolkits = LocalToolkits();
   if (toolkits.empty()) {
     return Unavailable("no NVRTC was found; set CUDA_HOME, or pip install 'cubind[cu13]'");

@@ -21,6 +21,10 @@ class RunningCompile {
     const Interposer interposer(files_);
     v1::JobResult result = nvrtc.Compile(job_);
     AddPaths(result);
+    if (!files_.problem().ok()) {
+      result.set_fault(v1::JobResult::FAULT_OPTION);
+      result.mutable_entry()->set_log(std::string(files_.problem().message()));
+    }
     return result;
   }
 

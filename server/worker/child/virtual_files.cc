@@ -3,9 +3,11 @@
 #include <stdio_ext.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "common/paths.h"
+#include "common/source_text.h"
 #include "server/worker/child/staged_source.h"
 
 namespace cubind {
@@ -19,6 +21,7 @@ VirtualFiles::VirtualFiles(const v1::Job& job, Ask ask, std::function<void()> pa
     : ask_(std::move(ask)),
       pause_(std::move(pause)),
       real_paths_(!job.compile().real_directory().empty()),
+      clean_files_(job.compile().clean_files()),
       directory_(real_paths_ ? job.compile().real_directory() : kStableDirectory),
       in_memory_({"__nv_nvrtc_builtin_header.h", "__nv_name_map"}) {
   Rebind(job);
@@ -79,6 +82,7 @@ FILE* VirtualFiles::Open(const char* path) {
     return nullptr;
   }
   if (file.content == nullptr) Fetch(name, file);
+  if (clean_files_ && !std::exchange(file.cleaned, true)) Clean(name, file);
   FILE* stream = fmemopen(const_cast<char*>(file.content->data()), file.content->size(), "r");
   // The compiler reads a character at a time, and would take a lock for each.
   if (stream != nullptr) __fsetlocking(stream, FSETLOCKING_BYCALLER);
@@ -109,6 +113,13 @@ void VirtualFiles::Fetch(const std::string& path, File& file) {
   v1::ServedFile served = ask_(path);
   file.lookup = served.lookup();
   file.content = std::make_unique<const std::string>(std::move(*served.mutable_content()));
+}
+
+void VirtualFiles::Clean(const std::string& path, File& file) {
+  if (IsCleanSource(*file.content)) return;
+  absl::StatusOr<std::string> clean = CleanSource(path, *file.content);
+  problem_.Update(clean.status());
+  file.content = std::make_unique<const std::string>(std::move(clean).value_or("\n"));
 }
 
 ino_t VirtualFiles::InodeOf(const std::string& file_id) {

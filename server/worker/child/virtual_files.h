@@ -11,6 +11,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "common/status.h"
 #include "cubind/v1/worker.pb.h"
 
 namespace cubind {
@@ -35,22 +36,27 @@ class VirtualFiles {
 
   // Every path that was looked up, in the order of first use.
   const std::vector<std::string>& paths() const { return paths_; }
+  // Why the compile must not count, if a file could not be read as text.
+  const absl::Status& problem() const { return problem_; }
 
  private:
   struct File {
     v1::Lookup lookup;
     ino_t inode = 0;
     std::unique_ptr<const std::string> content;
+    bool cleaned = false;
   };
 
   std::string Normalized(absl::string_view path) const;
   File& Find(const std::string& path);
   void Fetch(const std::string& path, File& file);
+  void Clean(const std::string& path, File& file);
   ino_t InodeOf(const std::string& file_id);
 
   const Ask ask_;
   const std::function<void()> pause_;
   const bool real_paths_;
+  const bool clean_files_;
   const std::string directory_;
   absl::flat_hash_map<absl::string_view, const v1::Lookup*> known_;
   // Paths that NVRTC stats only to tell files and folders apart. They are not Lookups.
@@ -60,6 +66,7 @@ class VirtualFiles {
   absl::flat_hash_map<std::string, ino_t> inodes_;
   ino_t last_inode_ = 0;
   std::vector<std::string> paths_;
+  absl::Status problem_;
 };
 
 }  // namespace cubind

@@ -1,0 +1,39 @@
+// What `cubin doctor` looks at.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/core/session.h"
+
+namespace cubind {
+
+struct Finding {
+  enum class Level {
+    kOk,
+    kWarning,  // Some requests will fail, or be slower than they could be.
+    kProblem,  // Nothing can be compiled, or nothing that a GPU here loads.
+  };
+  // `driver`, `gpu`, `daemon`, `toolkit`, `headers`, `tools`, `ptx` or `cache`.
+  std::string check;
+  Level level = Level::kOk;
+  std::string detail;
+  // Empty only for kOk.
+  std::string fix;
+};
+
+// The GPUs that images are for.
+struct Hardware {
+  // 0 if there is no driver.
+  int driver_version = 0;
+  // Each kind once.
+  std::vector<v1::Target> gpus;
+};
+
+// Asks this machine's driver, and adds what there is to say about it.
+Hardware CheckHardware(std::vector<Finding>& findings);
+
+// The daemon, its toolkits, what they make for `hardware`, and the cache folder.
+void CheckService(Session& session, const Hardware& hardware, std::vector<Finding>& findings);
+
+}  // namespace cubind
