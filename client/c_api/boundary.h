@@ -35,7 +35,7 @@ cubind_error* OutOfMemoryCError() noexcept;
 // Runs `call`, which returns MaybeError, if none of the `required` arguments is null.
 template <typename Call, typename... Pointee>
 cubind_error* Guarded(const Call& call, const Pointee*... required) noexcept {
-  if (((required == nullptr) || ...)) {
+  if ((!required || ...)) {
     return NewCError(ErrorKind::kInvalidRequest, "an argument that is required is NULL");
   }
   try {

@@ -33,7 +33,7 @@ std::string CauseText(const v1::Explanation& explanation) {
 }
 
 std::string LabelOf(const v1::Difference& difference) {
-  const std::string what = Printable(difference.what());
+  std::string what = Printable(difference.what());
   const std::string line = difference.line() > 0 ? absl::StrCat(" line ", difference.line()) : "";
   switch (difference.kind()) {
     case v1::Difference::KIND_TOOLKIT:

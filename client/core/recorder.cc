@@ -110,7 +110,7 @@ absl::Status Recorder::Append(const Digest& id, std::string line) {
   if (ids_.contains(id)) return absl::OkStatus();
   const off_t size = lseek(fd.get(), 0, SEEK_END);
   if (!WriteAll(fd.get(), line)) {
-    const absl::Status failure = CannotWrite(path_);
+    absl::Status failure = CannotWrite(path_);
     if (size >= 0 && ftruncate(fd.get(), size) != 0) return CannotWrite(path_);
     return failure;
   }

@@ -47,8 +47,9 @@ absl::StatusOr<std::string> Chosen(const Flag& flag, absl::string_view text) {
 
 template <typename T>
 absl::Status StoreParsed(absl::StatusOr<T> parsed, T* target) {
-  if (parsed.ok()) *target = *std::move(parsed);
-  return parsed.status();
+  if (!parsed.ok()) return parsed.status();
+  *target = *std::move(parsed);
+  return absl::OkStatus();
 }
 
 }  // namespace

@@ -110,8 +110,9 @@ absl::StatusOr<Lineup> ChooseLineup(const v1::Request& request, const std::vecto
   const Option* rdc = FindOption(options, OptionRole::kRelocatable);
   if (links || lto || request.format() == v1::FORMAT_LTOIR ||
       (rdc != nullptr && rdc->value == "true")) {
-    std::ranges::stable_partition(
-        pinned, [](const ToolkitPtr& toolkit) { return !toolkit->files.nvjitlink.empty(); });
+    std::stable_partition(pinned.begin(), pinned.end(), [](const ToolkitPtr& toolkit) {
+      return !toolkit->files.nvjitlink.empty();
+    });
   }
   Lineup lineup{request.format()};
   if (lineup.format == v1::FORMAT_UNSPECIFIED) {

@@ -27,8 +27,11 @@ absl::StatusOr<v1::Reply> ExplainedMiss(const absl::Status& miss, const Build& b
 v1::Reply Compiler::Compile(const Call& call) {
   absl::StatusOr<v1::Reply> tried = TryCompile(call);
   v1::Reply reply;
-  if (tried.ok()) reply = *std::move(tried);
-  if (!tried.ok()) *reply.mutable_error() = ToError(tried.status());
+  if (tried.ok()) {
+    reply = *std::move(tried);
+  } else {
+    *reply.mutable_error() = ToError(tried.status());
+  }
   tenants_.CountersOf(call.tenant).CountReply(reply);
   return reply;
 }

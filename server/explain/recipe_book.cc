@@ -24,7 +24,7 @@ std::string FirstKernelName(absl::string_view source) {
     const absl::string_view before = absl::StripTrailingAsciiWhitespace(text.substr(0, open));
     const auto start = std::find_if(before.rbegin(), before.rend(),
                                     [](char c) { return !absl::ascii_isalnum(c) && c != '_'; });
-    const std::string name(start.base(), before.end());
+    std::string name(start.base(), before.end());
     // Attributes such as `__launch_bounds__(256)` come first.
     if (!name.empty() && !absl::EndsWith(name, "__")) return name;
   }
