@@ -8,16 +8,13 @@
 #include "common/shared_library.h"
 
 // The functions used, without `curl_`.
-#define CUBIND_CURL_FUNCTIONS(X)                                                                   \
-  X(global_init)                                                                                   \
-  X(version_info)                                                                                  \
-  X(easy_init)                                                                                     \
-  X(easy_reset)                                                                                    \
-  X(easy_setopt)                                                                                   \
-  X(easy_getinfo)                                                                                  \
-  X(easy_strerror) X(easy_cleanup) X(slist_append) X(slist_free_all) X(multi_init)                 \
-      X(multi_add_handle) X(multi_remove_handle) X(multi_perform) X(multi_wait) X(multi_info_read) \
-          X(multi_cleanup)
+// clang-format off
+#define CUBIND_CURL_FUNCTIONS(X) \
+  X(global_init) X(version_info) X(easy_init) X(easy_reset) X(easy_setopt) X(easy_getinfo) \
+  X(easy_strerror) X(easy_cleanup) X(slist_append) X(slist_free_all) X(multi_init) \
+  X(multi_add_handle) X(multi_remove_handle) X(multi_perform) X(multi_wait) X(multi_info_read) \
+  X(multi_cleanup)
+// clang-format on
 
 namespace cubind {
 namespace {

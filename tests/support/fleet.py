@@ -103,7 +103,7 @@ class Pool(contextlib.ExitStack):
         return [daemon.stats()["requests"] for daemon in self.daemons]
 
     def restart_in_turn(self) -> None:
-        """Needs a steady flow of requests: each daemon must have served one before the next goes."""
+        """Needs a steady flow of requests: each daemon must serve one before the next goes."""
         for daemon in self.daemons:
             if (code := daemon.stop()) != 0:
                 raise RuntimeError(f"cubind exited with {code}:\n{daemon.log}")

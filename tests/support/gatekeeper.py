@@ -44,7 +44,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Gatekeeper(ThreadingHTTPServer):
-    """A PUT for which `holds` is true waits until `gate` is set. It honours conditions as S3 does."""
+    """A PUT for which `holds` is true waits until `gate` is set. Conditions work as in S3."""
 
     def __init__(self, gate: threading.Event) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
