@@ -71,7 +71,7 @@ std::string Address::ToString() const {
   return absl::StrCat(host, ":", port);
 }
 
-absl::StatusOr<Address> PerUserAddress() {
+absl::StatusOr<std::string> PerUserFolder() {
   const std::string runtime = GetEnv("XDG_RUNTIME_DIR");
   std::string folder = JoinPath(runtime, "cubind");
   // Batch jobs often inherit an XDG_RUNTIME_DIR that exists only on the login node.
@@ -79,6 +79,11 @@ absl::StatusOr<Address> PerUserAddress() {
     folder = absl::StrCat("/tmp/cubind-", geteuid());
     CUBIND_RETURN_IF_ERROR(EnsurePrivateFolder(folder));
   }
+  return folder;
+}
+
+absl::StatusOr<Address> PerUserAddress() {
+  CUBIND_ASSIGN_OR_RETURN(const std::string folder, PerUserFolder());
   return Address{.path = absl::StrCat(folder, "/", DaemonScope(), ".sock")};
 }
 

@@ -25,7 +25,10 @@ struct Address {
   friend bool operator==(const Address&, const Address&) = default;
 };
 
-// The socket of the user's own daemon, in a private folder on this machine, which this creates.
+// A folder on this machine that only the user can enter, which this creates.
+absl::StatusOr<std::string> PerUserFolder();
+
+// The socket of the user's own daemon, in that folder.
 // Each cubind version, container, Slurm job and cache folder has its own.
 absl::StatusOr<Address> PerUserAddress();
 

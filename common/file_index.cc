@@ -41,6 +41,7 @@ FileFacts FileIndex::Scan::Examine(const std::string& path) {
       FolderStamp(absl::string_view(path).substr(0, memory->folder_length)) == memory->stamp) {
     return {};
   }
+  if (IsInAbsentFolder(path)) return {};
   const std::optional<FileStamp> stamp = FileStamp::Of(path);
   if (!stamp) {
     if (errno == ENOENT) {
@@ -65,12 +66,33 @@ FileFacts FileIndex::Scan::ExamineFile(const std::string& path, const FileStamp&
   FileFacts facts{.kind = v1::Lookup::KIND_FILE, .stamp = stamp};
   if (stamp.size > size_limit_) return facts;
   const bool settled = stamp.Settled();
+  if (!memo_) memo_.emplace(index_.MemoPath());
+  facts.digest = memo_->Find(stamp);
+  if (facts.digest) {
+    index_.Remember(path, {stamp, *facts.digest});
+    return facts;
+  }
   const absl::StatusOr<std::string> content = ReadFile(path, size_limit_);
   if (!content.ok()) return RefusedFile(std::string(content.status().message()));
   facts.digest = Digest::Of(*content);
   // Files in /proc change without their stamps, and give themselves away by their size.
-  if (settled && content->size() == stamp.size) index_.Remember(path, {stamp, *facts.digest});
+  // The path may also have been given to another file since its stamp was taken.
+  if (settled && content->size() == stamp.size && FileStamp::Of(path) == stamp) {
+    index_.Remember(path, {stamp, *facts.digest});
+    memo_->Add(stamp, *facts.digest);
+  }
   return facts;
+}
+
+bool FileIndex::Scan::IsInAbsentFolder(const std::string& path) {
+  if (absent_folders_.empty() || !absl::StartsWith(path, "/")) return false;
+  for (absl::string_view folder = FolderOf(path); folder != "/"; folder = FolderOf(folder)) {
+    if (const auto absent = absent_folders_.find(folder); absent != absent_folders_.end()) {
+      index_.Remember(path, absent->second);
+      return true;
+    }
+  }
+  return false;
 }
 
 void FileIndex::Scan::RememberAbsent(const std::string& path) {
@@ -84,7 +106,9 @@ void FileIndex::Scan::RememberAbsent(const std::string& path) {
   struct stat ignored {};
   if (stamp && stamp->Settled() && lstat(std::string(missing).c_str(), &ignored) != 0 &&
       errno == ENOENT) {
-    index_.Remember(path, {.stamp = *stamp, .folder_length = folder.size()});
+    const Memory memory{.stamp = *stamp, .folder_length = folder.size()};
+    index_.Remember(path, memory);
+    if (missing != path) absent_folders_.try_emplace(missing, memory);
   }
 }
 
@@ -106,6 +130,12 @@ void FileIndex::Remember(const std::string& path, const Memory& memory) {
   MutexLock lock(mutex_);
   if (memories_.size() >= kMostPaths) memories_.clear();
   memories_[path] = memory;
+}
+
+const std::string& FileIndex::MemoPath() {
+  MutexLock lock(mutex_);
+  if (!memo_path_) memo_path_ = DigestMemo::UsualPath();
+  return *memo_path_;
 }
 
 bool GivesLookups(const google::protobuf::RepeatedPtrField<v1::Lookup>& lookups, bool timestamps,

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "common/digest.h"
+#include "common/digest_memo.h"
 #include "common/files.h"
 #include "common/mutex.h"
 #include "cubind/v1/lookup.pb.h"
@@ -29,6 +30,14 @@ struct FileFacts {
 // to be still absent while the nearest folder above it is. There are no file watches: they miss
 // changes that another machine makes on NFS.
 class FileIndex {
+  // For a file, its own stamp and digest. For an absent path, the stamp of the folder that is its
+  // first `folder_length` characters.
+  struct Memory {
+    FileStamp stamp;
+    Digest digest;
+    size_t folder_length = 0;
+  };
+
  public:
   // One look at the file system, by one thread. It checks each folder once, so make a new one for
   // each question.
@@ -39,27 +48,26 @@ class FileIndex {
 
    private:
     FileFacts ExamineFile(const std::string& path, const FileStamp& stamp);
+    bool IsInAbsentFolder(const std::string& path);
     void RememberAbsent(const std::string& path);
     const std::optional<FileStamp>& FolderStamp(absl::string_view folder);
 
     FileIndex& index_;
     const uint64_t size_limit_;
     absl::flat_hash_map<std::string, std::optional<FileStamp>> folders_;
+    // Folders that do not exist, each with what vouches for that.
+    absl::flat_hash_map<std::string, Memory> absent_folders_;
+    std::optional<DigestMemo> memo_;
   };
 
  private:
-  // For a file, its own stamp and digest. For an absent path, the stamp of the folder that is its
-  // first `folder_length` characters.
-  struct Memory {
-    FileStamp stamp;
-    Digest digest;
-    size_t folder_length = 0;
-  };
-
   std::optional<Memory> Recall(const std::string& path);
   void Remember(const std::string& path, const Memory& memory);
+  const std::string& MemoPath();
 
   Mutex mutex_;
+  // Set once.
+  std::optional<std::string> memo_path_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<std::string, Memory> memories_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -3,6 +3,7 @@ include(GoogleTest)
 
 add_subdirectory(c)
 add_subdirectory(client)
+add_subdirectory(fuzz)
 add_subdirectory(unit)
 add_subdirectory(loader)
 add_subdirectory(gpu)

@@ -36,6 +36,8 @@ absl::Status FileView::AskAhead(const std::vector<std::string>& paths) {
   std::vector<const v1::Lookup*> clients;
   for (size_t i = first; i < order_.size(); ++i) {
     const v1::Lookup* lookup = order_[i];
+    // What it includes has been asked for with it.
+    predicted_.insert(lookup);
     if (IsFile(*lookup) && !plan_.locations.InToolkit(lookup->path())) clients.push_back(lookup);
   }
   return FetchAhead(clients);
@@ -127,8 +129,10 @@ absl::Status FileView::FollowIncludes(std::vector<const v1::Lookup*> level, cons
       const HeaderTexts::Pointer text = texts_.Get(includer->digest());
       if (text == nullptr || includes.size() > kMostGuessedPaths) continue;
       if (visit) visit(text->content);
-      for (const Include& include : text->includes)
-        includes.emplace_back(include, includer->path());
+      for (const Include& include : text->includes) {
+        // A conditional one can lead to megabytes that are never read, so only a visit follows it.
+        if (visit || !include.conditional) includes.emplace_back(include, includer->path());
+      }
     }
     CUBIND_ASSIGN_OR_RETURN(level, Resolve(includes));
   }
@@ -148,6 +152,16 @@ void FileView::AddKnown(v1::Job& job) const {
   for (const v1::Lookup* lookup : Known()) *job.add_known() = *lookup;
 }
 
+std::vector<std::string> FileView::WithLaterPlaces(const std::string& path) const {
+  std::vector<std::string> paths = {path};
+  absl::string_view name;
+  for (const std::string& folder : plan_.search_path) {
+    if (!name.empty()) paths.push_back(JoinPath(folder, name));
+    if (name.empty() && IsInside(path, folder)) name = absl::ClippedSubstr(path, folder.size() + 1);
+  }
+  return paths;
+}
+
 absl::Status FileView::CheckUsable(const v1::Lookup& lookup) const {
   if (lookup.kind() == v1::Lookup::KIND_REFUSED) return InvalidRequest(lookup.refusal());
   if (!IsFile(lookup) || lookup.size() <= limits_.file_bytes) return absl::OkStatus();
@@ -160,7 +174,7 @@ absl::StatusOr<v1::ServedFile> FileView::Serve(const std::string& path) {
     return LimitExceeded("the compiler has tried ", order_.size(),
                          " paths; the daemon's --max-headers raises the limit");
   }
-  if (fresh) CUBIND_RETURN_IF_ERROR(Examine({path}));
+  if (fresh) CUBIND_RETURN_IF_ERROR(Examine(WithLaterPlaces(path)));
   const v1::Lookup& lookup = answers_.at(path);
   CUBIND_RETURN_IF_ERROR(CheckUsable(lookup));
   v1::ServedFile served;
@@ -177,7 +191,7 @@ absl::StatusOr<v1::ServedFile> FileView::Serve(const std::string& path) {
   const bool leads_to_client =
       !plan_.locations.InToolkit(path) ||
       (!plan_.search_path.empty() && !plan_.locations.InToolkit(plan_.search_path.front()));
-  if (fresh && leads_to_client && followed_.insert(&lookup).second) {
+  if (leads_to_client && !predicted_.contains(&lookup) && followed_.insert(&lookup).second) {
     CUBIND_RETURN_IF_ERROR(FollowIncludes({&lookup}, nullptr));
   }
   return served;

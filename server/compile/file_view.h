@@ -64,6 +64,8 @@ class FileView {
   absl::StatusOr<std::vector<const v1::Lookup*>> Resolve(
       const std::vector<std::pair<Include, absl::string_view>>& includes);
   std::vector<std::string> PlacesOf(const Include& include, absl::string_view includer) const;
+  // The path, and where the compiler would look next if it were absent.
+  std::vector<std::string> WithLaterPlaces(const std::string& path) const;
   absl::Status CheckUsable(const v1::Lookup& lookup) const;
   SetPtr MakeSet(const std::vector<const v1::Lookup*>& lookups) const;
 
@@ -73,6 +75,7 @@ class FileView {
   const Limits& limits_;
   absl::node_hash_map<std::string, v1::Lookup> answers_;
   std::vector<const v1::Lookup*> order_;
+  absl::flat_hash_set<const v1::Lookup*> predicted_;
   absl::flat_hash_set<const v1::Lookup*> followed_;
   absl::flat_hash_set<const v1::Lookup*> served_files_;
   uint64_t served_bytes_ = 0;

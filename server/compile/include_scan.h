@@ -10,6 +10,8 @@ namespace cubind {
 struct Include {
   std::string name;
   bool quoted = false;
+  // Inside an `#if` other than the include guard.
+  bool conditional = false;
 };
 
 // The `#include` lines of a text, whatever `#if` or comment they stand in. A guess at what the

@@ -93,14 +93,13 @@ Digest StagedCompile::SightKey(size_t cut) const {
   return key.Finish();
 }
 
-// The longest prefix that others have shown, and beyond it a guess: the end of the leading
-// includes.
+// The longest prefix that others have shown, and beyond it a guess: the last include.
 std::vector<StagedCompile::Pause> StagedCompile::ChoosePauses(size_t first_cut) {
   std::optional<size_t> due;
   std::optional<size_t> includes;
   for (size_t cut = first_cut; cut < staging_.cuts().size(); ++cut) {
     if (sightings_->See(SightKey(cut))) due = cut;
-    if (staging_.cuts()[cut].after_include && !staging_.cuts()[cut].named) includes = cut;
+    if (staging_.cuts()[cut].after_include) includes = cut;
   }
   std::vector<Pause> pauses;
   if (due) pauses.push_back({*due});

@@ -12,7 +12,9 @@ absl::StatusOr<ProbedToolkit> ProbeToolkit(const WorkerOptions& options,
                                            const ToolkitFiles& files) {
   if (files.builtins.empty()) return Unavailable("there is no libnvrtc-builtins beside it");
   // The worker loads the library while this thread hashes it.
-  CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, Worker::Start(options, files));
+  WorkerOptions probing = options;
+  probing.probe = true;
+  CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, Worker::Start(probing, files));
   CUBIND_ASSIGN_OR_RETURN(const Digest digest, ToolkitDigest(files));
 
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);

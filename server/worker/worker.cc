@@ -57,6 +57,7 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const WorkerOptions& optio
       .descriptors = {{their_socket.get(), kWorkerPipeFd},
                       {their_lifeline.get(), kWorkerLifelineFd},
                       {STDERR_FILENO, STDERR_FILENO}}};
+  if (options.probe) command.environment.push_back(absl::StrCat(kProbeVariable, "=1"));
   if (const std::string path = GetEnv("LD_LIBRARY_PATH"); !path.empty()) {
     command.environment.push_back("LD_LIBRARY_PATH=" + path);
   }
@@ -82,6 +83,7 @@ absl::StatusOr<v1::Hello> Worker::AwaitHello(const Tick& tick) {
   if (const absl::Status status = pipe_.Receive(message, tick); !status.ok()) return End(status);
   if (!message.hello().problem().empty()) return End(Unavailable(message.hello().problem()));
   hello_ = message.hello();
+  if (options_.probe) position_.reset();
   return *hello_;
 }
 
@@ -116,7 +118,7 @@ absl::StatusOr<v1::JobResult> Worker::Run(const v1::Job& job, const FileServer& 
   position_.reset();
   time_spent_ = {};
   if (result->paused_bytes() != 0) time_spent_ = std::chrono::steady_clock::now() - start;
-  if (result->layout_changed()) End(absl::OkStatus()).IgnoreError();
+  if (result->layout_changed() && !hello_->layout().empty()) End(absl::OkStatus()).IgnoreError();
   switch (result->fault()) {
     case v1::JobResult::FAULT_MEMORY:
       return End(OutOfMemory("the compiler ran out of memory; give the daemon more"));

@@ -21,7 +21,12 @@ struct WorkerOptions {
   // Whether workers should share one memory layout, so that they can take each other's
   // Checkpoints. That means no address space randomisation.
   bool share_layout = false;
+  // Whether to test the toolkit and describe it in the Hello, which otherwise has only a layout.
+  bool probe = false;
 };
+
+// How a worker is told of WorkerOptions::probe.
+inline constexpr char kProbeVariable[] = "CUBIND_PROBE";
 
 // A worker's memory, saved while its compiler was paused.
 struct Checkpoint {
@@ -42,12 +47,12 @@ using FileServer = std::function<absl::StatusOr<v1::ServedFile>(const std::strin
 // the process, which is also the only way to stop a compile.
 class Worker {
  public:
-  // Returns at once; the process loads and probes its toolkit meanwhile.
+  // Returns at once; the process loads its toolkit meanwhile.
   static absl::StatusOr<std::unique_ptr<Worker>> Start(const WorkerOptions& options,
                                                        const ToolkitFiles& files);
   ~Worker();
 
-  // Waits for the probe. Unavailable if the toolkit failed it.
+  // Unavailable if the toolkit did not load, or failed its probe.
   absl::StatusOr<v1::Hello> AwaitHello(const Tick& tick);
 
   // Besides the failures of `files` and `tick`: timeout, out_of_memory and compiler_crashed.

@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import compile_cases, fatbin_case, fleet_cases, hit_cases
+from bench import compile_cases, fatbin_case, fleet_cases, hit_cases, scale_case
 from bench.chart import first_run_chart
 from bench.compile_cases import Bench
 from bench.recording import Recording
@@ -36,6 +36,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "shared": fleet_cases.four_daemons,
     "outage": fleet_cases.outages,
     "pool": fleet_cases.restarted_pool,
+    "scale": scale_case.ten_times,
 }
 PARTS_OF_FIRST = {"pch": "NVRTC with -pch", "plain-path": "cubind with --no-prefix-reuse"}
 

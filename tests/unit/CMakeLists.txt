@@ -13,7 +13,8 @@ endfunction()
 
 cubind_unit_tests(cubind-unit-tests ${sources})
 target_link_libraries(cubind-unit-tests PRIVATE cubind_image cubind_plan cubind_worker)
-target_link_libraries(cubind-unit-tests PRIVATE cubind_cache cubind_explain cubind_prefix cubind_session cubind_warm)
+target_link_libraries(cubind-unit-tests PRIVATE cubind_cache cubind_explain cubind_fuzz_targets
+                      cubind_prefix cubind_session cubind_warm)
 target_compile_definitions(cubind-unit-tests
                            PRIVATE CUBIND_IMAGE_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples/images")
 

@@ -3,12 +3,14 @@
 #include <chrono>
 
 #include "common/nvrtc.h"
+#include "common/process.h"
 #include "common/text.h"
 #include "server/worker/child/compile_job.h"
 #include "server/worker/child/confinement.h"
 #include "server/worker/child/linker.h"
 #include "server/worker/child/packer.h"
 #include "server/worker/child/probe.h"
+#include "server/worker/worker.h"
 
 namespace cubind {
 namespace {
@@ -35,10 +37,15 @@ absl::Status ServeJobs(const ToolkitFiles& toolkit, Pipe& pipe) {
     message.mutable_hello()->set_problem(EscapeInvalidUtf8(nvrtc.status().message()));
     return pipe.Send(message);
   }
-  *message.mutable_hello() = Probe(*nvrtc);
 
+  // Before NVRTC has run, so that each job finds it as in a fresh process, with a compact heap.
   Daemon daemon(pipe, memory_map);
+  message.mutable_hello();
   daemon.MarkStart(message);
+  if (message.has_hello() && !GetEnv(kProbeVariable).empty()) {
+    message.mutable_hello()->MergeFrom(Probe(*nvrtc));
+    if (daemon.LayoutChanged()) message.mutable_hello()->clear_layout();
+  }
   while (true) {
     const v1::Job job = daemon.NextJob(message);
     const auto start = std::chrono::steady_clock::now();

@@ -5,7 +5,7 @@
 
 namespace cubind {
 
-// Loads and probes the toolkit, says Hello, and runs Jobs until the pipe closes.
+// Loads the toolkit, says Hello, and runs Jobs until the pipe closes.
 absl::Status ServeJobs(const ToolkitFiles& toolkit, Pipe& pipe);
 
 // For a worker without NVRTC: says Hello, and runs the packing program for one Job.

@@ -23,6 +23,8 @@ void BeExpendable() {
   // Workers often share a cgroup with a training job, which must not be the one that is killed.
   const cubind::UniqueFd score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
   cubind::WriteAll(score.get(), "1000");
+  // Under `ulimit -f`, a warm state that cannot be written is no reason to end.
+  std::signal(SIGXFSZ, SIG_IGN);
   const rlimit no_core_dumps{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_dumps);
 }

@@ -5,7 +5,7 @@
 namespace cubind {
 
 // Proves that this NVRTC reads headers only through the Interposer, and finds out which of
-// cubind's own options it knows. The compile also warms the process for its first job.
+// cubind's own options it knows.
 v1::Hello Probe(const Nvrtc& nvrtc);
 
 }  // namespace cubind

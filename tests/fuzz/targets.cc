@@ -1,0 +1,195 @@
+#include "tests/fuzz/targets.h"
+
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "absl/strings/str_split.h"
+#include "client/cache/bundle_file.h"
+#include "client/cache/checked_record.h"
+#include "client/warm/line.h"
+#include "client/warm/line_reader.h"
+#include "client/warm/manifest.h"
+#include "common/envelope.h"
+#include "common/files.h"
+#include "common/image/image.h"
+#include "common/nvrtc_options.h"
+#include "server/prefix/staging.h"
+#include "server/worker/pipe.h"
+
+namespace cubind::fuzz {
+namespace {
+
+void Require(bool holds) {
+  if (!holds) std::abort();
+}
+
+class MemoryFile {
+ public:
+  explicit MemoryFile(absl::string_view content) : fd_(memfd_create("input", MFD_CLOEXEC)) {
+    Require(WriteAll(fd_.get(), content));
+  }
+  std::string path() const { return absl::StrCat("/proc/self/fd/", fd_.get()); }
+
+ private:
+  UniqueFd fd_;
+};
+
+std::string Sample(const std::string& name) { return ReadFile(CUBIND_SAMPLES "/" + name).value(); }
+
+std::string Framed(const std::string& message) {
+  const auto length = static_cast<uint32_t>(message.size());
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + message;
+}
+
+std::string Compressed(absl::string_view data) {
+  std::string frame(ZSTD_compressBound(data.size()), '\0');
+  frame.resize(ZSTD_compress(frame.data(), frame.size(), data.data(), data.size(), 1));
+  return frame;
+}
+
+bool Images(absl::string_view input) {
+  const absl::StatusOr<ImageInfo> image = ReadImage(input);
+  if (!image.ok()) return false;
+  Require(!image->Targets().empty());
+  const absl::StatusOr<const Code*> code = CodeThatLoads(*image, 90, 13000);
+  Require(!code.ok() || (*code)->arch.RunsOn(90));
+  return true;
+}
+
+// A checksum would stop every mutation, so the input is also tried behind a right one.
+bool Entries(absl::string_view input) {
+  const Digest key;
+  const std::string sealed = Seal(key, input);
+  Require(Unseal(key, sealed).value() == input);
+  Unseal(key, input).IgnoreError();
+  const absl::StatusOr<std::string> record = Unseal(
+      key, absl::StrCat(sealed.substr(0, 8 + Digest::kSize), Digest::Of(input).view(), input));
+  return CheckRecord(input).ok() || record.ok();
+}
+
+bool OpensAsBundle(absl::string_view content) {
+  const MemoryFile file(content);
+  const absl::StatusOr<BundleReader> reader = BundleReader::Open(file.path());
+  return reader.ok() &&
+         reader->ForEach([](absl::string_view record) { return CheckRecord(record).status(); })
+             .ok();
+}
+
+bool Bundles(absl::string_view input) {
+  static const std::string head = Sample("bundle_v1.bundle").substr(0, 16);
+  bool opened = OpensAsBundle(input);
+  for (const std::string& frame : {std::string(input), Compressed(input)}) {
+    opened |= OpensAsBundle(head + frame + Digest::Of(head + frame).bytes());
+  }
+  return opened;
+}
+
+bool Options(absl::string_view input) {
+  const std::vector<std::string> words = absl::StrSplit(input, '\n');
+  const absl::StatusOr<std::vector<Option>> options = ParseOptions(words);
+  if (!options.ok()) return false;
+  std::vector<std::string> kept;
+  for (const Option& option : *options) {
+    Require(option.role != OptionRole::kUnsupported);
+    kept.insert(kept.end(), option.words.begin(), option.words.end());
+  }
+  Require(kept == words);
+  v1::CompileJob job;
+  job.mutable_options()->Add(words.begin(), words.end());
+  for (const Define& define : MovableDefines(job))
+    Require(Mentions(words.at(define.option), define.name));
+  return true;
+}
+
+bool Archs(absl::string_view input) {
+  if (const absl::StatusOr<int> version = ParseCudaVersion(input); version.ok()) {
+    Require(ParseCudaVersion(CudaVersionName(*version)).value() == *version);
+  }
+  const absl::StatusOr<std::vector<Arch>> archs = ParseArchList(input, 90);
+  if (!archs.ok()) return false;
+  for (const Arch& arch : *archs) Require(ParseArch(arch.Name()).value() == arch);
+  return true;
+}
+
+bool Recordings(absl::string_view input) {
+  const auto kernels = ParseManifest(input, "/folder");
+  for (const ManifestKernel& kernel : kernels.value_or(std::vector<ManifestKernel>())) {
+    if (kernel.variants() > 0) kernel.Variant(kernel.variants() - 1);
+  }
+  const MemoryFile file(input);
+  absl::StatusOr<LineReader> reader = LineReader::Open(file.path());
+  bool parsed = kernels.ok();
+  while (const auto line = reader.value().Next())
+    parsed |= line->ok() && ParseWarmLine(**line).ok();
+  return parsed;
+}
+
+bool WorkerPipe(absl::string_view input) {
+  std::array<int, 2> ends{};
+  Require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
+  Pipe pipe{UniqueFd(ends[0])};
+  send(UniqueFd(ends[1]).get(), input.data(), input.size(), MSG_DONTWAIT);
+  v1::CompileJob job;
+  job.set_source("#line 1 \"k.cu\"\n");
+  job.add_name_expressions("k<1>");
+  bool received = false;
+  for (v1::FromWorker message; pipe.Receive(message).ok(); received = true) {
+    if (const auto staging = Staging::Of(job)) staging->Finish(*message.mutable_result());
+  }
+  return received;
+}
+
+bool Sources(absl::string_view input) {
+  size_t offset = 0;
+  const std::vector<Cut> cuts = FindCuts(input);
+  for (const Cut& cut : cuts) {
+    Require(cut.offset >= std::exchange(offset, cut.offset));
+    const absl::string_view prefix = input.substr(0, cut.offset);
+    Require(prefix.empty() || prefix.back() == '\n');
+    Require(cut.line == 1 + std::count(prefix.begin(), prefix.end(), '\n'));
+  }
+  // A cut depends on nothing that follows it.
+  Require(FindCuts(input.substr(0, offset)).back().digest == cuts.back().digest);
+  return cuts.size() > 1;
+}
+
+}  // namespace
+
+std::vector<Target> Targets() {
+  std::vector<std::string> images;
+  for (const char* name : {"concat.fatbin", "lz4.fatbin", "zstd.fatbin", "cuda12_sm_90a.cubin",
+                           "cuda13_sm_100f.cubin", "cuda13_compute_90.ptx", "header_v1.inc"}) {
+    images.push_back(Sample(absl::StrCat("images/", name)));
+  }
+  v1::FromWorker message;
+  v1::Entry& entry = *message.mutable_result()->mutable_entry();
+  entry.set_key(Digest().bytes());
+  entry.set_set_digest(Digest().bytes());
+  entry.set_cubin("cubin");
+  entry.add_lowered_names("_Z1kILi1EEvv");
+  const std::string record = ToRecord(entry);
+  return {
+      {"images", Images, images},
+      {"entries", Entries, {record, Compressed(record), ToRecord(v1::LookupSet())}},
+      {"bundles",
+       Bundles,
+       {Sample("bundle_v1.bundle"), Framed(record), Compressed(Framed(record))}},
+      {"options",
+       Options,
+       {"-I\nx\n-DTILE=1\n--std=c++17\n-arch=sm_90\n-Xptxas=-O1,-v\n-rdc=true"}},
+      {"archs", Archs, {"8.0;9.0a+PTX, native sm_100f compute_120"}},
+      {"recordings",
+       Recordings,
+       {Sample("recording_v1/run.jsonl"), "\xEF\xBB\xBF{\"source\": \"\"}\r\n",
+        R"({"kernels": [{"file": "k.cu", "defines": {"N": [1, 2]}}]})"}},
+      {"pipe", WorkerPipe, {Framed(message.SerializeAsString())}},
+      {"sources",
+       Sources,
+       {"#if A // c\n#include <a>\n#endif\nf(\")\"); /* c */\n#include \"b\"\n"}},
+  };
+}
+
+}  // namespace cubind::fuzz
