@@ -115,6 +115,9 @@ std::vector<std::vector<std::string>> UsualToolkitPlaces() {
                   RootOfProgram("python3", false),
                   GetEnv("HOME") + "/.local",
                   "/usr/local"};
+  // The container image has a folder for each version.
+  const Paths bundled = Glob(here, "../toolkits/*");
+  wheels.insert(wheels.begin(), bundled.begin(), bundled.end());
   return {
       {GetEnv("CUDA_HOME")}, {GetEnv("CUDA_PATH")}, {RootOfProgram("nvcc", true)}, usual, wheels};
 }

@@ -1,0 +1,37 @@
+# docker build --build-arg NVRTC="12.9 13.0" -t cubind .
+# docs/deployment.md describes the arguments.
+ARG BASE=debian:12-slim
+ARG PACKAGE=source
+
+FROM ${BASE} AS source
+COPY . /src
+RUN /src/scripts/package tarball --out /dist
+
+# A tarball that scripts/package has made already.
+FROM ${BASE} AS dist
+COPY dist/*.tar.gz /dist/
+
+FROM ${PACKAGE} AS package
+RUN mkdir /opt/cubind && tar -xzf /dist/*.tar.gz -C /opt/cubind --strip-components=1
+
+FROM ${BASE} AS toolkits
+RUN apt-get update -qq && apt-get install -qq -y --no-install-recommends ca-certificates python3-pip
+ARG NVRTC=13.0
+ARG LINKER=true
+COPY deploy/container/fetch-toolkits /
+RUN /fetch-toolkits /toolkits "${LINKER}" "${NVRTC}"
+
+FROM ${BASE}
+# libcurl and the authorities are for HTTP and S3 caches.
+RUN apt-get update -qq && apt-get install -qq -y --no-install-recommends ca-certificates libcurl4 \
+    && rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin /var/cache/apt/archives/*.deb \
+    && useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin cubind \
+    && install -d -o cubind -g cubind /var/cache/cubind /run/cubind
+COPY --from=toolkits /toolkits /opt/cubind/toolkits
+COPY --from=package /opt/cubind /opt/cubind
+ENV PATH=/opt/cubind/bin:${PATH} \
+    CUBIND_ADDRESS=unix:/run/cubind/socket \
+    CUBIND_CACHE_DIR=/var/cache/cubind
+USER 10001:10001
+HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["cubin", "health"]
+ENTRYPOINT ["cubind"]

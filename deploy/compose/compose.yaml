@@ -1,0 +1,43 @@
+# A daemon with a shared cache and metrics, for this machine alone:
+#
+#   docker compose up --build
+#   CUBIND_ADDRESS=127.0.0.1:7411 cubin compile kernels/saxpy.cu --arch sm_90
+name: cubind
+
+services:
+  cubind:
+    build: ../..
+    command:
+      - --listen=unix:/run/cubind/socket
+      - --listen=0.0.0.0:7411
+      # The port is published on loopback only. Give --tls-cert and --tokens before you widen that.
+      - --allow-unauthenticated
+      - --shared-cache=redis://valkey
+      - --metrics=0.0.0.0:9464
+    ports: ["127.0.0.1:7411:7411"]
+    volumes: ["cache:/var/cache/cubind"]
+    tmpfs: ["/run/cubind:uid=10001,gid=10001"]
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    stop_grace_period: 60s
+    restart: unless-stopped
+    depends_on: [valkey]
+
+  valkey:
+    image: valkey/valkey:8
+    command: [valkey-server, --maxmemory, 2gb, --maxmemory-policy, allkeys-lru]
+    volumes: ["valkey:/data"]
+    restart: unless-stopped
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ../monitoring/alerts.yml:/etc/monitoring/alerts.yml:ro
+    restart: unless-stopped
+
+volumes:
+  cache:
+  valkey:

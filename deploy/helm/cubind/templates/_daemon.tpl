@@ -1,0 +1,93 @@
+{{- define "cubind.name" -}}
+{{ if contains "cubind" .Release.Name }}{{ .Release.Name | trunc 53 | trimSuffix "-" }}{{ else }}{{ .Release.Name | trunc 46 | trimSuffix "-" }}-cubind{{ end }}
+{{- end }}
+
+{{/* Takes the root and the component. */}}
+{{- define "cubind.labels" -}}
+app.kubernetes.io/name: cubind
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "cubind.scrape" -}}
+prometheus.io/scrape: "true"
+prometheus.io/port: "9464"
+{{- end }}
+
+{{/* What every container of cubind's image has. */}}
+{{- define "cubind.container" -}}
+image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+  seccompProfile: {{ toJson .Values.seccompProfile }}
+{{- end }}
+
+{{/* The daemon's container. Takes `root`, and perhaps more `args` and `mounts`, and `resources`. */}}
+{{- define "cubind.daemon" -}}
+{{- $values := .root.Values -}}
+name: cubind
+{{ include "cubind.container" .root }}
+args:
+  - --listen=unix:/run/cubind/socket
+  - --metrics=0.0.0.0:9464
+  - --log-format=json
+  - {{ printf "--cache-size=%v" $values.cacheSize | quote }}
+  {{- if or $values.singleTenant .oneTenant }}
+  - --single-tenant
+  {{- end }}
+  {{- range $values.sharedCaches }}
+  - {{ printf "--shared-cache=%s" . | quote }}
+  {{- end }}
+  {{- range concat (.args | default list) $values.extraArgs }}
+  - {{ quote . }}
+  {{- end }}
+envFrom: {{ toJson $values.envFrom }}
+ports:
+  - {name: cubind-metrics, containerPort: 9464}
+startupProbe:
+  httpGet: {path: /readyz, port: 9464}
+  periodSeconds: 1
+  failureThreshold: 600
+readinessProbe:
+  httpGet: {path: /readyz, port: 9464}
+  periodSeconds: 2
+livenessProbe:
+  httpGet: {path: /healthz, port: 9464}
+  timeoutSeconds: 5
+resources: {{ toJson (.resources | default $values.resources) }}
+volumeMounts:
+  - {name: cubind-socket, mountPath: /run/cubind}
+  - {name: cubind-cache, mountPath: /var/cache/cubind}
+  {{- if $values.filesSecret }}
+  - {name: cubind-files, mountPath: /etc/cubind/files, readOnly: true}
+  {{- end }}
+  {{- range .mounts }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}
+
+{{/* The end of a pod's spec, whose volumes the caller may continue. */}}
+{{- define "cubind.pod" -}}
+# Enough for the work in hand and the writes to shared caches.
+terminationGracePeriodSeconds: 70
+# A Service's name would put CUBIND_PORT and the like in the environment.
+enableServiceLinks: false
+imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+tolerations: {{ toJson .Values.tolerations }}
+volumes:
+  {{- if .Values.filesSecret }}
+  - {name: cubind-files, secret: {secretName: {{ quote .Values.filesSecret }}}}
+  {{- end }}
+{{- end }}
+
+{{- define "cubind.podVolumes" -}}
+- {name: cubind-socket, emptyDir: {}}
+- {name: cubind-cache, emptyDir: {}}
+{{- end }}

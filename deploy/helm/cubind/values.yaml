@@ -1,0 +1,71 @@
+# sidecar: a Job of yours with a daemon beside it. daemonset: one daemon on each node.
+# pool: a central Deployment behind a Service.
+mode: daemonset
+
+image:
+  # Build it from the Dockerfile, and push it where your nodes can pull it.
+  repository: cubind
+  tag: ""  # The chart's appVersion.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+cacheSize: 10GiB
+# Such as redis://valkey or s3://bucket/prefix. See docs/shared-cache.md.
+sharedCaches: []
+# Lets all callers share one cache. Otherwise each uid or token is a tenant, and only tenants of the
+# same name share. A sidecar always has one tenant.
+singleTenant: false
+# A Secret whose files appear in /etc/cubind/files, for a shared cache's password-file or ca-file.
+filesSecret: ""
+extraArgs: []
+# For credentials such as AWS_ACCESS_KEY_ID.
+envFrom: []
+# There is a worker for each core of the limit, as far as the memory allows.
+resources:
+  requests: {cpu: 100m, memory: 512Mi}
+  limits: {cpu: "4", memory: 4Gi}
+# RuntimeDefault keeps workers from sharing warm states, which makes first compiles slower on many
+# cores. See docs/prefix-reuse.md.
+seccompProfile: {type: RuntimeDefault}
+nodeSelector: {}
+tolerations: []
+
+sidecar:
+  # Your program. It runs with the shim preloaded.
+  image: ""
+  command: []
+  env: []
+  resources:
+    limits: {nvidia.com/gpu: 1}
+  # Use the image's NVRTC even if the program has another of the same major version.
+  anyToolkit: false
+
+daemonset:
+  # Folders on the node. Pods mount the first, and set CUBIND_ADDRESS to the socket in it.
+  socketPath: /run/cubind
+  cachePath: /var/cache/cubind
+
+pool:
+  port: 7411
+  minReplicas: 2
+  maxReplicas: 16
+  targetCpuPercent: 70
+  maxUnavailable: 1
+  resources:
+    requests: {cpu: "8", memory: 8Gi}
+    limits: {cpu: "8", memory: 8Gi}
+  # A kubernetes.io/tls Secret, and a Secret with the key `tokens`. See docs/security.md.
+  tlsSecret: ""
+  tokensSecret: ""
+  # For a trusted network, in place of the two Secrets.
+  allowUnauthenticated: false
+
+# A Job that compiles recordings into sharedCaches, before each install or upgrade. It fills the
+# cache of the one tenant of a sidecar, or of singleTenant.
+warm:
+  enabled: false
+  # A PersistentVolumeClaim with the recordings, each with its .files folder.
+  claim: ""
+  recordings: []
+  # Such as "sm_90,sm_100". Empty means the archs that were recorded.
+  arch: ""
