@@ -10,7 +10,6 @@ import os
 import random
 import shutil
 import signal
-import socket
 import statistics
 import sys
 import time
@@ -27,6 +26,7 @@ from support import oracle
 from support.build import ROOT
 from support.daemon import Daemon
 from support.processes import is_alive, memory_bytes
+from support.servers import free_port
 
 sys.path.insert(0, str(ROOT / "client/python"))
 import cubind  # noqa: E402
@@ -196,11 +196,6 @@ class Soak:
                 samples.append((memory_bytes(self.daemon.pid), descriptors))
             time.sleep(0.01)
         return samples
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 def main() -> int:

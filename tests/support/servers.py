@@ -20,7 +20,7 @@ AnyServer = TypeVar("AnyServer", bound="Server")
 
 def find_program(name: str) -> str | None:
     """Among those that `scripts/setup --servers` installs, on PATH, or in /usr/sbin."""
-    own = (str(BUILD / "servers" / part) for part in ("usr/bin", "usr/sbin", "seaweedfs/bin"))
+    own = (str(BUILD / "servers" / part) for part in ("usr/bin", "usr/sbin", "conda/bin"))
     places = [*own, os.environ.get("PATH", ""), "/usr/sbin"]
     return shutil.which(name, path=":".join(places))
 

@@ -85,6 +85,26 @@ TEST(FileIndex, NothingThatItRemembersHidesAChange) {
   }
 }
 
+TEST(DigestMemo, KnowsAStampInAnotherProcessButNotAChangedOneOrADamagedSlot) {
+  const TempFolder folder;
+  const std::string table = folder / "digests";
+  FileStamp stamp{.device = 1, .inode = 2, .size = 3, .mtime_ns = 4, .ctime_ns = 5};
+  DigestMemo(table).Add(stamp, Digest::Of("a"));
+  EXPECT_EQ(DigestMemo(table).Find(stamp), Digest::Of("a"));
+  FileStamp touched = stamp;
+  ++touched.ctime_ns;
+  EXPECT_EQ(DigestMemo(table).Find(touched), std::nullopt);
+
+  std::string bytes = ReadFile(table).value();
+  bytes[bytes.size() - 2 * Digest::kSize] ^= 1;
+  folder.Write("digests", bytes);
+  EXPECT_EQ(DigestMemo(table).Find(stamp), std::nullopt);
+
+  stamp.ctime_ns = 0;
+  DigestMemo(table).Add(stamp, Digest::Of("a"));
+  EXPECT_EQ(DigestMemo(table).Find(stamp), std::nullopt);
+}
+
 TEST(FileIndex, LookupsHoldOnlyWhileIdentitiesAndWantedTimesDo) {
   const TempFolder folder;
   FileIndex index;
