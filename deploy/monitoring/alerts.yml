@@ -34,6 +34,12 @@ groups:
         annotations:
           summary: "Compiles wait for workers on {{ $labels.instance }}. Add cores, or warm ahead."
 
+      - alert: CubindAuditMismatch
+        expr: cubind_audit_mismatches_total > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Prefix reuse gave a wrong image on {{ $labels.instance }}. Use --no-prefix-reuse, and clear the caches."
+
       - alert: CubindCacheTooSmall
         expr: rate(cubind_evictions_total[1h]) > 0 and rate(cubind_compiles_total[1h]) > 0.1
         for: 3h

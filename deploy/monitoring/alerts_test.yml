@@ -17,6 +17,8 @@ tests:
       - {series: 'cubind_workers_limit{instance="bad"}', values: 8x300}
       - {series: 'cubind_queued_compiles{instance="good"}', values: 20x300}
       - {series: 'cubind_queued_compiles{instance="bad"}', values: 40x300}
+      - {series: 'cubind_audit_mismatches_total{instance="good"}', values: 0x300}
+      - {series: 'cubind_audit_mismatches_total{instance="bad"}', values: 1x300}
       - {series: 'cubind_compiles_total{instance="good"}', values: 0+60x300}
       - {series: 'cubind_compiles_total{instance="bad"}', values: 0+60x300}
       - {series: 'cubind_evictions_total{instance="good"}', values: 7x300}
@@ -31,4 +33,4 @@ tests:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 299m
         exp_samples:
-          - {labels: '{instance="bad"}', value: 8}
+          - {labels: '{instance="bad"}', value: 9}

@@ -53,6 +53,12 @@ void AddDaemonFigures(const v1::StatsReply& stats, Scrape& scrape) {
   scrape.Add("workers_busy", "Worker processes compiling.", stats.busy_workers());
   scrape.Add("workers_limit", "The most worker processes there may be.", stats.max_workers());
   scrape.Add("workers_started_total", "Worker processes started.", stats.workers_started());
+  scrape.Add("warm_state_bytes", "The size of the states kept for prefix reuse.",
+             stats.warm_state_bytes());
+  scrape.Add("warm_starts_total", "Compiles that started from a warm state.", stats.warm_starts());
+  scrape.Add("audits_total", "Warm starts that were compiled again plainly.", stats.audits());
+  scrape.Add("audit_mismatches_total", "Audits that differed. One ends prefix reuse.",
+             stats.audit_mismatches());
   scrape.Add("cache_bytes", "The size of a local cache.", stats.memory_cache_bytes(),
              {{"tier", "memory"}});
   scrape.Add("cache_bytes", "", stats.disk_cache_bytes(), {{"tier", "disk"}});

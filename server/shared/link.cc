@@ -128,7 +128,7 @@ void Link::Judge(Purpose purpose, const absl::Status& status) {
   ++errors_;
   last_error_ = EscapeInvalidUtf8(status.message());
   // Each timeout costs a request its whole wait, so one is enough.
-  if (absl::IsDeadlineExceeded(status) ||
+  if (absl::IsDeadlineExceeded(status) || purpose == Purpose::kProbe ||
       (purpose == Purpose::kRead && ++failures_in_a_row_ >= kFailuresThatOpen)) {
     if (!available_.exchange(false)) return;
     spdlog::warn("going on without the shared cache {} until it recovers: {}", name_, last_error_);
@@ -142,6 +142,10 @@ void Link::ProbeWhileDown() {
   const Task probe = [](Backend& backend, Deadline& deadline) {
     return backend.Get(Digest::Of("cubind probe"), 1 << 20, deadline).status();
   };
+  // A wrong URL or password then shows in the log at once, and costs no request anything.
+  if (const absl::Status first = Attempt(Purpose::kProbe, probe); !first.ok()) {
+    Judge(Purpose::kProbe, first);
+  }
   std::chrono::milliseconds rest = kFirstProbe;
   MutexLock lock(mutex_);
   while (true) {
@@ -152,7 +156,7 @@ void Link::ProbeWhileDown() {
       if (!stopping_) changed_.wait_for(mutex_, pause);
       if (stopping_) return;
       mutex_.unlock();
-      const absl::Status status = Attempt(Purpose::kRead, probe);
+      const absl::Status status = Attempt(Purpose::kProbe, probe);
       mutex_.lock();
       if (!status.ok()) last_error_ = EscapeInvalidUtf8(status.message());
       available_ = status.ok();

@@ -1,6 +1,7 @@
 // Threading: every call to a Backend runs on a thread of the Link's, while its caller waits for no
 // longer than the Deadline. A thread that is stuck, as on a dead NFS mount, is left behind. One
-// more thread probes the server while the breaker is open, so no request ever waits for a probe.
+// more thread probes the server at the start and while the breaker is open. No request waits for a
+// probe.
 #pragma once
 
 #include <atomic>
@@ -28,6 +29,8 @@ class Link {
     kLease,
     // In the background, with more time. A server that refuses it may still serve reads.
     kWrite,
+    // The Link's own read. One failure opens the breaker.
+    kProbe,
   };
 
   Link(std::string name, std::unique_ptr<Backend> backend, std::chrono::milliseconds timeout);

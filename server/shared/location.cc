@@ -128,7 +128,9 @@ std::string Location::Option(const std::string& name) const {
 }
 
 std::string Location::ToString() const {
-  return EscapeInvalidUtf8(absl::StrCat(scheme, "://", authority, path));
+  const std::string prefix = Option("prefix");
+  return EscapeInvalidUtf8(
+      absl::StrCat(scheme, "://", authority, path, prefix.empty() ? "" : "?prefix=", prefix));
 }
 
 }  // namespace cubind

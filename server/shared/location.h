@@ -17,7 +17,7 @@ struct Location {
 
   // Empty if it was not given. The paths of files are absolute.
   std::string Option(const std::string& name) const;
-  // Without the user and the options.
+  // Without the user, and with no option but `prefix`.
   std::string ToString() const;
 
   Kind kind = Kind::kFolder;

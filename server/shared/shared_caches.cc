@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "common/text.h"
+
 namespace cubind {
 namespace {
 
@@ -65,6 +67,11 @@ absl::Status SharedCaches::Open() {
 absl::Status SharedCaches::Add(const std::string& url) {
   using std::chrono::milliseconds;
   CUBIND_ASSIGN_OR_RETURN(const Location location, Location::Parse(url));
+  // Their metrics would have the same labels.
+  for (const auto& other : members_) {
+    if (other->link.name() != location.ToString()) continue;
+    return InvalidRequest(Quoted(location.ToString()), " is given twice");
+  }
   CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, OpenBackend(location));
   const milliseconds usual(location.kind == Location::Kind::kRedis ? 250 : 2000);
   Member& member = *members_.emplace_back(

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import rpc
+from support.callers import token_of, write_tokens
+from support.certificates import Authority
 from support.cli import finish
 from support.fleet import Pool, dying_in_mid_compile, write_recording
 from support.processes import wait_until
@@ -102,3 +104,23 @@ def test_behind_haproxy_a_client_gets_past_a_daemon_that_stops_without_notice(tm
         busy = wait_until(lambda: [d for d in pool.daemons if d.stats()["busy_workers"]], "work")
         busy[0].kill()
         assert finish(run).json["failed"] == 0
+
+
+def test_tls_and_tokens_work_through_haproxy_as_the_manual_says(tmp_path):
+    authority = Authority(tmp_path)
+    server = authority.issue("server", "IP:127.0.0.1")
+    (tmp_path / "both.pem").write_text(server.cert.read_text() + server.key.read_text())
+    flags = ("--tls-cert", server.cert, "--tls-key", server.key)
+    edits = [
+        ('" proto h2', f'" ssl crt {tmp_path}/both.pem alpn h2'),
+        ("default-server proto h2", f"default-server ssl ca-file {authority.cert} alpn h2"),
+    ]
+    write_recording(tmp_path / "run.jsonl", 3)
+    tokens = write_tokens(tmp_path / "tokens", "team")
+    with Pool(1, *flags, "--tokens", tokens) as pool, Haproxy(pool.ports, *edits) as proxy:
+        warm = ("warm", tmp_path / "run.jsonl", "--address", proxy.address, "-j", 1)
+        env = {"CUBIND_SERVER_CA": str(authority.cert)}
+        cubin = pool.daemons[0].cubin
+        assert cubin.json(*warm, env=env, expect=3)["error"]["kind"] == "unauthorized"
+        assert cubin.json(*warm, env=env | {"CUBIND_TOKEN": token_of("team")})["compiled"] == 3
+        assert "DOWN" not in proxy.log

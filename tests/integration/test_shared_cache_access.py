@@ -6,9 +6,10 @@ import threading
 import pytest
 
 from support.build import program
+from support.certificates import Authority
 from support.fleet import NO_CREDENTIALS, flush, shared_stats, status_page
 from support.gatekeeper import Gatekeeper
-from support.servers import Nginx, Redis, free_port, make_certificate
+from support.servers import Nginx, Redis, free_port
 
 SECRET = "s3cr3t-%s-:/@"
 
@@ -37,12 +38,16 @@ def problem_with(member, kernel):
 
 
 def test_redis_over_tls_with_a_user_and_a_client_certificate(problem_with, secret_file, tmp_path):
-    tls = certificate, key = make_certificate(tmp_path)
+    authority = Authority(tmp_path)
+    tls, own = (
+        (authority.issue("server", "IP:127.0.0.1"), authority.cert),
+        authority.issue("client"),
+    )
     users = ("--user", "default", "off", "--user", "fleet", "on", f">{SECRET}", "~cubind:*")
     commands = ("+get", "+set", "+del", "+pttl", "+eval")
     with Redis(*users, *commands, tls=tls) as server:
-        url = f"rediss://fleet@127.0.0.1:{server.port}?cert-file={certificate}&key-file={key}"
-        trusting = f"{url}&ca-file={certificate}"
+        url = f"rediss://fleet@127.0.0.1:{server.port}?cert-file={own.cert}&key-file={own.key}"
+        trusting = f"{url}&ca-file={authority.cert}"
         right = {"REDISCLI_AUTH": SECRET}
         assert problem_with(f"{trusting}&password-file={secret_file}") == ""
         assert "refused the user" in problem_with(trusting, {"REDISCLI_AUTH": "s3cr3t-wrong"})
@@ -51,7 +56,8 @@ def test_redis_over_tls_with_a_user_and_a_client_certificate(problem_with, secre
 
 
 def test_https_with_a_password_or_a_token(problem_with, secret_file, tmp_path):
-    tls = certificate, _ = make_certificate(tmp_path)
+    authority = Authority(tmp_path)
+    tls, certificate = authority.issue("server", "IP:127.0.0.1"), authority.cert
     (tmp_path / "users").write_text(f"fleet:{{PLAIN}}{SECRET.partition(':')[0]}\n")
     (tmp_path / "password").write_text(SECRET.partition(":")[0])
     rules = f"""
@@ -102,6 +108,7 @@ def test_s3_keys_come_from_a_profile_and_are_read_again(member, kernel, tmp_path
         (["http://{host}?read-only=maybe"], "true or false"),
         (["http://{host}/a b"], "%XX"),
         (["s3://bucket?endpoint=http://{host}"], "AWS_ACCESS_KEY_ID"),
+        (["file://shared", "--shared-cache", "file://shared/"], "given twice"),
         (["file://"], "nothing follows"),
         (["file://shared", "--signing-key-file", "short"], "openssl rand"),
     ],

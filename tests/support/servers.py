@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from support.build import BUILD, ROOT
+from support.certificates import Identity
 from support.processes import wait_until
 
 AnyServer = TypeVar("AnyServer", bound="Server")
@@ -54,17 +55,6 @@ _free_ports = _ports()
 
 def free_port() -> int:
     return next(_free_ports)
-
-
-def make_certificate(folder: Path, name: str = "server") -> tuple[Path, Path]:
-    """A self-signed certificate for 127.0.0.1, and its key."""
-    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
-    command = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-    subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-    files = ["-out", str(certificate), "-keyout", str(key)]
-    openssl = needed_program("openssl")
-    subprocess.run([openssl, *command.split(), *subject, *files], check=True, capture_output=True)
-    return certificate, key
 
 
 class Server:
@@ -122,16 +112,16 @@ class Server:
 
 
 class Redis(Server):
-    """With `tls`, a certificate and its key, it demands the same certificate of its clients."""
+    """With `tls`, it demands of its clients a certificate from that authority."""
 
-    def __init__(self, *flags: object, tls: tuple[Path, Path] | None = None) -> None:
+    def __init__(self, *flags: object, tls: tuple[Identity, Path] | None = None) -> None:
         program = needed_program("redis-server")
         super().__init__()
         self.url = f"{'rediss' if tls else 'redis'}://127.0.0.1:{self.port}"
         ports: list[object] = ["--port", self.port]
         if tls:
-            ports = ["--port", 0, "--tls-port", self.port, "--tls-ca-cert-file", tls[0]]
-            ports += ["--tls-cert-file", tls[0], "--tls-key-file", tls[1]]
+            ports = ["--port", 0, "--tls-port", self.port, "--tls-ca-cert-file", tls[1]]
+            ports += ["--tls-cert-file", tls[0].cert, "--tls-key-file", tls[0].key]
         self.command = [program, "--bind", "127.0.0.1", "--save", "", *ports, *flags]
         self.start()
 
@@ -149,14 +139,14 @@ class Redis(Server):
 class Nginx(Server):
     """WebDAV over `root`. `extra` goes into the server's block."""
 
-    def __init__(self, extra: str = "", tls: tuple[Path, Path] | None = None) -> None:
+    def __init__(self, extra: str = "", tls: Identity | None = None) -> None:
         program = needed_program("nginx")
         super().__init__()
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.root = self.folder / "root"
         self.root.mkdir()
         if tls:
-            extra += f"ssl_certificate {tls[0]}; ssl_certificate_key {tls[1]};"
+            extra += f"ssl_certificate {tls.cert}; ssl_certificate_key {tls.key};"
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         (self.folder / "nginx.conf").write_text(f"""
             daemon off; master_process off; pid pid; events {{}}
@@ -205,11 +195,13 @@ class Seaweed(Server):
 class Haproxy(Server):
     """deploy/haproxy.cfg, with these daemons' gRPC and metrics ports in place of its own."""
 
-    def __init__(self, daemons: Sequence[tuple[int, int]]) -> None:
+    def __init__(self, daemons: Sequence[tuple[int, int]], *edits: tuple[str, str]) -> None:
         program = needed_program("haproxy")
         super().__init__()
         self.address = f"127.0.0.1:{self.port}"
         text = (ROOT / "deploy" / "haproxy.cfg").read_text()
+        for old, new in edits:
+            text = text.replace(old, new)
         lines = [line for line in text.splitlines() if line.split()[:1] != ["server"]]
         for number, (port, metrics) in enumerate(daemons, 1):
             lines.append(f"    server cubind-{number} 127.0.0.1:{port} port {metrics}")

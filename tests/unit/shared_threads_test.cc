@@ -61,8 +61,8 @@ TEST(Link, LeavesAStuckCallBehindAndComesBackWhenCallsReturn) {
       return backend.Get(Digest(), 1, deadline);
     });
   };
-  EXPECT_TRUE(absl::IsDeadlineExceeded(read().status()));
-  EXPECT_TRUE(absl::IsUnavailable(read().status()));
+  EXPECT_FALSE(read().ok());
+  EXPECT_THAT(read(), test::FailsWith(Unavailable, "it is down"));
   free.set_value();
   EXPECT_TRUE(test::Eventually([&] { return read().ok(); }));
 }
