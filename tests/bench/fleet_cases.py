@@ -75,6 +75,11 @@ def four_daemons(bench: Bench) -> None:
     results = alternate(jobs, bench.runs)
     failing = recording.images.count(None)
     wanted = recording.distinct_requests() + (DAEMONS - 1) * failing
+    if failing:
+        report.notes.append(
+            f"{failing} of {recording.name}'s lines do not compile. Errors are not shared, so each "
+            "daemon compiles those, and the targets for compiles allow for it."
+        )
     table = []
     for kind in kinds:
         runs, case = results[kind], f"{recording.name}: four daemons on {kind}"

@@ -1,6 +1,7 @@
 """Several daemons for the same clients, with and without HAProxy."""
 
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,12 +23,8 @@ def compile_at(pool, address, path, source, **how):
 
 
 @pytest.mark.parametrize("proxied", [False, True], ids=["listed", "haproxy"])
-def test_equal_requests_meet_and_a_family_is_spread(proxied, tmp_path):
+def test_equal_requests_meet_and_others_are_spread(proxied, tmp_path):
     lines = write_recording(tmp_path / "run.jsonl", 12)
-    # Eight routes could all lead to one daemon, but not those of four families.
-    for number, line in enumerate(lines):
-        line["options"].append(f"-DFAMILY={number % 4}")
-    (tmp_path / "run.jsonl").write_text("\n".join(map(json.dumps, lines)))
     (tmp_path / "back.jsonl").write_text("\n".join(map(json.dumps, reversed(lines))))
     with Pool(3, "--workers", 1) as pool:
         addresses = [pool.address, ", ".join(reversed(pool.address.split(",")))]
@@ -38,6 +35,28 @@ def test_equal_requests_meet_and_a_family_is_spread(proxied, tmp_path):
         again = cubin.json("warm", tmp_path / "back.jsonl", "-j", 3, "--address", addresses[1])
         assert (first["compiled"], again["hits"]) == (12, 12)
         assert max(pool.requests()) < 24
+
+
+def test_a_family_has_eight_routes_whatever_its_paths(tmp_path):
+    lines = [
+        {
+            "source": f"#include <a.h>\n__global__ void k{number % 60}() {{}}",
+            "name": f"/tmp{number}/k.cu",
+            "options": ["-arch=sm_90", f"-I/venv{number}"],
+        }
+        for number in range(120)
+    ]
+    (tmp_path / "run.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    logged = "mode http\n    log stdout format raw local0\n    log-format route=%[var(txn.route)]"
+    kept = "http-request set-var(txn.route) req.hdr(cubind-route)\n    default_backend"
+    edits = [("mode http", logged), ("default_backend", kept)]
+    with Pool(1) as pool, Haproxy(pool.ports, *edits) as proxy:
+        flags = ("--check", "-j", 1, "--address", proxy.address)
+        pool.daemons[0].cubin("warm", tmp_path / "run.jsonl", *flags, expect=None)
+        routes = lambda: re.findall(r"route=(\w{16})", proxy.log)  # noqa: E731
+        wait_until(lambda: len(routes()) == 120, "a call for each request", timeout=10)
+        assert len(set(routes())) == 8
+        assert sorted(routes()[:60]) == sorted(routes()[60:])
 
 
 def test_a_client_passes_over_daemons_that_are_gone(kernel, tmp_path):
@@ -100,9 +119,9 @@ def test_behind_haproxy_a_client_gets_past_a_daemon_that_stops_without_notice(tm
     write_recording(tmp_path / "run.jsonl", 24)
     with Pool(3, "--workers", 1) as pool, Haproxy(pool.ports) as proxy:
         flags = (tmp_path / "run.jsonl", "--address", proxy.address, "-j", 6, "--json")
-        run = pool.daemons[0].cubin.start("warm", *flags)
-        busy = wait_until(lambda: [d for d in pool.daemons if d.stats()["busy_workers"]], "work")
-        busy[0].kill()
+        with dying_in_mid_compile(doomed := pool.daemons[0]):
+            run = doomed.cubin.start("warm", *flags)
+            wait_until(lambda: doomed.stats()["busy_workers"], "a compile to start")
         assert finish(run).json["failed"] == 0
 
 

@@ -19,14 +19,15 @@ from support.servers import Nginx, Redis
 @pytest.mark.parametrize("kind", [Redis, Nginx])
 def test_a_cache_lost_in_mid_run_fails_no_request_and_catches_up(kind, fault, member, tmp_path):
     recording = tmp_path / "run.jsonl"
-    write_recording(recording, 10)
+    write_recording(recording, 16)
     with kind() as server:
         daemon = member(server.url, timeout="250ms")
+        assert shared_stats(daemon).writes == 0
         run = daemon.cubin.start("warm", "--json", "--jobs", 1, recording)
         wait_until(lambda: shared_stats(daemon).writes > 0, "the first write")
         getattr(server, fault)()
         result = finish(run)
-        assert (result.json["compiled"], result.json["failed"]) == (10, 0)
+        assert (result.json["compiled"], result.json["failed"]) == (16, 0)
         assert "not every result is in the shared cache" in result.stderr
         down = shared_stats(daemon)
         assert not down.available
@@ -35,7 +36,7 @@ def test_a_cache_lost_in_mid_run_fails_no_request_and_catches_up(kind, fault, me
         server.start() if fault == "kill" else server.thaw()
         wait_until(lambda: shared_stats(daemon).available, "the breaker to close")
         wait_until(lambda: shared_stats(daemon).writes_pending == 0, "the writes that waited")
-        assert shared_stats(daemon).writes == 10
+        assert shared_stats(daemon).writes == 16
         assert member(server.url).cubin.json("warm", recording)["hits"] >= down.writes_pending > 0
 
 

@@ -28,13 +28,13 @@ NO_CREDENTIALS: dict[str, str | None] = {
 }
 
 
-def write_recording(path: Path, count: int, options: Sequence[str] = ()) -> list[dict[str, Any]]:
-    """Small kernels that no cache has seen."""
+def write_recording(path: Path, count: int) -> list[dict[str, Any]]:
+    """Small kernels that no cache has seen, each with a route of its own."""
     salt = uuid.uuid4().hex
     lines = [
         {
             "source": f'extern "C" __global__ void go(int* out) {{ *out = {number}; }}  // {salt}',
-            "options": ["-arch=sm_90", *options],
+            "options": ["-arch=sm_90", f"-DFAMILY={number}"],
         }
         for number in range(count)
     ]
