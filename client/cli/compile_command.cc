@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
 #include "client/cli/common_flags.h"
@@ -104,7 +105,10 @@ absl::Status CompileRun::Compile() {
   request.set_timeout_ms(std::min<int64_t>(timeout_.count(), std::numeric_limits<uint32_t>::max()));
   request.set_cache_only(cache_only_);
   request.set_report_reads(true);
+  const bool blank = absl::StripAsciiWhitespace(request.source()).empty();
   reply_ = session.Compile(std::move(request));
+  // NVRTC makes a valid image of nothing, which a failed export would otherwise pass for.
+  if (blank) reply_.add_notes(absl::StrCat("the source ", Quoted(compile_.file), " is empty"));
   return reply_.has_error() ? absl::OkStatus() : WriteResults();
 }
 

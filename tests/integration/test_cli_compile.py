@@ -109,6 +109,12 @@ def test_a_failure_has_its_kind_and_exit_code_and_keeps_the_output(
     assert sorted(os.listdir(source.parent)) == ["k.cu", "out"]
 
 
+def test_an_empty_source_gets_a_note(cubin, source):
+    assert cubin("compile", source, *SM90).stderr == ""
+    source.write_text("\n")
+    assert "note: the source 'k.cu' is empty" in cubin("compile", "k.cu", *SM90).stderr
+
+
 def test_without_a_gpu_the_arch_is_asked_for(cubin, source):
     result = cubin("compile", source, expect=2, env={"CUDA_VISIBLE_DEVICES": ""})
     assert "--arch sm_90" in result.stderr
