@@ -43,6 +43,12 @@ def test_with_no_daemon_it_gives_nvrtcs_result_and_warns_once(alone, tmp_path, c
     assert capfd.readouterr().err.count(WARNING) == 1
 
 
+def test_it_takes_the_sources_and_flags_that_the_daemon_takes(alone, kernel):
+    source = kernel("std::uint8_t{7}", before="#include <cstdint>\n")
+    result = alone.compile("\ufeff" + source.replace("\n", "\r"), arch="sm_90", options=["-O3"])
+    assert (result.in_process, result.image) == (True, oracle.compile(source).image)
+
+
 def test_a_wrong_program_is_still_a_compile_error(alone):
     with pytest.raises(cubind.CompileError, match=r"k\.cu\(1\)"):
         alone.compile("nonsense", arch="sm_90", name="k.cu")
@@ -53,7 +59,7 @@ def test_a_wrong_program_is_still_a_compile_error(alone):
     [
         ({"arch": "sm_80,sm_90"}, "fatbin"),
         ({"link": [cubind.LinkInput("library", "cudadevrt")]}, "link"),
-        ({"source": "int a;\0"}, "NUL"),
+        ({"source": "int a;\0int b;"}, "NUL"),
         ({"options": ["--nonsense"]}, "--nonsense"),
         ({"cache_only": True}, "none"),
     ],
