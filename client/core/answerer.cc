@@ -24,18 +24,21 @@ LookupSetCache::Pointer Answerer::SetOf(v1::Candidate& candidate) const {
   return sets_.Get(candidate.digest());
 }
 
-v1::Answer Answerer::Answer(v1::Question& question, FileSource& files) {
+v1::Answer Answerer::Answer(v1::Question& question, FileSource& files, SharedLook* look) {
   const auto resolve = [&](const std::string& path) {
     return ClientPath(question.mounts(), working_directory_, path);
   };
   const auto examine = [&](const std::string& path) { return files.Examine(resolve(path)); };
+  const auto recall = [&](const std::string& path) {
+    return look == nullptr ? examine(path) : look->Examine(resolve(path), files);
+  };
 
   v1::Answer answer;
   for (v1::Candidate& candidate : *question.mutable_candidates()) {
     LookupSetCache::Pointer set = SetOf(candidate);
     if (set == nullptr) {
       answer.add_verdicts(v1::Answer::VERDICT_UNKNOWN);
-    } else if (GivesLookups(set->client(), set->timestamps(), examine)) {
+    } else if (GivesLookups(set->client(), set->timestamps(), recall)) {
       answer.add_verdicts(v1::Answer::VERDICT_MATCH);
       matched_.emplace_back(candidate.digest(), std::move(set));
       break;

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "client/core/file_source.h"
+#include "client/core/shared_look.h"
 #include "common/lru_cache.h"
 #include "cubind/v1/request.pb.h"
 
@@ -22,8 +22,8 @@ class Answerer {
   Answerer(LookupSetCache& sets, absl::string_view working_directory)
       : sets_(sets), working_directory_(working_directory) {}
 
-  // Takes the sets out of `question`.
-  v1::Answer Answer(v1::Question& question, FileSource& files);
+  // Takes the sets out of `question`. Candidates are checked through `look`, if there is one.
+  v1::Answer Answer(v1::Question& question, FileSource& files, SharedLook* look = nullptr);
 
   // Puts back the sets that the daemon left out of Reply.reads.
   void CompleteReads(v1::Reply& reply) const;

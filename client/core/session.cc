@@ -209,8 +209,9 @@ absl::StatusOr<v1::Reply> Session::Converse(GrpcCall& call, const v1::ClientMess
 
     DiskFiles disk = look_at_disk(incoming.question().size_limit());
     v1::ClientMessage outgoing;
-    *outgoing.mutable_answer() = answerer.Answer(*incoming.mutable_question(),
-                                                 options.files != nullptr ? *options.files : disk);
+    *outgoing.mutable_answer() = answerer.Answer(
+        *incoming.mutable_question(), options.files != nullptr ? *options.files : disk,
+        options.files != nullptr || policy ? nullptr : options.look);
     CUBIND_RETURN_IF_ERROR(call.Write(outgoing));
   }
   if (opening.request().client_caches()) {

@@ -10,6 +10,7 @@
 #include "client/core/dialer.h"
 #include "client/core/file_source.h"
 #include "client/core/rota.h"
+#include "client/core/shared_look.h"
 #include "common/address.h"
 #include "common/plan/limits.h"
 #include "common/status.h"
@@ -43,6 +44,8 @@ struct CallOptions {
   const Canceller* canceller = nullptr;
   // Answers Lookups in place of the disk. The read policy does not apply to it.
   FileSource* files = nullptr;
+  // Checks cached results against the disk. Not used under a read policy, which is per request.
+  SharedLook* look = nullptr;
   // If longer than the session's, replaces it. A unary call has no heartbeats.
   std::chrono::milliseconds silence_limit{0};
 };

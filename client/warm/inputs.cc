@@ -127,6 +127,7 @@ std::shared_ptr<WarmTask> TaskStream::Next() {
     File& file = files_.front();
     if (!exhausted_ && (file.recording ? NextLine(file, *task) : NextVariant(file, *task))) {
       task->file = file.path;
+      task->piped = file.recording && file.bytes == 0;
       task->number = numbered_ + number_;
       return task;
     }

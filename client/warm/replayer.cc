@@ -83,7 +83,9 @@ v1::Reply Replayer::Send(const WarmTask& task, const v1::Request& request) {
   const absl::StatusOr<std::unique_ptr<RecordedFiles>> files = FilesFor(task);
   if (!files.ok()) return FailedReply(files.status());
   while (true) {
-    v1::Reply reply = session_.Compile(request, {.canceller = canceller_, .files = files->get()});
+    v1::Reply reply = session_.Compile(
+        request,
+        {.canceller = canceller_, .files = files->get(), .look = task.piped ? nullptr : &look_});
     if (reply.has_error() && *files != nullptr && !(*files)->damage().ok()) {
       return FailedReply((*files)->damage());
     }

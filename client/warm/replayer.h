@@ -32,6 +32,8 @@ class Replayer {
   const std::string toolkit_;
   const Canceller* const canceller_;
   FileIndex disk_;
+  // Most kernels of one framework read the same few hundred headers.
+  SharedLook look_;
 
   std::once_flag asked_;
   absl::Status capabilities_status_;

@@ -22,6 +22,9 @@ struct WarmTask {
   // Names the images that --out writes. It counts through all inputs, as if they were one file.
   uint64_t number = 0;
 
+  // It came through a pipe, so it may be about files that have changed since the run began.
+  bool piped = false;
+
   // Why there is no request, if there is none.
   absl::Status broken;
   WarmLine line;

@@ -218,6 +218,20 @@ def test_it_resumes_after_ctrl_c(cubin, daemon, kernel, tmp_path):
     assert counts(cubin.json("warm", write(tmp_path / "all.jsonl", lines))) == (2, 1, 0)
 
 
+def test_an_edited_header_is_seen_by_the_next_run_and_the_next_piped_line(cubin, kernel, tmp_path):
+    one = line(kernel("VALUE", '#include "v.h"\n'), arch="compute_90")
+    for value in ("11111", "22222"):
+        (tmp_path / "v.h").write_text(f"#define VALUE {value}\n")
+        cubin("warm", write(tmp_path / "a.jsonl", [one, one]), "--out", "out", "--jobs", 1)
+        assert value in (tmp_path / "out/2.ptx").read_text()
+    process = cubin.start("warm", "-", "--out", "piped", "--jobs", 1)
+    print(json.dumps(one), file=process.stdin, flush=True)
+    wait_until((tmp_path / "piped/1.ptx").exists, "the first image")
+    (tmp_path / "v.h").write_text("#define VALUE 33333\n")
+    finish(process, input=json.dumps(one))
+    assert "33333" in (tmp_path / "piped/2.ptx").read_text()
+
+
 def test_a_terminal_gets_a_bar_with_the_time_left(cubin, kernel, tmp_path):
     ours, theirs = pty.openpty()
     path = write(tmp_path / "a.jsonl", [line(kernel()) for _ in range(1000)])
