@@ -183,3 +183,10 @@ def test_a_missing_header_names_its_wheel(start_daemon, extra_toolkit, version, 
     with pytest.raises(cubind.CompileError) as own:
         client.compile('#include "mine.h"', arch="sm_90")
     assert "pip" not in str(own.value)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_it_works_before_or_after_a_module_that_has_its_own_protobuf(daemon, order):
+    steps = ["import grpc_tools.protoc", "import cubind; cubind.compile(';', arch='sm_90')"]
+    # With memory filled, a structure read at another version's layout fails every time.
+    run_python("; ".join(steps[::order]), daemon.env | {"MALLOC_PERTURB_": "1"})
