@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from support import oracle
+from support import oracle, shim
 from support.build import BUILD, ROOT
 from support.examples import example, run
 from support.processes import daemons_started_under, descendants, read_proc
@@ -87,3 +87,7 @@ print(open("/proc/self/maps").read())"""
 
     assert json.loads(run(venv / "bin/cubin", "stats", "--json", env=user_env))["compiles"] == 1
     assert "--listen" in run(venv / "bin/cubind", "--help", env=user_env)
+
+    command = shim.script(f"build({kernel()!r})")
+    run(venv / "bin/cubin", "run", "--report", tmp_path / "report", "--", *command, env=user_env)
+    assert json.loads((tmp_path / "report").read_text())["compiled"] == 1
