@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -59,7 +60,7 @@ bool WriteAll(int fd, absl::string_view data) {
 std::string TemporaryPathBeside(const std::string& path) {
   // Process ids repeat across the machines and containers that share a folder.
   uint64_t unique = 0;
-  if (getrandom(&unique, sizeof unique, 0) < 0) unique = gettid();
+  if (getrandom(&unique, sizeof unique, 0) < 0) unique = syscall(SYS_gettid);
   return absl::StrCat(path.substr(0, path.rfind('/') + 1), ".", absl::Hex(unique),
                       kTemporarySuffix);
 }

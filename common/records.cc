@@ -7,7 +7,7 @@ namespace {
 
 std::string TaggedRecord(RecordKind kind, const google::protobuf::MessageLite& message) {
   std::string record(1 + message.ByteSizeLong(), static_cast<char>(kind));
-  message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(record.data()) + 1);
+  (void)message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(record.data()) + 1);
   return record;
 }
 

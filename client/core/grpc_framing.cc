@@ -42,7 +42,8 @@ absl::Status AppendGrpcMessage(const google::protobuf::MessageLite& message, std
   bytes.resize(start + kPrefixSize + size);
   const uint32_t length = htonl(size);
   std::memcpy(&bytes[start + 1], &length, sizeof length);
-  message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(&bytes[start + kPrefixSize]));
+  (void)message.SerializeWithCachedSizesToArray(
+      reinterpret_cast<uint8_t*>(&bytes[start + kPrefixSize]));
   return absl::OkStatus();
 }
 

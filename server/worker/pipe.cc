@@ -34,7 +34,8 @@ absl::Status Pipe::Send(const google::protobuf::MessageLite& message, const Tick
   const auto length = static_cast<uint32_t>(size);
   std::string frame(sizeof length + size, '\0');
   std::memcpy(frame.data(), &length, sizeof length);
-  message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(frame.data()) + sizeof length);
+  (void)message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(frame.data()) +
+                                                sizeof length);
   return Transfer(frame.data(), frame.size(), /*sending=*/true, tick, descriptor);
 }
 

@@ -7,6 +7,7 @@
 // mappings that it had at the start.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 
