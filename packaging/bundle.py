@@ -44,6 +44,15 @@ def is_carried(name: str, path: Path) -> bool:
     return not GLIBC.match(os.path.basename(name)) and not name.startswith("libcubind")
 
 
+def without_conda_prefix(library: Path) -> bytes:
+    """conda writes its folder into libraries. OpenSSL would trust certificates and load modules
+    from there, whoever owns that path on the user's machine."""
+    content, prefix = library.read_bytes(), library.parents[1]
+    if not (prefix / "conda-meta").is_dir():
+        return content
+    return content.replace(bytes(prefix), b"/dev/null".ljust(len(bytes(prefix)), b"/"))
+
+
 def relink(file: Path, names: dict[str, str], search: list[Path]) -> None:
     needed = output_of("patchelf", "--print-needed", file).split()
     renames = [
@@ -69,7 +78,7 @@ def bundle(prefix: Path, built: list[Path], compiled_in: list[Path]) -> None:
     private.mkdir(exist_ok=True)
     for name, path in libraries.items():
         copy = private / names[name]
-        shutil.copyfile(path, copy)
+        copy.write_bytes(without_conda_prefix(path))
         copy.chmod(0o755)
         output_of("patchelf", "--set-soname", copy.name, copy)
         relink(copy, names, [private])

@@ -26,7 +26,9 @@ def _conda_owners(root: Path) -> dict[Path, Licence]:
     owners = {}
     for path in root.glob("conda-meta/*.json"):
         record = json.loads(path.read_text())
-        licence = (record["name"], Path(record["link"]["source"], "info/licenses"))
+        # GCC's runtime libraries install theirs, and other packages keep them in conda's cache.
+        installed = (root / f for f in record["files"] if f.startswith("share/licenses/"))
+        licence = (record["name"], next(installed, Path(record["link"]["source"], "info/licenses")))
         owners.update({root / file: licence for file in record["files"]})
     return owners
 

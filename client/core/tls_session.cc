@@ -1,6 +1,7 @@
 #include "client/core/tls_session.h"
 
 #include "client/core/libssl.h"
+#include "common/authorities.h"
 #include "common/files.h"
 #include "common/text.h"
 
@@ -61,6 +62,9 @@ absl::Status TlsSession::Trust(const Credentials& credentials) {
   const std::string& authority = credentials.server_ca;
   if (authority.empty() || authority == "system") {
     ssl.SSL_CTX_set_default_verify_paths(ssl.context);
+    if (const char* file = SystemAuthoritiesFile()) {
+      ssl.SSL_CTX_load_verify_locations(ssl.context, file, nullptr);
+    }
   } else if (ssl.SSL_CTX_load_verify_locations(ssl.context, authority.c_str(), nullptr) != 1) {
     return BadTlsFile(authority, "a certificate in PEM form");
   }

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
+#include "absl/strings/match.h"
+#include "server/rpc/peer_name.h"
 
 namespace cubind {
 namespace {
@@ -17,11 +17,10 @@ absl::Status Unauthenticated(const Parts&... parts) {
 
 // `name` is gRPC's for a connection that UnixListener handed to it.
 absl::StatusOr<Peer> IdentifyOnUnixSocket(absl::string_view name) {
-  int fd = -1;
+  const std::optional<int> fd = DescriptorOfPeer(name);
   ucred user{};
   socklen_t size = sizeof user;
-  if (!absl::ConsumePrefix(&name, "fd:") || !absl::SimpleAtoi(name, &fd) ||
-      getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &user, &size) != 0) {
+  if (!fd || getsockopt(*fd, SOL_SOCKET, SO_PEERCRED, &user, &size) != 0) {
     return Unauthorized("cannot tell which user is calling");
   }
   Peer peer{.client = absl::StrCat("pid ", user.pid),

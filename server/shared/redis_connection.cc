@@ -12,6 +12,7 @@
 #include <cerrno>
 
 #include "absl/cleanup/cleanup.h"
+#include "common/authorities.h"
 #include "common/text.h"
 
 namespace cubind {
@@ -62,6 +63,9 @@ absl::StatusOr<TlsContext> MakeTlsContext(const Location& location) {
   const std::string authorities = location.Option("ca-file");
   if (authorities.empty()) {
     SSL_CTX_set_default_verify_paths(tls.get());
+    if (const char* file = SystemAuthoritiesFile()) {
+      SSL_CTX_load_verify_locations(tls.get(), file, nullptr);
+    }
   } else if (SSL_CTX_load_verify_locations(tls.get(), authorities.c_str(), nullptr) != 1) {
     return InvalidRequest("no PEM certificates in ", Quoted(authorities), ": ", TlsErrorText());
   }

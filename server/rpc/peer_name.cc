@@ -1,0 +1,54 @@
+// gRPC 1.51 calls such a peer `fd:N`. Current gRPC asks getpeername, whose answer for a Unix socket
+// is empty or is whatever the client chose. So there the daemon answers getpeername itself.
+#include "server/rpc/peer_name.h"
+
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <random>
+#include <string>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+
+namespace cubind {
+namespace {
+
+// No client knows it, so none could bind a name that passes for ours if gRPC saw the real one.
+const std::string& PeerNamePrefix() {
+  static const std::string* const prefix = [] {
+    std::random_device random;
+    return new std::string(absl::StrCat("/", random(), "-", random(), "-", random(), "/"));
+  }();
+  return *prefix;
+}
+
+}  // namespace
+
+std::optional<int> DescriptorOfPeer(absl::string_view name) {
+  int fd = -1;
+  const bool ours =
+      absl::ConsumePrefix(&name, "fd:") ||
+      (absl::ConsumePrefix(&name, "unix:") && absl::ConsumePrefix(&name, PeerNamePrefix()));
+  return ours && absl::SimpleAtoi(name, &fd) ? std::optional(fd) : std::nullopt;
+}
+
+}  // namespace cubind
+
+#if __has_include(<grpcpp/passive_listener.h>)
+extern "C" [[gnu::visibility("default")]] int getpeername(int fd, sockaddr* address,
+                                                          socklen_t* size) noexcept {
+  const socklen_t room = *size;
+  if (syscall(SYS_getpeername, fd, address, size) != 0) return -1;
+  if (room < sizeof(sockaddr_un) || address->sa_family != AF_UNIX) return 0;
+  sockaddr_un named{.sun_family = AF_UNIX};
+  absl::StrCat(cubind::PeerNamePrefix(), fd).copy(named.sun_path, sizeof named.sun_path - 1);
+  std::memcpy(address, &named, sizeof named);
+  *size = sizeof named;
+  return 0;
+}
+#endif
