@@ -20,6 +20,7 @@ install(TARGETS ${public} EXPORT cubind-targets
 install(TARGETS ${private} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(DIRECTORY ../client/include/cubind DESTINATION include)
 install(DIRECTORY ../proto/cubind DESTINATION share/cubind/proto)
+install(FILES cubin.bash RENAME cubin DESTINATION share/bash-completion/completions)
 
 write_basic_package_version_file(cubind-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT cubind-targets NAMESPACE cubind:: DESTINATION lib/cmake/cubind)

@@ -11,6 +11,7 @@ import argparse
 import os
 import re
 import shutil
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -53,7 +54,23 @@ def without_conda_prefix(library: Path) -> bytes:
     return content.replace(bytes(prefix), b"/dev/null".ljust(len(bytes(prefix)), b"/"))
 
 
+def weaken_unique_symbols(file: Path) -> None:
+    """Does what -fno-gnu-unique would have done. The loader shares a unique symbol among all the
+    libraries in a process, even private ones, and two copies of Protobuf then hang or abort."""
+    dynamic_symbols, symbol_size, unique, weak = 11, 24, 10, 2
+    elf = bytearray(file.read_bytes())
+    sections, section_size, section_count = struct.unpack_from("<Q10xHH", elf, 0x28)
+    for index in range(section_count):
+        kind, start, size = struct.unpack_from("<4xI16xQQ", elf, sections + index * section_size)
+        if kind == dynamic_symbols:
+            for info in range(start + 4, start + size, symbol_size):
+                if elf[info] >> 4 == unique:
+                    elf[info] = weak << 4 | elf[info] & 0xF
+    file.write_bytes(elf)
+
+
 def relink(file: Path, names: dict[str, str], search: list[Path]) -> None:
+    weaken_unique_symbols(file)
     needed = output_of("patchelf", "--print-needed", file).split()
     renames = [
         word for old in needed if old in names for word in ("--replace-needed", old, names[old])

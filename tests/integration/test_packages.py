@@ -50,6 +50,10 @@ def test_a_project_builds_against_an_install_that_was_moved(user_env, tmp_path, 
     assert re.fullmatch(r"_Z5storeILi42EEvPi: \d{4} bytes\n", printed)
     assert json.loads(run(prefix / "bin/cubin", "stats", "--json", env=user_env))["compiles"] >= 2
 
+    completion = prefix / "share/bash-completion/completions/cubin"
+    env = user_env | {"PATH": f"{prefix}/bin:{user_env['PATH']}"}
+    assert "cubin" in run("bash", "-c", 'source "$0" && complete -p cubin', completion, env=env)
+
 
 def test_the_tarball_needs_only_the_systems_c_and_cxx_runtime(user_env, tmp_path, kernel):
     run("tar", "-xf", tarball := package("tarball", tmp_path), cwd=tmp_path)
@@ -59,6 +63,8 @@ def test_the_tarball_needs_only_the_systems_c_and_cxx_runtime(user_env, tmp_path
     run(*command, env=user_env, cwd=tmp_path)
     assert (tmp_path / "go.cubin").read_bytes() == oracle.compile_file("go.cu", cwd=tmp_path).image
     assert_daemon_uses_only(user_env, prefix)
+    symbols = run("nm", "--dynamic", *prefix.glob("lib/cubind/*"))
+    assert " T " in symbols and " u " not in symbols
     assert list(prefix.glob("share/licenses/cubind/*grpc*/*"))
 
 
