@@ -29,7 +29,7 @@ from support.processes import is_alive, memory_bytes
 from support.servers import free_port
 
 sys.path.insert(0, str(ROOT / "client/python"))
-import cubind  # noqa: E402
+import cubind
 
 KERNELS, VALUES = 48, 4
 LONGEST_SILENCE = 120
@@ -160,7 +160,7 @@ class Soak:
         path, other = self.dice.choice(files), self.dice.choice(files)
         data = bytearray(path.read_bytes())
         data[self.dice.choice(range(len(data)))] ^= 1
-        path.write_bytes(self.dice.choice([data, data[:50], other.read_bytes()]))
+        path.write_bytes(self.dice.choice([bytes(data), bytes(data[:50]), other.read_bytes()]))
 
     def delete_cache(self) -> None:
         shutil.rmtree(self.daemon.cache_dir, ignore_errors=True)

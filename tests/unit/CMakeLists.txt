@@ -19,7 +19,7 @@ target_compile_definitions(cubind-unit-tests
                            PRIVATE CUBIND_IMAGE_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples/images")
 
 cubind_unit_tests(cubind-thread-tests ${thread_sources})
-target_link_libraries(cubind-thread-tests PRIVATE cubind_shared cubind_toolkit)
+target_link_libraries(cubind-thread-tests PRIVATE cubind_compile)
 target_compile_definitions(cubind-thread-tests
                            PRIVATE CUBIND_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples")
 if(NOT CUBIND_SANITIZE)

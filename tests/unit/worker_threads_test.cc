@@ -1,12 +1,11 @@
 // Real workers, with the machine's NVRTC.
 #include <csignal>
 
-#include "common/discovery.h"
 #include "common/file_index.h"
 #include "server/toolkit/toolkit_probe.h"
 #include "server/toolkit/toolkit_registry.h"
 #include "server/worker/worker_pool.h"
-#include "tests/unit/support.h"
+#include "tests/unit/real_toolkit.h"
 
 namespace cubind::test::workers {
 namespace {
@@ -14,30 +13,6 @@ namespace {
 using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-// A sanitizer build tests the daemon's side against the worker of the ordinary build.
-std::string ProgramFolder() {
-  const std::string build = GetEnv("CUBIND_BUILD_DIR");
-  return build.empty() ? InstallFolder() : build + "/bin";
-}
-
-WorkerOptions UsualOptions() { return {.program = ProgramFolder() + "/cubind-worker"}; }
-
-const ToolkitPtr& RealToolkit() {
-  static const ToolkitPtr toolkit = [] {
-    auto groups = UsualToolkitPlaces();
-    groups.push_back({ProgramFolder() + "/../cuda"});
-    for (const auto& places : groups) {
-      for (const std::string& place : places) {
-        for (const ToolkitFiles& files : FindToolkitsAt(place)) {
-          return ProbeToolkit(UsualOptions(), files).value().toolkit;
-        }
-      }
-    }
-    throw std::runtime_error("no NVRTC was found; run scripts/setup, or set CUDA_HOME");
-  }();
-  return toolkit;
-}
 
 absl::Status Patiently() { return absl::OkStatus(); }
 absl::StatusOr<v1::ServedFile> NoFiles(const std::string&) { return v1::ServedFile(); }
