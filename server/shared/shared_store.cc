@@ -49,7 +49,13 @@ absl::StatusOr<bool> SharedStore::Send(const Digest& key, const std::string& rec
       [key, envelope, replaces = std::move(replaces)](Backend& backend, Deadline& deadline) {
         return backend.Put(key, *envelope, replaces ? &*replaces : nullptr, deadline);
       });
-  if (stored.ok()) bytes_written_ += envelope->size();
+  if (stored.ok()) {
+    bytes_written_ += envelope->size();
+  } else {
+    // The server may come back empty.
+    MutexLock lock(mutex_);
+    fresh_sets_.clear();
+  }
   return stored;
 }
 
