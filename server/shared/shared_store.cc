@@ -13,6 +13,7 @@ absl::StatusOr<Blob> SharedStore::Fetch(const Digest& key, Link::Purpose purpose
         return backend.Get(key, limit, deadline);
       });
   if (blob.ok() && blob->bytes) bytes_read_ += blob->bytes->size();
+  if (!blob.ok()) ForgetSets();
   return blob;
 }
 
@@ -49,13 +50,8 @@ absl::StatusOr<bool> SharedStore::Send(const Digest& key, const std::string& rec
       [key, envelope, replaces = std::move(replaces)](Backend& backend, Deadline& deadline) {
         return backend.Put(key, *envelope, replaces ? &*replaces : nullptr, deadline);
       });
-  if (stored.ok()) {
-    bytes_written_ += envelope->size();
-  } else {
-    // The server may come back empty.
-    MutexLock lock(mutex_);
-    fresh_sets_.clear();
-  }
+  if (stored.ok()) bytes_written_ += envelope->size();
+  if (!stored.ok()) ForgetSets();
   return stored;
 }
 
@@ -82,6 +78,12 @@ absl::Status SharedStore::WriteSet(const SharedResult& result) {
   MutexLock lock(mutex_);
   fresh_sets_[result.set_digest] = now;
   return absl::OkStatus();
+}
+
+// A server that has failed may come back empty.
+void SharedStore::ForgetSets() {
+  MutexLock lock(mutex_);
+  fresh_sets_.clear();
 }
 
 absl::Status SharedStore::List(const SharedResult& result) {

@@ -39,6 +39,7 @@ class SharedStore : public Store {
   absl::StatusOr<bool> Send(const Digest& key, const std::string& record,
                             std::optional<Blob> replaces = std::nullopt);
   absl::Status WriteSet(const SharedResult& result);
+  void ForgetSets();
   absl::Status List(const SharedResult& result);
   v1::Manifest ManifestIn(const Digest& key, const absl::StatusOr<Blob>& blob) const;
 
