@@ -25,7 +25,7 @@ class StatusServer {
   StatusServer& operator=(const StatusServer&) = delete;
 
   // `HOST:PORT`, or empty to serve nothing.
-  absl::Status Listen(const std::string& address);
+  absl::Status Listen(const std::string& text);
   void SetReady(bool ready) { ready_ = ready; }
 
  private:
