@@ -2,6 +2,7 @@
 
 namespace cubind {
 
+// NOLINTNEXTLINE(readability-function-size): it is one table.
 std::vector<Flag> DaemonFlags(DaemonOptions& options) {
   Limits& limits = options.limits;
   SharedOptions& shared = options.shared;
