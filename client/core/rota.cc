@@ -32,16 +32,15 @@ std::vector<Address> Rota::Order(std::vector<Address> addresses, absl::string_vi
   if (addresses.size() == 1) return addresses;
   const auto now = std::chrono::steady_clock::now();
   MutexLock lock(mutex_);
-  // Named here, because the analysis of locks does not follow a lambda.
-  const auto& resting = resting_until_;
   // Rendezvous hashing: when a daemon leaves, only its own share moves.
-  std::ranges::stable_sort(addresses, {}, [&](const Address& address) {
-    const std::string name = address.ToString();
-    const auto rest = resting.find(name);
-    const bool ranked = !address.is_unix() && !route.empty();
-    return std::tuple(rest != resting.end() && rest->second > now, !address.is_unix(),
-                      ranked ? Hasher().Add(route).Add(name).Finish().bytes() : "");
-  });
+  std::ranges::stable_sort(
+      addresses, {}, [&](const Address& address) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+        const std::string name = address.ToString();
+        const auto rest = resting_until_.find(name);
+        const bool ranked = !address.is_unix() && !route.empty();
+        return std::tuple(rest != resting_until_.end() && rest->second > now, !address.is_unix(),
+                          ranked ? Hasher().Add(route).Add(name).Finish().bytes() : "");
+      });
   return addresses;
 }
 
