@@ -31,7 +31,7 @@ class Compiles : public testing::Test {
   }
 
   const TempFolder folder_;
-  const Limits limits_;
+  const Limits limits_{};
   SharedCaches shared_{{}};
   WorkerPool pool_{{.worker = UsualOptions(), .max_workers = 2}};
   ToolkitRegistry toolkits_{pool_};
