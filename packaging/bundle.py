@@ -97,6 +97,8 @@ def bundle(prefix: Path, built: list[Path], compiled_in: list[Path]) -> None:
         copy = private / names[name]
         copy.write_bytes(without_conda_prefix(path))
         copy.chmod(0o755)
+        # conda-forge's libstdc++ carries 20 MB of debug information.
+        output_of("strip", "--strip-debug", copy)
         output_of("patchelf", "--set-soname", copy.name, copy)
         relink(copy, names, [private])
     for file in installed:

@@ -134,7 +134,9 @@ def test_other_threads_run_while_it_waits(start_daemon, kernel):
 
 def test_ctrl_c_ends_a_long_compile(start_daemon):
     daemon = start_daemon()
-    code = f"import cubind; cubind.compile({ENDLESS!r}, arch='sm_90')"
+    # A test run in the background inherits an ignored SIGINT.
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    code += f"import cubind; cubind.compile({ENDLESS!r}, arch='sm_90')"
     command = [sys.executable, "-c", code]
     with subprocess.Popen(command, env=with_package(daemon.env), stderr=subprocess.PIPE) as child:
         try:
