@@ -44,7 +44,7 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
   constexpr int kAttempts = 3;
   const Digest prediction = PredictionKey(plan);
   std::optional<StagedCompile> staged =
-      StagedCompile::Of(plan, call.tenant, machine_.warm_states, sightings_);
+      StagedCompile::Of(plan, call.tenant, machine_.warm_states, sightings_, parses_);
   for (int attempt = 1;; ++attempt) {
     FileView view(plan, files, texts_, machine_.limits);
     CUBIND_RETURN_IF_ERROR(view.AskAhead(PathsIn(predictions_.Get(prediction))));

@@ -44,6 +44,7 @@ class JobRunner {
   const Machine machine_;
   HeaderTexts texts_{uint64_t{32} << 20};
   Sightings sightings_;
+  Parses parses_;
   // The Lookups of the last compile that had the same includes and search path.
   LruCache<Digest, NamedSet> predictions_{uint64_t{8} << 20};
 };

@@ -10,23 +10,25 @@ absl::StatusOr<v1::JobResult> RunWithFiles(Worker& worker, v1::Job job, FileView
 }
 
 std::optional<StagedCompile> StagedCompile::Of(const Plan& plan, const Tenant& tenant,
-                                               WarmStates& states, Sightings& sightings) {
+                                               WarmStates& states, Sightings& sightings,
+                                               Parses& parses) {
   if (!plan.job.has_compile() || plan.taints || !plan.toolkit->resumes || !states.enabled()) {
     return std::nullopt;
   }
   std::optional<Staging> staging = Staging::Of(plan.job.compile());
   if (!staging) return std::nullopt;
-  return StagedCompile(plan, tenant, *std::move(staging), states, sightings);
+  return StagedCompile(plan, tenant, *std::move(staging), states, sightings, parses);
 }
 
 StagedCompile::StagedCompile(const Plan& plan, const Tenant& tenant, Staging staging,
-                             WarmStates& states, Sightings& sightings)
+                             WarmStates& states, Sightings& sightings, Parses& parses)
     : plan_(&plan),
       tenant_(tenant.name),
       staging_(std::move(staging)),
       family_(Hasher().Add(plan.tool.view()).Add(staging_.family().view()).Add(tenant_).Finish()),
       states_(&states),
-      sightings_(&sightings) {
+      sightings_(&sightings),
+      parses_(&parses) {
   KeyWriter folders("folders");
   for (const v1::Mount& mount : plan.locations.client_mounts())
     folders.Add("folder", mount.folder());
@@ -38,7 +40,7 @@ absl::StatusOr<std::optional<v1::JobResult>> StagedCompile::Run(Worker& worker, 
   deepest_.reset();
   CUBIND_ASSIGN_OR_RETURN(const v1::Hello hello, worker.AwaitHello(tick));
   if (hello.layout().empty()) return std::nullopt;
-  CUBIND_ASSIGN_OR_RETURN(const Route route, ChooseRoute(hello.layout(), view));
+  CUBIND_ASSIGN_OR_RETURN(Route route, ChooseRoute(hello.layout(), view, tick));
   if (!route.start && route.pauses.empty()) return std::nullopt;
 
   CUBIND_ASSIGN_OR_RETURN(std::optional<v1::JobResult> result, Follow(route, worker, view, tick));
@@ -57,8 +59,8 @@ absl::StatusOr<std::optional<v1::JobResult>> StagedCompile::Run(Worker& worker, 
   return std::nullopt;
 }
 
-absl::StatusOr<std::optional<v1::JobResult>> StagedCompile::Follow(const Route& route,
-                                                                   Worker& worker, FileView& view,
+absl::StatusOr<std::optional<v1::JobResult>> StagedCompile::Follow(Route& route, Worker& worker,
+                                                                   FileView& view,
                                                                    const Tick& tick) {
   deepest_ = route.start;
   // What an earlier job left in unused memory could pass for a name that the prefix has read.
@@ -78,7 +80,7 @@ absl::StatusOr<std::optional<v1::JobResult>> StagedCompile::Follow(const Route& 
     CUBIND_RETURN_IF_ERROR(run(staging_.Start(route.late)));
     if (result.paused_bytes() == 0) return std::nullopt;
   }
-  for (const Pause& pause : route.pauses) {
+  for (Pause& pause : route.pauses) {
     if (pause.cut > cut) {
       v1::Job stage = staging_.Stage(std::exchange(cut, pause.cut), pause.cut);
       facts.room -= Staging::RoomTaken(stage);
@@ -90,6 +92,7 @@ absl::StatusOr<std::optional<v1::JobResult>> StagedCompile::Follow(const Route& 
     facts.lookups = set->digest;
     CUBIND_ASSIGN_OR_RETURN(const bool sound,
                             MaybeSave(route, pause, facts, result.paused_bytes(), worker, tick));
+    pause.claim.reset();
     if (!sound) return std::nullopt;
   }
   CUBIND_RETURN_IF_ERROR(run(staging_.Last(cut, route.late)));

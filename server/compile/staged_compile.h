@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "server/compile/file_view.h"
+#include "server/prefix/parses.h"
 #include "server/prefix/sightings.h"
 #include "server/prefix/warm_states.h"
 
@@ -19,7 +20,7 @@ class StagedCompile {
  public:
   // Empty if the plan must take the plain path. The arguments must outlive the result.
   static std::optional<StagedCompile> Of(const Plan& plan, const Tenant& tenant, WarmStates& states,
-                                         Sightings& sightings);
+                                         Sightings& sightings, Parses& parses);
 
   // A guess, made before any file has been checked.
   CheckpointPtr LikelyStart() const;
@@ -42,15 +43,21 @@ class StagedCompile {
   struct Pause {
     size_t cut = 0;
     bool guessed = false;
+    Parses::Claim claim = nullptr;
   };
   struct Route {
     std::optional<Start> start;
     std::vector<Pause> pauses;
     DefineSet late = 0;
   };
+  struct Awaited {
+    size_t cut = 0;
+    Digest key;
+    std::shared_future<void> ended;
+  };
 
   StagedCompile(const Plan& plan, const Tenant& tenant, Staging staging, WarmStates& states,
-                Sightings& sightings);
+                Sightings& sightings, Parses& parses);
 
   // The states that fit the request's text and options, the deepest first.
   std::vector<Start> Candidates() const;
@@ -60,10 +67,14 @@ class StagedCompile {
   Digest MentionKey(size_t cut, const Define& define) const;
   Digest SightKey(size_t cut) const;
   std::vector<Pause> ChoosePauses(size_t first_cut);
-  absl::StatusOr<Route> ChooseRoute(const std::string& layout, FileView& view);
+  absl::StatusOr<Route> RouteFrom(std::optional<Start> start, std::vector<Pause> pauses,
+                                  const std::string& layout, FileView& view);
+  // Another worker's parse that would spare this route an include. With none, it claims the pauses.
+  std::optional<Awaited> FindOrClaim(Route& route, const std::string& layout);
+  absl::StatusOr<Route> ChooseRoute(const std::string& layout, FileView& view, const Tick& tick);
 
-  absl::StatusOr<std::optional<v1::JobResult>> Follow(const Route& route, Worker& worker,
-                                                      FileView& view, const Tick& tick);
+  absl::StatusOr<std::optional<v1::JobResult>> Follow(Route& route, Worker& worker, FileView& view,
+                                                      const Tick& tick);
   // False if the compile must not go on, since the prefix may have read a late Define.
   absl::StatusOr<bool> MaybeSave(const Route& route, const Pause& pause, WarmState::Facts facts,
                                  uint64_t bytes, Worker& worker, const Tick& tick);
@@ -75,6 +86,7 @@ class StagedCompile {
   Digest folders_;
   WarmStates* states_;
   Sightings* sightings_;
+  Parses* parses_;
   // By cut: the Defines that the prefix and its headers do not mention.
   std::vector<DefineSet> unmentioned_;
   std::optional<Start> deepest_;

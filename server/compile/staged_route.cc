@@ -109,16 +109,13 @@ std::vector<StagedCompile::Pause> StagedCompile::ChoosePauses(size_t first_cut) 
   return pauses;
 }
 
-absl::StatusOr<StagedCompile::Route> StagedCompile::ChooseRoute(const std::string& layout,
-                                                                FileView& view) {
+absl::StatusOr<StagedCompile::Route> StagedCompile::RouteFrom(std::optional<Start> start,
+                                                              std::vector<Pause> pauses,
+                                                              const std::string& layout,
+                                                              FileView& view) {
   // A state that saves more is not given up for the sake of making another.
   constexpr std::chrono::milliseconds kSmallSaving(100);
-  constexpr uint64_t kUsualImage = uint64_t{64} << 20;
-  Route route;
-  CUBIND_ASSIGN_OR_RETURN(route.start, FirstValid(layout, ~DefineSet{0}, view));
-  CUBIND_RETURN_IF_ERROR(FindUnmentioned(view));
-  route.pauses = ChoosePauses(route.start ? route.start->cut + 1 : 0);
-  if (!route.pauses.empty() && !states_->HasRoomFor(kUsualImage)) route.pauses.clear();
+  Route route{.start = std::move(start), .pauses = std::move(pauses)};
   // A pause cannot come after text that reads a Define which the start has left for later.
   while (route.start && !route.pauses.empty() &&
          (route.start->late & ~unmentioned_[route.pauses.back().cut]) != 0) {
@@ -134,6 +131,52 @@ absl::StatusOr<StagedCompile::Route> StagedCompile::ChooseRoute(const std::strin
                 [&](const Pause& pause) { return route.start && pause.cut <= route.start->cut; });
   if (!route.pauses.empty()) route.late = unmentioned_[route.pauses.back().cut];
   if (route.start) route.late = route.start->late;
+  return route;
+}
+
+std::optional<StagedCompile::Awaited> StagedCompile::FindOrClaim(Route& route,
+                                                                 const std::string& layout) {
+  const auto key = [&](size_t cut) {
+    return Hasher().Add(SightKey(cut).view()).Add(layout).Finish();
+  };
+  const std::vector<Cut>& cuts = staging_.cuts();
+  size_t first = route.start ? route.start->cut + 1 : 0;
+  while (first < cuts.size() && !cuts[first].after_include) ++first;
+  std::vector<Digest> wanted;
+  std::vector<Digest> own;
+  for (size_t cut = first; cut < cuts.size(); ++cut) wanted.push_back(key(cut));
+  own.reserve(route.pauses.size());
+  for (const Pause& pause : route.pauses) own.push_back(key(pause.cut));
+
+  Parses::Turn turn = parses_->FindOrClaim(wanted, own);
+  if (turn.other)
+    return Awaited{first + turn.other->index, wanted[turn.other->index], turn.other->ended};
+  for (size_t i = 0; i < own.size(); ++i) route.pauses[i].claim = std::move(turn.claims[i]);
+  return std::nullopt;
+}
+
+absl::StatusOr<StagedCompile::Route> StagedCompile::ChooseRoute(const std::string& layout,
+                                                                FileView& view, const Tick& tick) {
+  constexpr uint64_t kUsualImage = uint64_t{64} << 20;
+  // The other request's headers may differ from this one's, and take any time at all.
+  constexpr std::chrono::seconds kPatience(30);
+  CUBIND_ASSIGN_OR_RETURN(std::optional<Start> start, FirstValid(layout, ~DefineSet{0}, view));
+  CUBIND_RETURN_IF_ERROR(FindUnmentioned(view));
+  std::vector<Pause> pauses = ChoosePauses(start ? start->cut + 1 : 0);
+  if (!pauses.empty() && !states_->HasRoomFor(kUsualImage)) pauses.clear();
+  CUBIND_ASSIGN_OR_RETURN(Route route, RouteFrom(start, pauses, layout, view));
+
+  const Clock::time_point deadline = Clock::now() + kPatience;
+  while (const std::optional<Awaited> other = FindOrClaim(route, layout)) {
+    while (Clock::now() < deadline &&
+           other->ended.wait_for(kTickInterval) != std::future_status::ready) {
+      CUBIND_RETURN_IF_ERROR(tick());
+    }
+    CUBIND_ASSIGN_OR_RETURN(start, FirstValid(layout, ~DefineSet{0}, view));
+    CUBIND_ASSIGN_OR_RETURN(route, RouteFrom(start, pauses, layout, view));
+    if (!route.start || route.start->cut < other->cut) parses_->Shun(other->key);
+    if (Clock::now() >= deadline) break;
+  }
   return route;
 }
 

@@ -1,6 +1,7 @@
 """Compiles that start from a warm state give what a fresh process gives."""
 
 import random
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -128,6 +129,31 @@ def test_name_expressions_keep_their_names_and_their_order(bench):
     ]
     assert resumed[-1]
     bench.compile(source, expressions=["fill<int, 1>", "nothing<3>"])
+
+
+def compile_together(benches, prefix):
+    def compile(number):
+        benches[number].compile(prefix + store(f"VALUE + {number}"), name=f"k{number}.cu")
+
+    with ThreadPoolExecutor(len(benches)) as pool:
+        list(pool.map(compile, range(len(benches))))
+
+
+def test_requests_that_come_together_parse_their_prefix_once(start_daemon, tmp_path):
+    if subprocess.run(["setarch", "-R", "true"], check=False).returncode != 0:
+        pytest.skip("workers share states only without address space randomisation")
+    daemon = start_daemon("--workers", 4)
+    benches = [Bench(daemon, tmp_path / str(number)) for number in range(4)]
+    compile_together(benches, f"#include <cub/block/block_reduce.cuh>\n{INCLUDE}")
+    assert benches[0].stat("warm_starts") == 3
+
+
+def test_requests_that_come_together_with_other_headers_each_get_their_own(start_daemon, tmp_path):
+    daemon = start_daemon("--workers", 4)
+    benches = [Bench(daemon, tmp_path / str(number)) for number in range(4)]
+    for number, bench in enumerate(benches):
+        bench.write("value.h", f"#define VALUE {100 * number}\n")
+    compile_together(benches, f"{INCLUDE}#include <cuda_fp16.h>\n")
 
 
 def test_the_flag_and_a_small_budget_leave_only_the_plain_path(start_daemon, tmp_path):

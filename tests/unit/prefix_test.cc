@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 
 #include "common/files.h"
+#include "server/prefix/parses.h"
 #include "server/prefix/sightings.h"
 #include "server/prefix/warm_states.h"
 #include "tests/unit/support.h"
@@ -168,6 +169,30 @@ TEST(Sightings, SaveACheapPrefixOnceItHasCostAsMuchAsSavingIt) {
     ASSERT_LT(++seen, 100);
   }
   EXPECT_EQ(seen, 5);
+}
+
+TEST(Parses, OfferTheDeepestParseUntilItsClaimEnds) {
+  Parses parses;
+  const std::vector<Digest> prefixes{Digest::Of("a"), Digest::Of("ab"), Digest::Of("abc")};
+  Parses::Turn first = parses.FindOrClaim(prefixes, {prefixes[0], prefixes[1]});
+  ASSERT_FALSE(first.other);
+  const Parses::Turn second = parses.FindOrClaim(prefixes, {prefixes[2]});
+  ASSERT_TRUE(second.other);
+  EXPECT_EQ(second.other->index, 1);
+  EXPECT_EQ(second.other->ended.wait_for(milliseconds(0)), std::future_status::timeout);
+  first.claims.clear();
+  EXPECT_EQ(second.other->ended.wait_for(milliseconds(0)), std::future_status::ready);
+  EXPECT_FALSE(parses.FindOrClaim(prefixes, {}).other);
+}
+
+TEST(Parses, OfferNoParseThatWasAwaitedInVain) {
+  Parses parses;
+  const std::vector<Digest> prefix{Digest::Of("a")};
+  const Parses::Turn first = parses.FindOrClaim(prefix, prefix);
+  parses.Shun(prefix[0]);
+  const Parses::Turn second = parses.FindOrClaim(prefix, prefix);
+  EXPECT_FALSE(second.other);
+  EXPECT_EQ(second.claims.size(), 1);
 }
 
 }  // namespace
