@@ -1,18 +1,16 @@
 # docker build --build-arg NVRTC="12.9 13.0" -t cubind .
 # docs/deployment.md describes the arguments.
 ARG BASE=debian:12-slim
+
+FROM ${BASE} AS package
 ARG PACKAGE=source
-
-FROM ${BASE} AS source
 COPY . /src
-RUN /src/scripts/package tarball --out /dist
-
-# A tarball that scripts/package has made already.
-FROM ${BASE} AS dist
-COPY dist/*.tar.gz /dist/
-
-FROM ${PACKAGE} AS package
-RUN mkdir /opt/cubind && tar -xzf /dist/*.tar.gz -C /opt/cubind --strip-components=1
+RUN case "${PACKAGE}" in \
+      source) /src/scripts/package tarball --out /dist ;; \
+      dist) mv /src/dist /dist ;; \
+      *) echo "PACKAGE must be source or dist" >&2; exit 1 ;; \
+    esac \
+    && mkdir /opt/cubind && tar -xzf /dist/*.tar.gz -C /opt/cubind --strip-components=1
 
 FROM ${BASE} AS toolkits
 RUN apt-get update -qq && apt-get install -qq -y --no-install-recommends ca-certificates python3-pip
