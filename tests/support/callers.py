@@ -17,7 +17,8 @@ LOOPBACK = ("--listen", "127.0.0.1:0")
 
 def tcp_address(daemon: Daemon) -> str:
     pattern = r"listening on (127\.0\.0\.1:\d+)"
-    return str(wait_until(lambda: re.findall(pattern, daemon.log), "the daemon's port")[-1])
+    found = wait_until(lambda: re.findall(pattern, daemon.log_since_start), "the daemon's port")
+    return str(found[-1])
 
 
 def token_of(tenant: str) -> str:

@@ -54,6 +54,7 @@ class Daemon:
     def start(self) -> None:
         began = time.perf_counter()
         with open(self.folder / "log", "ab") as log:
+            self._log_start = log.tell()
             self.process = subprocess.Popen(
                 self._command,
                 env=self._own_env,
@@ -88,6 +89,10 @@ class Daemon:
     @property
     def log(self) -> str:
         return (self.folder / "log").read_text(errors="replace")
+
+    @property
+    def log_since_start(self) -> str:
+        return (self.folder / "log").read_bytes()[self._log_start :].decode(errors="replace")
 
     def worker_pids(self) -> list[int]:
         return descendants(self.pid)
