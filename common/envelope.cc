@@ -12,6 +12,8 @@ namespace {
 constexpr absl::string_view kEnvelopeMagic("cubind\0\1", 8);
 // Protobuf's own limit.
 constexpr uint64_t kLargestRecord = std::numeric_limits<int32_t>::max();
+// zstd's shortest block with any content has four bytes.
+constexpr uint64_t kGreatestRatio = ZSTD_BLOCKSIZE_MAX / 4;
 
 }  // namespace
 
@@ -36,7 +38,9 @@ absl::StatusOr<std::string> Unseal(const Digest& key, absl::string_view envelope
     return InvalidRequest("its checksum is wrong");
   }
   const uint64_t size = ZSTD_getFrameContentSize(frame.data(), frame.size());
-  if (size > kLargestRecord) return InvalidRequest("it states no usable size");
+  if (size > kLargestRecord || size > kGreatestRatio * frame.size()) {
+    return InvalidRequest("it states no usable size");
+  }
   std::string record(size, '\0');
   if (ZSTD_decompress(record.data(), record.size(), frame.data(), frame.size()) != size) {
     return InvalidRequest("it does not decompress");

@@ -35,6 +35,16 @@ TEST(Envelope, EveryChangedByteAndEveryCutIsNoticed) {
   EXPECT_THAT(Unseal(KeyNumber(2), whole), FailsWith(InvalidRequest, "another key"));
 }
 
+TEST(Envelope, ASizeThatTheFrameCannotHoldIsRefusedBeforeItIsAllocated) {
+  // The header of a zstd frame of 1 GiB, with nothing after it.
+  const std::string frame("\x28\xb5\x2f\xfd\xa0\0\0\0\x40", 9);
+  const std::string head = Seal(KeyNumber(1), "").substr(0, 8 + Digest::kSize);
+  EXPECT_THAT(Unseal(KeyNumber(1), head + Digest::Of(frame).bytes() + frame),
+              FailsWith(InvalidRequest, "no usable size"));
+  const std::string zeros(32 << 20, '\0');
+  EXPECT_EQ(Unseal(KeyNumber(1), Seal(KeyNumber(1), zeros)).value().size(), zeros.size());
+}
+
 TEST(DiskStore, RecordsOutliveTheStoreInAPrivateFolder) {
   const TempFolder folder;
   DiskStore(folder / "new/cache", 1 << 20).Put(KeyNumber(1), RecordOf("kept"));
