@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <chrono>
 #include <cstdio>
+#include <filesystem>
 
 #include "common/text.h"
 #include "common/unique_fd.h"
@@ -93,6 +94,12 @@ bool FileStamp::Settled() const {
   constexpr std::chrono::seconds kCoarsestTimestamp(2);
   return std::chrono::nanoseconds(ctime_ns) + kCoarsestTimestamp <
          std::chrono::system_clock::now().time_since_epoch();
+}
+
+std::string FromWorkingFolder(const std::string& path) {
+  std::error_code failed;
+  const std::string absolute = std::filesystem::absolute(path, failed);
+  return failed ? path : absolute;
 }
 
 }  // namespace cubind

@@ -25,6 +25,9 @@ absl::Status WriteFileAtomically(const std::string& path, absl::string_view data
 std::string TemporaryPathBeside(const std::string& path);
 inline constexpr char kTemporarySuffix[] = ".tmp";
 
+// `path` made absolute. It stays as it is if it is empty, or the working folder is gone.
+std::string FromWorkingFolder(const std::string& path);
+
 // What changes whenever a file does. Programs can set mtime back, but not ctime.
 struct FileStamp {
   uint64_t device = 0;

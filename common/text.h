@@ -19,4 +19,7 @@ std::string Quoted(absl::string_view text);
 // `16 MiB`, `1.5 GiB`, `300 B`.
 std::string HumanBytes(uint64_t bytes);
 
+// Replaces each `%XX` with its byte. Any other `%` stays.
+std::string PercentDecoded(absl::string_view text);
+
 }  // namespace cubind

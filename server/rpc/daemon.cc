@@ -55,11 +55,7 @@ absl::Status CheckOptions(const DaemonOptions& options) {
 
 void MakePathsAbsolute(DaemonOptions& options) {
   if (options.cache_dir.empty()) options.cache_dir = DefaultCacheFolder();
-  const auto fix = [](std::string& path) {
-    std::error_code failed;
-    const std::string absolute = std::filesystem::absolute(path, failed);
-    if (!failed) path = absolute;
-  };
+  const auto fix = [](std::string& path) { path = FromWorkingFolder(path); };
   fix(options.cache_dir);
   fix(options.log_file);
   for (std::string* path :

@@ -1,15 +1,14 @@
 #include "server/shared/location.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "common/files.h"
 #include "common/text.h"
 
 namespace cubind {
@@ -37,23 +36,6 @@ absl::StatusOr<Scheme> SchemeNamed(absl::string_view name) {
   }
   return InvalidRequest("the URL must start with redis://, rediss://, http://, https://, s3:// ",
                         "or, for a folder, file://");
-}
-
-std::string PercentDecoded(absl::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const bool escape = text[i] == '%' && i + 2 < text.size() &&
-                        absl::ascii_isxdigit(text[i + 1]) && absl::ascii_isxdigit(text[i + 2]);
-    decoded += escape ? absl::HexStringToBytes(text.substr(i + 1, 2))[0] : text[i];
-    if (escape) i += 2;
-  }
-  return decoded;
-}
-
-std::string FromWorkingFolder(const std::string& path) {
-  std::error_code failed;
-  const std::string absolute = std::filesystem::absolute(path, failed);
-  return failed ? path : absolute;
 }
 
 absl::Status SecretInUrl() {
