@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "common/error_kind.h"
 #include "common/text.h"
+#include "server/monitor/labels.h"
 
 namespace cubind {
 namespace {
@@ -37,8 +38,8 @@ void AddRequestFields(const ServedRequest& served, nlohmann::ordered_json& line)
   line["name"] = served.request.name().substr(0, kLongestName);
   line["tenant"] = std::string(served.tenant);
   line["client"] = std::string(served.client);
-  line["outcome"] = reply.has_error() ? NameOf(reply.error().kind()) : "ok";
-  line["tier"] = reply.cache() == v1::CACHE_TIER_UNSPECIFIED ? "none" : NameOf(reply.cache());
+  line["outcome"] = OutcomeLabel(reply.error().kind());
+  line["tier"] = TierLabel(reply.cache());
   line["seconds"] = served.time.count();
   line["key"] = reply.key();
   line["toolkit"] = reply.toolkit();

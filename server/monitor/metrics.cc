@@ -9,7 +9,7 @@
 #include <array>
 #include <vector>
 
-#include "common/error_kind.h"
+#include "server/monitor/labels.h"
 
 namespace cubind {
 namespace {
@@ -85,16 +85,11 @@ void AddSharedFigures(const v1::SharedCacheStats& cache, Scrape& scrape) {
   add("lease_waits_total", "Waits for another daemon's compile.", cache.lease_waits());
 }
 
-std::string TierLabel(int tier) {
-  return tier == v1::CACHE_TIER_UNSPECIFIED ? "none" : NameOf(static_cast<v1::CacheTier>(tier));
-}
-
 }  // namespace
 
 struct Metrics::Requests {
   prometheus::Counter& CounterOf(int kind, int tier) {
-    const std::string outcome = kind == 0 ? "ok" : NameOf(static_cast<v1::ErrorKind>(kind));
-    return outcomes.Add({{"outcome", outcome}, {"tier", TierLabel(tier)}});
+    return outcomes.Add({{"outcome", OutcomeLabel(kind)}, {"tier", TierLabel(tier)}});
   }
 
   prometheus::Registry registry;
