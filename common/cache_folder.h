@@ -8,6 +8,7 @@
 
 #include "common/digest.h"
 #include "common/files.h"
+#include "common/paths.h"
 
 namespace cubind {
 
@@ -31,5 +32,10 @@ class CacheFolder {
  private:
   std::string root_;
 };
+
+// Holds a cache folder for each tenant other than the owner.
+inline std::string TenantsFolderOf(const std::string& cache_folder) {
+  return JoinPath(cache_folder, "tenants");
+}
 
 }  // namespace cubind

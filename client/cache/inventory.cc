@@ -109,7 +109,7 @@ Removal PruneCache(const Inventory& inventory, const PruneLimits& limits) {
 Removal ClearCache(const std::string& folder) {
   std::vector<std::string> caches = {folder};
   std::error_code error;
-  for (std::filesystem::directory_iterator tenant(folder + "/tenants", error), end;
+  for (std::filesystem::directory_iterator tenant(TenantsFolderOf(folder), error), end;
        !error && tenant != end; tenant.increment(error)) {
     caches.push_back(tenant->path());
   }

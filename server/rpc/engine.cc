@@ -24,7 +24,7 @@ TenantBudgets TenantBudgetsOf(const DaemonOptions& options) {
   const auto share = [](uint64_t given, uint64_t owners) {
     return given > 0 ? given : owners / 10;
   };
-  return {.folder = JoinPath(options.cache_dir, "tenants"),
+  return {.folder = TenantsFolderOf(options.cache_dir),
           .disk_bytes = share(options.tenant_cache_size, options.cache_size),
           .memory_bytes = share(options.tenant_memory_cache_size, options.memory_cache_size),
           .most_tenants = options.max_tenants};
