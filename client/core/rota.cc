@@ -56,8 +56,10 @@ absl::Status Rota::TryEach(const std::vector<Address>& addresses, std::string ro
       patience.ForgetSilence();
       Attempt one{where, route};
       absl::Status got = attempt(one);
-      if (absl::IsResourceExhausted(got)) status = got;
-      if (absl::IsResourceExhausted(got)) continue;
+      if (absl::IsResourceExhausted(got)) {
+        status = got;
+        continue;
+      }
       if (!absl::IsUnavailable(got)) return got;
       if (!absl::IsResourceExhausted(status)) status = got;
       NoteFailure(where, patience.met_silence());

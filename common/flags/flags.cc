@@ -117,12 +117,12 @@ absl::StatusOr<int> RunCommandLine(const CommandSpec& program, int argc, const c
 
   const absl::StatusOr<Settings> config = ReadConfig(program, root);
   problem.Update(config.status());
+  const Settings settings = config.value_or(Settings());
   const CommandSpec* command = &program;
   std::string name = program.name;
   for (const CLI::App* app = &root;;) {
     for (const Flag& flag : command->flags) {
-      problem.Update(
-          ApplyFlag(flag, *parsed[&flag], program.environment_prefix, config.value_or(Settings())));
+      problem.Update(ApplyFlag(flag, *parsed[&flag], program.environment_prefix, settings));
     }
     if (app->get_subcommands().empty()) break;
     app = app->get_subcommands().front();
