@@ -1,0 +1,193 @@
+"""Requests keep their Keys, and what a release stored still opens and still hits."""
+
+import dataclasses
+import hashlib
+import pickle
+import shutil
+
+import pytest
+
+import cubind
+from cubind import LinkInput, Request
+from support.callers import LOOPBACK, Tenant, write_tokens
+from support.daemon import Daemon
+from support.releases import digest_of
+from support.toolkits import find_file
+
+PLAIN = 'extern "C" __global__ void go(int* out) { *out = 1; }\n'
+TEMPLATE = '#include "step.h"\ntemplate <int N> __global__ void fill(int* x) { *x = N * STEP; }\n'
+CALLER = "__device__ int twice(int);\n__global__ void go(int* out) { *out = twice(*out); }\n"
+TWICE = LinkInput("source", "twice.cu", "__device__ int twice(int x) { return 2 * x; }\n")
+ON_DISK = '#include "value.h"\n#include <factor.h>\n__device__ int x = VALUE * FACTOR;\n'
+
+
+def request(source=PLAIN, arch="sm_90", name="k.cu", **fields):
+    return Request(source, arch, name=name, toolkit="12.9", **fields)
+
+
+REQUESTS = {
+    "plain": request(),
+    "nameless": request(name=""),
+    "generated name": request(name=f"{'0123456789abcdef' * 2}.cubin.cu"),
+    "verbatim": request(arch=None, verbatim=True, options=["-arch=compute_80", "-DA=1"]),
+    "headers and names": request(
+        TEMPLATE, headers={"step.h": "#define STEP 3\n"}, name_expressions=["fill<2>", "fill<3>"]
+    ),
+    "headers on disk": request(ON_DISK, options=["-Iinclude"]),
+    "standard header": request("#include <stdint.h>\n__device__ uint8_t x;\n"),
+    "options": request(options=["--use_fast_math", "-std=c++17", "-D", "A=1", "-pch"]),
+    "flags of nvcc": request(options=["-O3", "--expt-relaxed-constexpr", "-maxrregcount", "32"]),
+    "BOM and CRLF": request("\ufeff" + PLAIN.replace("\n", "\r\n")),
+    "UTF-16": request(PLAIN.encode("utf-16")),
+    "ptx": request(format="ptx"),
+    "ltoir": request(format="ltoir"),
+    "rdc": request(options=["-rdc=true"]),
+    # Verbatim, because the real paths of a toolkit's include folders would be in this Key.
+    "lineinfo": request(
+        arch=None,
+        name="/absent/k.cu",
+        options=["-arch=sm_90", "-lineinfo"],
+        verbatim=True,
+        working_directory="/",
+    ),
+    "link": request(CALLER, link=[TWICE], options=["-maxrregcount=32"]),
+    "link with cudadevrt": request(link=[LinkInput("library", "cudadevrt")]),
+    "fatbin": request(arch="8.0;9.0"),
+}
+
+
+def with_packer(root, toolkit, packer, place):
+    """A toolkit that has only this packer. It is a copy, because the daemon follows symlinks."""
+    nvrtc = f"lib/libnvrtc.so.{toolkit.version.split('.')[0]}"
+    builtins = f"lib/libnvrtc-builtins.so.{toolkit.version}"
+    for source, target in ((toolkit.library, nvrtc), (toolkit.builtins, builtins), (packer, place)):
+        (root / target).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, root / target)
+    return root
+
+
+@pytest.fixture(scope="module")
+def all_tools(release, wheels, extra_toolkit, tmp_path_factory):
+    """Toolkits that also pack. nvFatbin 13 is found only beside an NVRTC 13."""
+    newer, place = extra_toolkit("13.5"), "lib/libnvfatbin.so.13"
+    packers = newer.root.parent.glob(f"tools/nvidia/*/{place}")
+    packer = next(packers, None) or pytest.skip("needs nvFatbin, which scripts/test installs")
+    release.need_same_tools("tools_nvfatbin", packer)
+    root = with_packer(tmp_path_factory.mktemp("toolkit"), newer, packer, place)
+    yield [wheels, root]
+    shutil.rmtree(root)
+
+
+@pytest.fixture(scope="module")
+def tenancy(tmp_path_factory):
+    return (*LOOPBACK, "--tokens", write_tokens(tmp_path_factory.mktemp("tokens") / "all", "ada"))
+
+
+def result_facts(name, result):
+    yield f"{name}: key {result.key}"
+    if name != "ltoir":  # NVRTC's LTO-IR differs from run to run.
+        yield f"{name}: image {hashlib.sha256(result.image).hexdigest()}"
+
+
+def ask_for_all(daemon, inputs, names, cache_only):
+    """Returns the facts of each request that is named, and of a tenant's."""
+    client = cubind.Client(daemon.address)
+    facts = []
+    for name in filter(REQUESTS.get, names):
+        folder = REQUESTS[name].working_directory or inputs
+        asked = dataclasses.replace(REQUESTS[name], working_directory=folder, cache_only=cache_only)
+        (result,) = client.compile_many([asked])
+        facts += result_facts(name, result)
+        facts += (f"{name}: lowers {item}" for item in result.lowered_names.items())
+    reply = Tenant(daemon, "ada").compile(PLAIN, toolkit="12.9", cache_only=cache_only)
+    return [*facts, *result_facts("tenant", reply)]
+
+
+@pytest.fixture(scope="module")
+def fresh_facts(release, all_tools, tenancy, inputs):
+    """Compiles each request from an empty cache, which a new release keeps as its sample."""
+    with Daemon(*tenancy, toolkits=all_tools) as daemon, pytest.MonkeyPatch.context() as patch:
+        if release.is_new:
+            (release.folder / "run.jsonl").unlink(missing_ok=True)
+            patch.setenv("CUBIND_RECORD", str(release.folder / "run.jsonl"))
+        facts = ask_for_all(daemon, inputs, REQUESTS, cache_only=False)
+        if release.is_new:
+            patch.undo()
+            daemon.cubin("warm", inputs / "kernels.warm.json", "--toolkit", "12.9")
+            daemon.cubin("export", release.folder / "all.bundle")
+            asked = dataclasses.replace(REQUESTS["headers and names"], working_directory=inputs)
+            (result,) = cubind.Client(daemon.address).compile_many([asked])
+            (release.folder / "result.pickle").write_bytes(pickle.dumps(result))
+            daemon.stop()
+            release.keep_folder("cache", daemon.cache_dir)
+    return facts
+
+
+def test_requests_keep_their_keys_and_images(release, fresh_facts):
+    release.check("keys", fresh_facts)
+
+
+def test_a_fatbin_from_the_fatbinary_program_keeps_its_key(release, toolkit, tmp_path):
+    packer = find_file("bin/fatbinary") or pytest.skip("needs fatbinary")
+    release.need_same_tools("tools_fatbinary", toolkit.library, toolkit.builtins, packer)
+    root = with_packer(tmp_path / "toolkit", toolkit, packer, "bin/fatbinary")
+    with Daemon(toolkits=[root]) as daemon:
+        replies = {"compile": daemon.compile(PLAIN), "fatbin": daemon.compile(PLAIN, "8.0;9.0")}
+    shutil.rmtree(root)
+    release.check("keys_fatbinary", [f for item in replies.items() for f in result_facts(*item)])
+
+
+@pytest.fixture(scope="module")
+def upgraded(release, all_tools, tenancy, tmp_path_factory):
+    """A daemon on a copy of the release's cache folder."""
+    folder = shutil.copytree(release.folder / "cache", tmp_path_factory.mktemp("old") / "cache")
+    with Daemon(*tenancy, toolkits=all_tools, cache_dir=folder) as daemon:
+        yield daemon
+
+
+def test_a_cache_folder_hits_for_compiles_links_fatbins_and_tenants(release, upgraded, inputs):
+    names = {fact.partition(":")[0] for fact in release.facts("keys")}
+    facts = ask_for_all(upgraded, inputs, sorted(names), cache_only=True)
+    assert set(facts) == set(release.facts("keys"))
+    assert upgraded.stats()["compiles"] == 0
+
+
+def test_a_warm_manifest_asks_for_the_same_requests(upgraded, inputs):
+    manifest = inputs / "kernels.warm.json"
+    report = upgraded.cubin.json("warm", manifest, "--toolkit", "12.9", "--check")
+    assert (report["requests"], report["hits"]) == (4, 4)
+
+
+def test_a_recording_of_the_client_library_replays_as_hits(release, upgraded):
+    recording = release.folder / "run.jsonl"
+    report = upgraded.cubin.json("warm", recording, "--check")
+    assert report["hits"] == len(recording.read_text().splitlines())
+
+
+def test_recipes_still_explain_a_miss(upgraded, inputs):
+    flags = ("--arch", "sm_90", "--toolkit", "12.9", "-Iinclude", "-DBLOCK=64")
+    flags += ("--name-expression", "scale<float>", "--", "--use_fast_math")
+    (answer,) = upgraded.cubin.json("explain", "scale.cu", *flags, cwd=inputs)["requests"]
+    assert (answer["cause"], answer["nearest"]["kernel"]) == ("changed", "scale<float>")
+    assert [(d["kind"], d["after"]) for d in answer["differences"]] == [("option", "-DBLOCK=64")]
+
+
+def test_a_generated_header_keeps_its_bytes(release, upgraded, tmp_path):
+    (tmp_path / "k.cu").write_text(PLAIN)
+    flags = ("--arch", "8.0;9.0", "--toolkit", "12.9", "--format", "header", "--cache-only")
+    upgraded.cubin("compile", "k.cu", *flags, "-o", "my-kernel.h", cwd=tmp_path)
+    release.check("generated_header", [digest_of(tmp_path / "my-kernel.h")])
+
+
+def test_a_bundle_imports_with_every_entry_and_recipe(release, user_cubin, tmp_path):
+    user_cubin("import", release.folder / "all.bundle", "--cache-dir", "imported")
+    user_cubin("cache", "verify", "--cache-dir", "imported")
+    listed = user_cubin("cache", "list", "--json", "--cache-dir", "imported").json["entries"]
+    fields = ("key", "kernel", "arch", "toolkit")
+    release.check("bundle", [" ".join(filter(None, map(e.get, fields))) for e in listed])
+
+
+def test_a_pickled_result_loads(release):
+    result = pickle.loads((release.folder / "result.pickle").read_bytes())
+    assert set(result_facts("headers and names", result)) <= set(release.facts("keys"))
+    assert result.kernel("fill<2>").name == "fill<2>"
