@@ -1,5 +1,6 @@
 """Command lines, variables and configuration files that were written for a release keep working."""
 
+import json
 import os
 import re
 import shutil
@@ -9,7 +10,7 @@ import time
 import pytest
 
 from support.build import program
-from support.callers import write_tokens
+from support.callers import LOOPBACK, tcp_address, token_of, write_tokens
 from support.certificates import Authority
 from support.cli import Cubin
 from support.releases import SAMPLES
@@ -142,6 +143,26 @@ def test_a_daemon_starts_with_every_setting(form, run, user_env, extra_toolkit, 
     assert set(offer["limits"].values()) >= {37, 1 << 30}
     assert os.stat(address.removeprefix("unix:")).st_mode & 0o777 == 0o660
     assert (tmp_path / "log").read_text().startswith("{")
+
+
+@pytest.mark.parametrize("form", FORMS[:2])
+def test_a_client_takes_its_address_and_credentials(form, run, start_daemon, tmp_path):
+    authority = Authority(tmp_path / "tls")
+    server, client = authority.issue("server", "DNS:cubind.test"), authority.issue("ada")
+    flags = ("--tls-cert", server.cert, "--tls-key", server.key, "--tls-client-ca", authority.cert)
+    daemon = start_daemon(*LOOPBACK, *flags, "--tokens", write_tokens(tmp_path / "tokens", "ada"))
+    (tmp_path / "token").write_text(token_of("ada"))
+    settings = {
+        "address": tcp_address(daemon),
+        "server-ca": authority.cert,
+        "server-name": "cubind.test",
+        "client-cert": client.cert,
+        "client-key": client.key,
+        "token-file": tmp_path / "token",
+    }
+    arguments, env = given_as(form, settings, tmp_path)
+    answer = run("cubin", "stats", "--json", *arguments, env=env)
+    assert json.loads(answer.stdout).get("pid") == daemon.pid, answer.stderr
 
 
 def test_a_configuration_file_keeps_its_syntax_and_comes_last(start_daemon, tmp_path):
