@@ -18,6 +18,7 @@ include(cmake/dependencies.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(common)
+add_subdirectory(engines)
 add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(examples)

@@ -1,5 +1,6 @@
 add_subdirectory(loader)
-add_subdirectory(core)
+add_subdirectory(transport)
+add_subdirectory(session)
 add_subdirectory(c_api)
 add_subdirectory(lib)
 add_subdirectory(warm)

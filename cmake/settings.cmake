@@ -35,8 +35,11 @@ if(CUBIND_SANITIZE)
   add_link_options(-fsanitize=${CUBIND_SANITIZE})
 endif()
 
-# cubind_library(NAME DEPENDENCY...) builds the current folder's sources, main.cc aside.
-function(cubind_library name)
+# cubind_library(DEPENDENCY...) builds the current folder's sources, main.cc aside. The target is
+# named after the folder: server/store becomes server_store.
+function(cubind_library)
+  file(RELATIVE_PATH name "${PROJECT_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}")
+  string(REPLACE "/" "_" name "${name}")
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(${name} STATIC ${sources})

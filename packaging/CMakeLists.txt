@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME cubind)
 
 set(public cubind_client cubin)
-set(private cubind cubind-worker cubind_core cubind_shim cubind_shim_core)
+set(private cubind cubind-worker client_lib_backend client_shim_preload client_shim)
 foreach(target IN LISTS public private)
   list(APPEND built "\"$<TARGET_FILE:${target}>\"")
 endforeach()

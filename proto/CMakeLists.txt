@@ -14,12 +14,12 @@ add_custom_command(
   DEPENDS ${protos})
 add_custom_target(cubind_generated DEPENDS ${headers} "${service}.h")
 
-add_library(cubind_proto STATIC ${sources})
-add_dependencies(cubind_proto cubind_generated)
-target_include_directories(cubind_proto SYSTEM PUBLIC "${out}")
-target_link_libraries(cubind_proto PUBLIC protobuf::libprotobuf)
+add_library(proto STATIC ${sources})
+add_dependencies(proto cubind_generated)
+target_include_directories(proto SYSTEM PUBLIC "${out}")
+target_link_libraries(proto PUBLIC protobuf::libprotobuf)
 
-add_library(cubind_proto_grpc STATIC "${service}.cc")
-target_link_libraries(cubind_proto_grpc PUBLIC cubind_proto PkgConfig::GRPC)
+add_library(proto_grpc STATIC "${service}.cc")
+target_link_libraries(proto_grpc PUBLIC proto PkgConfig::GRPC)
 
-set_target_properties(cubind_proto cubind_proto_grpc PROPERTIES UNITY_BUILD OFF COMPILE_OPTIONS -w)
+set_target_properties(proto proto_grpc PROPERTIES UNITY_BUILD OFF COMPILE_OPTIONS -w)

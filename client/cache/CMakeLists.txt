@@ -1,1 +1,1 @@
-cubind_library(cubind_cache cubind_common)
+cubind_library(common_records)

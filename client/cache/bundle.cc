@@ -6,9 +6,9 @@
 #include "client/cache/bundle_file.h"
 #include "client/cache/checked_record.h"
 #include "client/cache/inventory.h"
-#include "common/envelope.h"
-#include "common/recipe_folder.h"
-#include "common/text.h"
+#include "common/records/envelope.h"
+#include "common/records/recipe_folder.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "common/digest.h"
-#include "common/status.h"
+#include "common/base/digest.h"
+#include "common/base/status.h"
 
 namespace cubind {
 

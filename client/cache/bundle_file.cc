@@ -9,8 +9,8 @@
 #include <limits>
 
 #include "absl/strings/match.h"
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

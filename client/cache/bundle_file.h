@@ -13,9 +13,9 @@
 #include <memory>
 #include <string>
 
-#include "common/digest.h"
-#include "common/status.h"
-#include "common/unique_fd.h"
+#include "common/base/digest.h"
+#include "common/base/status.h"
+#include "common/base/unique_fd.h"
 
 namespace cubind {
 

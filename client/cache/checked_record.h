@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/records.h"
-#include "common/status.h"
+#include "common/records/records.h"
+#include "common/base/status.h"
 
 namespace cubind {
 

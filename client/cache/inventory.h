@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "client/cache/checked_record.h"
-#include "common/cache_folder.h"
+#include "common/records/cache_folder.h"
 
 namespace cubind {
 

@@ -6,9 +6,9 @@
 #include "client/cli/commands.h"
 #include "client/cli/json.h"
 #include "client/cli/report.h"
-#include "common/paths.h"
-#include "common/recipe_folder.h"
-#include "common/text.h"
+#include "common/base/paths.h"
+#include "common/records/recipe_folder.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

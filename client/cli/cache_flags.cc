@@ -1,6 +1,6 @@
 #include "client/cli/cache_flags.h"
 
-#include "common/process.h"
+#include "common/base/process.h"
 
 namespace cubind {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "client/core/session.h"
+#include "client/session/session.h"
 
 namespace cubind {
 

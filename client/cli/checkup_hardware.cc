@@ -4,7 +4,7 @@
 #include "client/cli/checkup.h"
 #include "client/cli/report.h"
 #include "client/loader/driver.h"
-#include "common/arch.h"
+#include "common/cuda/arch.h"
 
 namespace cubind {
 

@@ -3,10 +3,10 @@
 
 #include "absl/strings/str_join.h"
 #include "client/cli/checkup.h"
-#include "client/core/autostart.h"
-#include "common/arch.h"
-#include "common/paths.h"
-#include "common/text.h"
+#include "client/transport/autostart.h"
+#include "common/cuda/arch.h"
+#include "common/base/paths.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

@@ -1,7 +1,7 @@
 // Each is defined in the file of its name. Its spec owns the targets of its flags.
 #pragma once
 
-#include "common/flags/flags.h"
+#include "common/base/flags/flags.h"
 
 namespace cubind {
 

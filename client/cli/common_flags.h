@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "client/core/session.h"
-#include "common/flags/flags.h"
+#include "client/session/session.h"
+#include "common/base/flags/flags.h"
 
 namespace cubind {
 

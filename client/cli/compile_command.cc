@@ -14,11 +14,11 @@
 #include "client/cli/json.h"
 #include "client/cli/output_file.h"
 #include "client/cli/report.h"
-#include "common/error_kind.h"
-#include "common/image/header.h"
-#include "common/image/image.h"
-#include "common/paths.h"
-#include "common/text.h"
+#include "common/plan/error_kind.h"
+#include "common/cuda/image/header.h"
+#include "common/cuda/image/image.h"
+#include "common/base/paths.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

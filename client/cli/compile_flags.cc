@@ -7,9 +7,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "client/lib/local_gpu.h"
-#include "common/arch.h"
-#include "common/files.h"
-#include "common/text.h"
+#include "common/cuda/arch.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

@@ -4,11 +4,11 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
-#include "client/core/mounts.h"
-#include "client/core/session.h"
-#include "common/paths.h"
-#include "common/process.h"
-#include "common/text.h"
+#include "client/session/mounts.h"
+#include "client/session/session.h"
+#include "common/base/paths.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "cubind/v1/request.pb.h"
 
 namespace cubind {

@@ -9,7 +9,7 @@
 #include "client/cli/common_flags.h"
 #include "client/cli/json.h"
 #include "client/cli/report.h"
-#include "common/arch.h"
+#include "common/cuda/arch.h"
 
 namespace cubind {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "client/cli/report.h"
-#include "client/core/session.h"
+#include "client/session/session.h"
 
 namespace cubind {
 

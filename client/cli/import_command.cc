@@ -5,7 +5,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/json.h"
 #include "client/cli/report.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/core/canceller.h"
+#include "client/transport/canceller.h"
 
 namespace cubind {
 

@@ -3,8 +3,8 @@
 #include <map>
 
 #include "client/cli/report.h"
-#include "common/error_kind.h"
-#include "common/text.h"
+#include "common/plan/error_kind.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

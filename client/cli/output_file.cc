@@ -6,11 +6,11 @@
 #include <climits>
 #include <optional>
 
-#include "common/files.h"
-#include "common/paths.h"
-#include "common/process.h"
-#include "common/text.h"
-#include "common/unique_fd.h"
+#include "common/base/files.h"
+#include "common/base/paths.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
+#include "common/base/unique_fd.h"
 
 namespace cubind {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "client/cli/report.h"
-#include "common/process.h"
+#include "common/base/process.h"
 
 namespace cubind {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdio>
 #include <string>
 
-#include "common/flags/flags.h"
-#include "common/status.h"
+#include "common/base/flags/flags.h"
+#include "common/base/status.h"
 #include "cubind/v1/request.pb.h"
 
 namespace cubind {

@@ -13,9 +13,9 @@
 #include "client/cli/run_summary.h"
 #include "client/cli/supervise.h"
 #include "client/shim/variables.h"
-#include "common/files.h"
-#include "common/process.h"
-#include "common/text.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

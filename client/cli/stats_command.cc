@@ -8,7 +8,7 @@
 #include "client/cli/common_flags.h"
 #include "client/cli/json.h"
 #include "client/cli/report.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

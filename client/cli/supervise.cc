@@ -9,7 +9,7 @@
 #include <csignal>
 
 #include "client/cli/report.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

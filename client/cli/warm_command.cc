@@ -9,8 +9,8 @@
 #include "client/cli/progress_display.h"
 #include "client/cli/report.h"
 #include "client/cli/warm_flags.h"
-#include "common/error_kind.h"
-#include "common/text.h"
+#include "common/plan/error_kind.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

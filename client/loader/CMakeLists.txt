@@ -1,14 +1,14 @@
 # Part of libcubind.so, so it may use the standard library and nothing else. `cubin` needs only
-# cubind_driver, which asks for the local GPU.
+# client_loader_driver, which asks for the local GPU.
 set(driver_sources driver.cc driver_errors.cc target.cc)
-add_library(cubind_driver OBJECT ${driver_sources})
+add_library(client_loader_driver OBJECT ${driver_sources})
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cc)
 list(REMOVE_ITEM sources ${driver_sources})
-add_library(cubind_loader OBJECT ${sources})
+add_library(client_loader OBJECT ${sources})
 
-foreach(target cubind_driver cubind_loader)
+foreach(target client_loader_driver client_loader)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}"
                              PUBLIC "${PROJECT_SOURCE_DIR}/client/include")
   target_link_libraries(${target} PUBLIC ${CMAKE_DL_LIBS})
 endforeach()
-target_sources(cubind_loader INTERFACE $<TARGET_OBJECTS:cubind_driver>)
+target_sources(client_loader INTERFACE $<TARGET_OBJECTS:client_loader_driver>)

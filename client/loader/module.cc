@@ -2,7 +2,7 @@
 
 #include "client/lib/backend.h"
 #include "client/loader/context.h"
-#include "common/image/framing.h"
+#include "common/cuda/image/framing.h"
 #include "cubind/loader.h"
 
 namespace cubind {

@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "client/shim/variables.h"
-#include "common/unique_fd.h"
+#include "common/base/unique_fd.h"
 
 namespace cubind::shim {
 

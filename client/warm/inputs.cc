@@ -7,9 +7,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "client/warm/retarget.h"
-#include "common/paths.h"
-#include "common/process.h"
-#include "common/text.h"
+#include "common/base/paths.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

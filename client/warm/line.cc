@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "client/core/recorder.h"
+#include "client/session/recorder.h"
 #include "client/warm/json_fields.h"
 
 namespace cubind {

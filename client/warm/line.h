@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "client/core/mounts.h"
-#include "common/digest.h"
-#include "common/status.h"
+#include "client/session/mounts.h"
+#include "common/base/digest.h"
+#include "common/base/status.h"
 #include "cubind/v1/request.pb.h"
 
 namespace cubind {

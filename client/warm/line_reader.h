@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "client/core/canceller.h"
-#include "common/status.h"
-#include "common/unique_fd.h"
+#include "client/transport/canceller.h"
+#include "common/base/status.h"
+#include "common/base/unique_fd.h"
 
 namespace cubind {
 

@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_join.h"
 #include "client/warm/json_fields.h"
-#include "common/paths.h"
-#include "common/text.h"
+#include "common/base/paths.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "common/arch.h"
-#include "common/status.h"
+#include "common/cuda/arch.h"
+#include "common/base/status.h"
 
 namespace cubind {
 

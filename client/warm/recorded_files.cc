@@ -4,10 +4,10 @@
 #include <array>
 #include <cstring>
 
-#include "client/core/recorder.h"
-#include "common/paths.h"
-#include "common/records.h"
-#include "common/text.h"
+#include "client/session/recorder.h"
+#include "common/base/paths.h"
+#include "common/records/records.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "client/core/disk_files.h"
+#include "client/session/disk_files.h"
 #include "client/warm/line.h"
-#include "common/lru_cache.h"
+#include "common/base/lru_cache.h"
 
 namespace cubind {
 

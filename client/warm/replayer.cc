@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_join.h"
 #include "client/warm/retarget.h"
-#include "common/error_kind.h"
-#include "common/text.h"
+#include "common/plan/error_kind.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

@@ -5,8 +5,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "common/nvrtc_options.h"
-#include "common/text.h"
+#include "engines/nvrtc/plan/nvrtc_options.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

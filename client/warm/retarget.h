@@ -5,7 +5,7 @@
 #include <string>
 
 #include "client/warm/line.h"
-#include "common/arch.h"
+#include "common/cuda/arch.h"
 
 namespace cubind {
 

@@ -8,7 +8,7 @@
 
 #include "client/warm/line.h"
 #include "client/warm/recorded_files.h"
-#include "common/arch.h"
+#include "common/cuda/arch.h"
 
 namespace cubind {
 

@@ -6,8 +6,8 @@
 #include "client/warm/retarget.h"
 #include "client/warm/schedule.h"
 #include "client/warm/time_left.h"
-#include "common/error_kind.h"
-#include "common/paths.h"
+#include "common/plan/error_kind.h"
+#include "common/base/paths.h"
 
 namespace cubind {
 namespace {

@@ -1,1 +1,1 @@
-cubind_library(cubind_plan cubind_common)
+cubind_library(common_cuda engines_nvrtc_plan)

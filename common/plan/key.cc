@@ -2,7 +2,7 @@
 
 #include <endian.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

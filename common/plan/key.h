@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/digest.h"
+#include "common/base/digest.h"
 #include "common/plan/plan.h"
 
 namespace cubind {

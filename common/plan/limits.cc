@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "cubind/v1/compiler.pb.h"
 
 namespace cubind {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "cubind/v1/request.pb.h"
 
 namespace cubind {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "common/error_kind.h"
+#include "common/plan/error_kind.h"
 
 namespace cubind {
 namespace {

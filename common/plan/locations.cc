@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "common/paths.h"
-#include "common/std_headers.h"
+#include "common/base/paths.h"
+#include "engines/nvrtc/plan/std_headers.h"
 
 namespace cubind {
 namespace {

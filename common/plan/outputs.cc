@@ -5,9 +5,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "common/error_kind.h"
+#include "common/plan/error_kind.h"
 #include "common/plan/install_hint.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

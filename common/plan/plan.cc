@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "common/image/framing.h"
-#include "common/paths.h"
-#include "common/source_text.h"
-#include "common/std_headers.h"
-#include "common/text.h"
+#include "common/cuda/image/framing.h"
+#include "common/base/paths.h"
+#include "common/base/source_text.h"
+#include "engines/nvrtc/plan/std_headers.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

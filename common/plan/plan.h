@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "common/nvrtc_options.h"
+#include "engines/nvrtc/plan/nvrtc_options.h"
 #include "common/plan/locations.h"
 #include "common/plan/target_choice.h"
 #include "cubind/v1/worker.pb.h"

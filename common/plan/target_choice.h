@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "common/arch.h"
-#include "common/toolkit.h"
+#include "common/cuda/arch.h"
+#include "common/cuda/toolkit.h"
 
 namespace cubind {
 

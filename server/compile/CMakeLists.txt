@@ -1,1 +1,2 @@
-cubind_library(cubind_compile cubind_plan cubind_explain cubind_shared cubind_toolkit)
+cubind_library(server_compile_explain server_lookup server_store_remote server_toolkit)
+add_subdirectory(explain)

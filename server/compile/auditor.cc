@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "server/shared/shared_caches.h"
+#include "server/store/remote/shared_caches.h"
 
 namespace cubind {
 namespace {

@@ -4,9 +4,9 @@
 #include <atomic>
 #include <thread>
 
-#include "common/image/framing.h"
-#include "common/paths.h"
-#include "common/text.h"
+#include "common/cuda/image/framing.h"
+#include "common/base/paths.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

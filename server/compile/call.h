@@ -5,7 +5,7 @@
 #include <string>
 
 #include "common/plan/key.h"
-#include "common/status.h"
+#include "common/base/status.h"
 #include "cubind/v1/request.pb.h"
 
 namespace cubind {

@@ -1,8 +1,8 @@
 #include "server/compile/compiler.h"
 
-#include "common/error_kind.h"
-#include "common/nvcc_flags.h"
-#include "common/text.h"
+#include "common/plan/error_kind.h"
+#include "engines/nvrtc/plan/nvcc_flags.h"
+#include "common/base/text.h"
 #include "server/compile/reply.h"
 
 namespace cubind {

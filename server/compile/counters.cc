@@ -1,6 +1,6 @@
 #include "server/compile/counters.h"
 
-#include "common/error_kind.h"
+#include "common/plan/error_kind.h"
 
 namespace cubind {
 

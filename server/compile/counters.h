@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "common/mutex.h"
+#include "common/base/mutex.h"
 #include "cubind/v1/compiler.pb.h"
 
 namespace cubind {

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "common/mutex.h"
+#include "common/base/mutex.h"
 #include "server/compile/call.h"
-#include "server/compile/lookup_source.h"
+#include "server/lookup/lookup_source.h"
 #include "server/compile/outcome.h"
 
 namespace cubind {

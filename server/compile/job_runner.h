@@ -1,10 +1,10 @@
 #pragma once
 
 #include "server/compile/counters.h"
-#include "server/compile/file_view.h"
+#include "server/lookup/file_view.h"
 #include "server/compile/flights.h"
 #include "server/compile/staged_compile.h"
-#include "server/explain/recipe_book.h"
+#include "server/compile/explain/recipe_book.h"
 #include "server/toolkit/toolkit_registry.h"
 #include "server/worker/worker_pool.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/paths.h"
-#include "common/text.h"
+#include "common/base/paths.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

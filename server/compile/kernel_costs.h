@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "common/mutex.h"
+#include "common/base/mutex.h"
 #include "cubind/v1/compiler.pb.h"
 #include "cubind/v1/worker.pb.h"
 

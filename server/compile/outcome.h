@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "common/records.h"
+#include "common/records/records.h"
 #include "cubind/v1/request.pb.h"
 
 namespace cubind {

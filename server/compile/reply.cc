@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/error_kind.h"
+#include "common/plan/error_kind.h"
 #include "common/plan/outputs.h"
 
 namespace cubind {

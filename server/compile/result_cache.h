@@ -4,14 +4,14 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "common/lru_cache.h"
-#include "server/compile/lookup_source.h"
+#include "common/base/lru_cache.h"
+#include "server/lookup/lookup_source.h"
 #include "server/compile/outcome.h"
 #include "server/store/tiered_store.h"
 
 namespace cubind {
 
-// Outcomes by Key and Lookups, as the records of common/records.h. Thread-safe.
+// Outcomes by Key and Lookups, as the records of common/records/records.h. Thread-safe.
 class ResultCache {
  public:
   // The first tier must be memory.

@@ -3,10 +3,10 @@
 #include <optional>
 #include <vector>
 
-#include "server/compile/file_view.h"
-#include "server/prefix/parses.h"
-#include "server/prefix/sightings.h"
-#include "server/prefix/warm_states.h"
+#include "server/lookup/file_view.h"
+#include "engines/nvrtc/prefix/parses.h"
+#include "engines/nvrtc/prefix/sightings.h"
+#include "engines/nvrtc/prefix/warm_states.h"
 
 namespace cubind {
 

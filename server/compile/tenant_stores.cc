@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "common/paths.h"
+#include "common/base/paths.h"
 
 namespace cubind {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/plan/key.h"
-#include "server/explain/recipe_book.h"
+#include "server/compile/explain/recipe_book.h"
 #include "server/store/disk_store.h"
 #include "server/store/memory_store.h"
 

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "common/text.h"
-#include "common/toolkit_digest.h"
+#include "common/base/text.h"
+#include "common/cuda/toolkit_digest.h"
 
 namespace cubind {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "common/files.h"
-#include "common/mutex.h"
+#include "common/base/files.h"
+#include "common/base/mutex.h"
 #include "common/plan/plan.h"
 
 namespace cubind {

@@ -6,8 +6,8 @@
 #include "server/compile/job_runner.h"
 #include "server/compile/kernel_costs.h"
 #include "server/compile/result_cache.h"
-#include "server/explain/explainer.h"
-#include "server/shared/shared_caches.h"
+#include "server/compile/explain/explainer.h"
+#include "server/store/remote/shared_caches.h"
 
 namespace cubind {
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <list>
 
-#include "common/mutex.h"
+#include "common/base/mutex.h"
 
 namespace cubind {
 

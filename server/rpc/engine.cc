@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "common/paths.h"
-#include "common/process.h"
+#include "common/base/paths.h"
+#include "common/base/process.h"
 
 namespace cubind {
 namespace {

@@ -4,9 +4,9 @@
 #include <deque>
 
 #include "server/compile/compiler.h"
-#include "server/monitor/metrics.h"
+#include "server/rpc/monitor/metrics.h"
 #include "server/rpc/options.h"
-#include "server/shared/shared_caches.h"
+#include "server/store/remote/shared_caches.h"
 #include "server/store/disk_store.h"
 #include "server/store/memory_store.h"
 #include "server/store/read_only_store.h"

@@ -4,9 +4,9 @@
 #include <spdlog/spdlog.h>
 
 #include "absl/cleanup/cleanup.h"
-#include "common/loopback.h"
-#include "common/text.h"
-#include "common/tokens.h"
+#include "common/base/net/loopback.h"
+#include "common/base/text.h"
+#include "common/base/tokens.h"
 #include "server/worker/kernel_support.h"
 
 namespace cubind {

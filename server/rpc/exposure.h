@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "common/address.h"
+#include "common/base/net/address.h"
 #include "server/rpc/options.h"
 
 namespace cubind {

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <thread>
 
-#include "common/process.h"
-#include "common/text.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 #include "server/rpc/exposure.h"
 
 namespace cubind {

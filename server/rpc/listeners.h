@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "common/address.h"
+#include "common/base/net/address.h"
 #include "server/rpc/options.h"
 #include "server/rpc/unix_listener.h"
 

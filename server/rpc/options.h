@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "common/flags/flags.h"
+#include "common/base/flags/flags.h"
 #include "common/plan/limits.h"
-#include "server/shared/shared_options.h"
+#include "server/store/remote/shared_options.h"
 
 namespace cubind {
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "common/plan/key.h"
-#include "common/status.h"
+#include "common/base/status.h"
 #include "server/rpc/options.h"
 #include "server/rpc/token_table.h"
 

@@ -3,7 +3,7 @@
 #include <grpcpp/impl/codegen/proto_utils.h>
 #include <spdlog/spdlog.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "server/rpc/incoming.h"
 
 namespace cubind {

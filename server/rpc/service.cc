@@ -4,9 +4,9 @@
 
 #include <csignal>
 
-#include "common/error_kind.h"
-#include "common/text.h"
-#include "server/monitor/log.h"
+#include "common/plan/error_kind.h"
+#include "common/base/text.h"
+#include "server/rpc/monitor/log.h"
 #include "server/rpc/callers.h"
 
 namespace cubind {

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "server/rpc/options.h"
 
 namespace cubind {

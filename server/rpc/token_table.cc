@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "common/tokens.h"
+#include "common/base/tokens.h"
 
 namespace cubind {
 

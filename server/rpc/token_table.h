@@ -4,9 +4,9 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
-#include "common/digest.h"
-#include "common/files.h"
-#include "common/mutex.h"
+#include "common/base/digest.h"
+#include "common/base/files.h"
+#include "common/base/mutex.h"
 
 namespace cubind {
 

@@ -9,10 +9,10 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "common/address.h"
-#include "common/files.h"
-#include "common/paths.h"
-#include "common/text.h"
+#include "common/base/net/address.h"
+#include "common/base/files.h"
+#include "common/base/paths.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

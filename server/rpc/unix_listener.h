@@ -7,8 +7,8 @@
 #include <string>
 #include <thread>
 
-#include "common/status.h"
-#include "common/unique_fd.h"
+#include "common/base/status.h"
+#include "common/base/unique_fd.h"
 
 namespace cubind {
 

@@ -1,1 +1,2 @@
-cubind_library(cubind_store cubind_common spdlog::spdlog)
+cubind_library(common_records spdlog::spdlog)
+add_subdirectory(remote)

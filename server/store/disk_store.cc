@@ -8,7 +8,7 @@
 #include <array>
 #include <vector>
 
-#include "common/envelope.h"
+#include "common/records/envelope.h"
 
 namespace cubind {
 namespace {

@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "absl/container/flat_hash_map.h"
-#include "common/cache_folder.h"
-#include "common/mutex.h"
+#include "common/records/cache_folder.h"
+#include "common/base/mutex.h"
 #include "server/store/store.h"
 
 namespace cubind {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/lru_cache.h"
+#include "common/base/lru_cache.h"
 #include "server/store/store.h"
 
 namespace cubind {

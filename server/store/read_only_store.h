@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/cache_folder.h"
+#include "common/records/cache_folder.h"
 #include "server/store/store.h"
 
 namespace cubind {

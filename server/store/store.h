@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "common/digest.h"
+#include "common/base/digest.h"
 
 namespace cubind {
 

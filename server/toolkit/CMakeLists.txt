@@ -1,1 +1,1 @@
-cubind_library(cubind_toolkit cubind_prefix spdlog::spdlog)
+cubind_library(engines_nvrtc_prefix spdlog::spdlog)

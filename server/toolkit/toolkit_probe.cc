@@ -2,9 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
-#include "common/text.h"
-#include "common/toolkit_digest.h"
-#include "server/prefix/prefix_probe.h"
+#include "common/base/text.h"
+#include "common/cuda/toolkit_digest.h"
+#include "engines/nvrtc/prefix/prefix_probe.h"
 
 namespace cubind {
 

@@ -6,10 +6,10 @@
 #include <limits>
 #include <thread>
 
-#include "common/arch.h"
-#include "common/discovery.h"
-#include "common/process.h"
-#include "common/text.h"
+#include "common/cuda/arch.h"
+#include "common/cuda/discovery.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 #include "server/toolkit/toolkit_probe.h"
 
 namespace cubind {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "common/files.h"
-#include "common/mutex.h"
+#include "common/base/files.h"
+#include "common/base/mutex.h"
 #include "server/worker/worker_pool.h"
 
 namespace cubind {

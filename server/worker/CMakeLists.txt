@@ -1,4 +1,4 @@
 # This folder is the daemon's side of a worker; child/ is the process itself.
-cubind_library(cubind_worker cubind_common)
+cubind_library(common_plan)
 add_subdirectory(sandbox)
 add_subdirectory(child)

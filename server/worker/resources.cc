@@ -9,8 +9,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "common/files.h"
-#include "common/paths.h"
+#include "common/base/files.h"
+#include "common/base/paths.h"
 
 namespace cubind {
 namespace {

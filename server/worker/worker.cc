@@ -12,9 +12,9 @@
 #include <csignal>
 #include <cstring>
 
-#include "common/paths.h"
-#include "common/process.h"
-#include "common/text.h"
+#include "common/base/paths.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "common/toolkit.h"
+#include "common/cuda/toolkit.h"
 #include "cubind/v1/worker.pb.h"
 #include "server/worker/pipe.h"
 #include "server/worker/resources.h"

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "common/mutex.h"
+#include "common/base/mutex.h"
 #include "server/worker/fair_shares.h"
 #include "server/worker/worker.h"
 

@@ -6,7 +6,7 @@ target_compile_options(cubind-client-tests PRIVATE -O0 -pedantic-errors)
 set_target_properties(cubind-client-tests PROPERTIES CXX_STANDARD 17)
 
 add_executable(cubind-beside-grpc beside_grpc.cc)
-target_link_libraries(cubind-beside-grpc PRIVATE cubind::cubind cubind_proto PkgConfig::GRPC)
+target_link_libraries(cubind-beside-grpc PRIVATE cubind::cubind proto PkgConfig::GRPC)
 
 # A sanitizer forbids the RTLD_DEEPBIND that this one needs.
 if(NOT CUBIND_SANITIZE)

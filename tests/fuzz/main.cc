@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "common/files.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
 #include "tests/fuzz/targets.h"
 
 namespace {

@@ -12,11 +12,11 @@
 #include "client/warm/line.h"
 #include "client/warm/line_reader.h"
 #include "client/warm/manifest.h"
-#include "common/envelope.h"
-#include "common/files.h"
-#include "common/image/image.h"
-#include "common/nvrtc_options.h"
-#include "server/prefix/staging.h"
+#include "common/records/envelope.h"
+#include "common/base/files.h"
+#include "common/cuda/image/image.h"
+#include "engines/nvrtc/plan/nvrtc_options.h"
+#include "engines/nvrtc/prefix/staging.h"
 #include "server/worker/pipe.h"
 
 namespace cubind::fuzz {

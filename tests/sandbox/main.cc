@@ -17,9 +17,9 @@
 #include <map>
 #include <thread>
 
-#include "common/address.h"
-#include "common/files.h"
-#include "common/process.h"
+#include "common/base/net/address.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
 #include "server/worker/kernel_support.h"
 #include "server/worker/landlock.h"
 #include "server/worker/sandbox/sandbox.h"

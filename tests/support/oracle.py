@@ -192,7 +192,7 @@ def compile(
             effective.append(f"-arch={arch}")
             for number, folder in enumerate(toolkit.include_folders):
                 effective.append("-I" + layout.link(f"__cubind/toolkit{number}", folder))
-            layout.link("__cubind/std", ROOT / "common/std_headers")
+            layout.link("__cubind/std", ROOT / "engines/nvrtc/plan/std_headers")
             effective.append("-I__cubind/std")
         if toolkit.at_least(12, 9) and "frandom-seed" not in names:
             seed = hashlib.sha256(text).hexdigest() if _is_linked(parsed) else "0"

@@ -7,19 +7,19 @@ function(cubind_unit_tests name)
   add_executable(${name} ${ARGN})
   # Optimising GoogleTest's macros takes longer than running them ever will.
   target_compile_options(${name} PRIVATE -O0)
-  target_link_libraries(${name} PRIVATE cubind_common GTest::gmock_main)
+  target_link_libraries(${name} PRIVATE common_base GTest::gmock_main)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit TIMEOUT 120)
 endfunction()
 
 cubind_unit_tests(cubind-unit-tests ${sources})
-target_link_libraries(cubind-unit-tests PRIVATE cubind_image cubind_plan cubind_worker)
-target_link_libraries(cubind-unit-tests PRIVATE cubind_cache cubind_explain cubind_fuzz_targets
-                      cubind_prefix cubind_session cubind_warm)
+target_link_libraries(cubind-unit-tests PRIVATE common_cuda_image common_plan server_worker)
+target_link_libraries(cubind-unit-tests PRIVATE client_cache server_compile_explain tests_fuzz
+                      engines_nvrtc_prefix client_session client_warm)
 target_compile_definitions(cubind-unit-tests
                            PRIVATE CUBIND_IMAGE_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples/images")
 
 cubind_unit_tests(cubind-thread-tests ${thread_sources})
-target_link_libraries(cubind-thread-tests PRIVATE cubind_compile)
+target_link_libraries(cubind-thread-tests PRIVATE server_compile)
 target_compile_definitions(cubind-thread-tests
                            PRIVATE CUBIND_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples")
 if(NOT CUBIND_SANITIZE)

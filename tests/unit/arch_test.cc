@@ -1,4 +1,4 @@
-#include "common/arch.h"
+#include "common/cuda/arch.h"
 
 #include <gmock/gmock.h>
 

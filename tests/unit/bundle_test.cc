@@ -6,7 +6,7 @@
 #include <random>
 
 #include "client/cache/bundle_file.h"
-#include "common/records.h"
+#include "common/records/records.h"
 #include "tests/unit/support.h"
 
 namespace cubind::bundle_test {

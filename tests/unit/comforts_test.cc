@@ -1,7 +1,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "common/nvcc_flags.h"
-#include "common/source_text.h"
+#include "engines/nvrtc/plan/nvcc_flags.h"
+#include "common/base/source_text.h"
 #include "tests/unit/support.h"
 
 namespace cubind::comforts_test {

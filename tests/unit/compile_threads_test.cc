@@ -1,6 +1,6 @@
 // Joined compiles and audits, with real workers.
 #include "server/compile/workspace.h"
-#include "server/shared/shared_caches.h"
+#include "server/store/remote/shared_caches.h"
 #include "server/store/memory_store.h"
 #include "tests/unit/real_toolkit.h"
 

@@ -1,4 +1,4 @@
-#include "server/explain/edits.h"
+#include "server/compile/explain/edits.h"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
 // Everything that reads or writes real files: whole files, Lookups, toolkits and cgroups.
-#include "common/files.h"
+#include "common/base/files.h"
 
-#include "common/discovery.h"
-#include "common/file_index.h"
+#include "common/cuda/discovery.h"
+#include "common/files/file_index.h"
 #include "server/worker/resources.h"
 #include "tests/unit/support.h"
 

@@ -1,4 +1,4 @@
-#include "common/image/image.h"
+#include "common/cuda/image/image.h"
 
 #include <elf.h>
 #include <gmock/gmock.h>
@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "common/files.h"
-#include "common/image/header.h"
+#include "common/base/files.h"
+#include "common/cuda/image/header.h"
 
 namespace cubind::image_test {
 namespace {

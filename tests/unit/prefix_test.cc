@@ -1,9 +1,9 @@
 #include <sys/mman.h>
 
-#include "common/files.h"
-#include "server/prefix/parses.h"
-#include "server/prefix/sightings.h"
-#include "server/prefix/warm_states.h"
+#include "common/base/files.h"
+#include "engines/nvrtc/prefix/parses.h"
+#include "engines/nvrtc/prefix/sightings.h"
+#include "engines/nvrtc/prefix/warm_states.h"
 #include "tests/unit/support.h"
 
 namespace cubind::prefix_test {

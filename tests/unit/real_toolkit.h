@@ -1,7 +1,7 @@
 // The machine's NVRTC, for tests that start real workers.
 #pragma once
 
-#include "common/discovery.h"
+#include "common/cuda/discovery.h"
 #include "server/toolkit/toolkit_probe.h"
 #include "tests/unit/support.h"
 

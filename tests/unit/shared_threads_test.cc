@@ -3,9 +3,9 @@
 
 #include <future>
 
-#include "common/envelope.h"
-#include "common/files.h"
-#include "server/shared/shared_caches.h"
+#include "common/records/envelope.h"
+#include "common/base/files.h"
+#include "server/store/remote/shared_caches.h"
 #include "tests/unit/support.h"
 
 namespace cubind::shared_tests {

@@ -1,6 +1,6 @@
 #include <random>
 
-#include "common/envelope.h"
+#include "common/records/envelope.h"
 #include "server/store/disk_store.h"
 #include "server/store/memory_store.h"
 #include "server/store/tiered_store.h"

@@ -13,8 +13,8 @@
 #include <thread>
 #include <vector>
 
-#include "common/process.h"
-#include "common/status.h"
+#include "common/base/process.h"
+#include "common/base/status.h"
 
 namespace cubind::test {
 
@@ -65,7 +65,7 @@ const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
-// Takes one of the error makers in common/status.h, and a part of the message.
+// Takes one of the error makers in common/base/status.h, and a part of the message.
 MATCHER_P2(FailsWith, kind, text, std::string("fails, saying ") + text) {
   const absl::Status& status = StatusOf(arg);
   *result_listener << status;

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "common/error_kind.h"
+#include "common/plan/error_kind.h"
 #include "common/plan/lineup.h"
 
 namespace cubind::target_choice_test {

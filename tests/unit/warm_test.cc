@@ -6,7 +6,7 @@
 #include <random>
 
 #include "absl/strings/str_join.h"
-#include "client/core/recorded_line.h"
+#include "client/session/recorded_line.h"
 #include "client/warm/line_reader.h"
 #include "client/warm/manifest.h"
 #include "client/warm/retarget.h"

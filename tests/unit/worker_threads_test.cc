@@ -1,7 +1,7 @@
 // Real workers, with the machine's NVRTC.
 #include <csignal>
 
-#include "common/file_index.h"
+#include "common/files/file_index.h"
 #include "server/toolkit/toolkit_probe.h"
 #include "server/toolkit/toolkit_registry.h"
 #include "server/worker/worker_pool.h"

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(cubind-worker ${sources})
-target_link_libraries(cubind-worker PRIVATE cubind_sandbox cubind_worker)
+target_link_libraries(cubind-worker PRIVATE server_worker_sandbox server_worker)
 
 # NVRTC binds to these in the executable rather than in libc.
 foreach(symbol __xstat stat fopen getcwd time malloc free calloc realloc malloc_usable_size

@@ -8,7 +8,7 @@
 #include <array>
 #include <cstring>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "server/worker/child/heap.h"
 
 namespace cubind {

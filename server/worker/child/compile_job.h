@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/nvrtc.h"
+#include "engines/nvrtc/plan/nvrtc.h"
 #include "server/worker/child/daemon.h"
 
 namespace cubind {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/status.h"
-#include "common/toolkit.h"
+#include "common/base/status.h"
+#include "common/cuda/toolkit.h"
 
 namespace cubind {
 

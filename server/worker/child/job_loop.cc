@@ -2,9 +2,9 @@
 
 #include <chrono>
 
-#include "common/nvrtc.h"
-#include "common/process.h"
-#include "common/text.h"
+#include "engines/nvrtc/plan/nvrtc.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 #include "server/worker/child/compile_job.h"
 #include "server/worker/child/confinement.h"
 #include "server/worker/child/linker.h"

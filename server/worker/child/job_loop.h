@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/toolkit.h"
+#include "common/cuda/toolkit.h"
 #include "server/worker/pipe.h"
 
 namespace cubind {

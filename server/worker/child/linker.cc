@@ -9,10 +9,10 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
-#include "common/c_strings.h"
-#include "common/image/framing.h"
-#include "common/shared_library.h"
-#include "common/unique_fd.h"
+#include "common/base/c_strings.h"
+#include "common/cuda/image/framing.h"
+#include "common/base/shared_library.h"
+#include "common/base/unique_fd.h"
 
 namespace cubind {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "cubind/v1/worker.pb.h"
 
 namespace cubind {

@@ -6,9 +6,9 @@
 #include <csignal>
 #include <cstdio>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "server/worker/child/job_loop.h"
-#include "server/worker/descriptors.h"
+#include "common/base/descriptors.h"
 
 namespace {
 

@@ -7,7 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "common/digest.h"
+#include "common/base/digest.h"
 #include "server/worker/child/heap.h"
 
 namespace cubind {

@@ -3,11 +3,11 @@
 #include <sys/mman.h>
 
 #include "absl/cleanup/cleanup.h"
-#include "common/c_strings.h"
-#include "common/files.h"
-#include "common/process.h"
-#include "common/shared_library.h"
-#include "common/unique_fd.h"
+#include "common/base/c_strings.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
+#include "common/base/shared_library.h"
+#include "common/base/unique_fd.h"
 #include "server/worker/worker.h"
 
 namespace cubind {

@@ -1,7 +1,7 @@
 #include "server/worker/child/probe.h"
 
 #include "absl/strings/match.h"
-#include "common/text.h"
+#include "common/base/text.h"
 #include "server/worker/child/interposer.h"
 
 namespace cubind {

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "common/paths.h"
-#include "common/source_text.h"
+#include "common/base/paths.h"
+#include "common/base/source_text.h"
 #include "server/worker/child/staged_source.h"
 
 namespace cubind {

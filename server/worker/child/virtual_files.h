@@ -11,7 +11,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "common/status.h"
+#include "common/base/status.h"
 #include "cubind/v1/worker.pb.h"
 
 namespace cubind {

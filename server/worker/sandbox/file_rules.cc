@@ -8,9 +8,9 @@
 #include <set>
 
 #include "absl/strings/match.h"
-#include "common/paths.h"
-#include "common/process.h"
-#include "common/unique_fd.h"
+#include "common/base/paths.h"
+#include "common/base/process.h"
+#include "common/base/unique_fd.h"
 #include "server/worker/landlock.h"
 
 namespace cubind {

@@ -1,0 +1,54 @@
+#include "client/session/disk_files.h"
+
+#include <cerrno>
+
+#include "absl/strings/match.h"
+#include "common/base/paths.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
+
+namespace cubind {
+
+std::string DiskFiles::Resolve(const std::string& path, bool is_symlink) {
+  if (is_symlink) return RealPath(path);
+  const auto [folder, added] = real_folders_.try_emplace(FolderOf(path));
+  if (added) folder->second = RealPath(folder->first);
+  return folder->second.empty() ? "" : JoinPath(folder->second, BaseNameOf(path));
+}
+
+FileFacts DiskFiles::Examine(const std::string& path) {
+  if (policy_ == nullptr) return scan_.Examine(path);
+
+  struct stat status {};
+  if (absl::StrContains(path, '\0')) return {};
+  if (lstat(path.c_str(), &status) != 0) {
+    if (errno == ENOENT) return {};
+    // The scan tells the other causes apart. Whatever it finds there now has not been vetted.
+    FileFacts facts = scan_.Examine(path);
+    return facts.kind == v1::Lookup::KIND_REFUSED ? facts : FileFacts{};
+  }
+  const std::string real = Resolve(path, S_ISLNK(status.st_mode));
+  if (!S_ISDIR(status.st_mode) && policy_->Allows(real)) return scan_.Examine(real);
+
+  const std::optional<FileStamp> stamp = FileStamp::Of(path);
+  if (!stamp) return {};
+  // That a folder exists says no more than a refusal would, and the compiler has to know.
+  if (S_ISDIR(stamp->mode)) return {.kind = v1::Lookup::KIND_FOLDER, .stamp = *stamp};
+  return {.kind = v1::Lookup::KIND_REFUSED,
+          .refusal = absl::StrCat(
+              Quoted(real.empty() ? path : real),
+              " was not sent: a daemon of another user or machine may read only the source's "
+              "folder and the include folders, without home, hidden names and symlinks that lead "
+              "out; allow it with --allow-read PATH or CUBIND_ALLOW_READ")};
+}
+
+absl::StatusOr<std::string> DiskFiles::Read(const std::string& path) {
+  const std::string real = RealPath(path);
+  const std::optional<FileStamp> stamp = FileStamp::Of(real);
+  if (!stamp || !S_ISREG(stamp->mode) || (policy_ != nullptr && !policy_->Allows(real))) {
+    return InvalidRequest(Quoted(path), " is not a file that may be sent");
+  }
+  return ReadFile(real, size_limit_);
+}
+
+}  // namespace cubind

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "common/files/file_index.h"
+#include "common/base/status.h"
+
+namespace cubind {
+
+// The files that a compile sees. Paths are absolute and in the client's own terms, as ClientPath
+// in mounts.h gives them: `..` and symlinks are not resolved. Called on the thread of the request.
+class FileSource {
+ public:
+  virtual ~FileSource() = default;
+
+  // Two paths are the same file if their stamps have the same device and inode. Of the rest of the
+  // stamp, size and mtime_ns count.
+  virtual FileFacts Examine(const std::string& path) = 0;
+  virtual absl::StatusOr<std::string> Read(const std::string& path) = 0;
+};
+
+}  // namespace cubind

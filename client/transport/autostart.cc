@@ -1,0 +1,129 @@
+#include "client/transport/autostart.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "common/base/paths.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
+
+namespace cubind {
+namespace {
+
+constexpr std::chrono::seconds kLongestStart(60);
+constexpr std::chrono::milliseconds kStartPollInterval(2);
+
+std::string BesideSocket(const Address& address, absl::string_view extension) {
+  return absl::StrCat(absl::StripSuffix(address.path, ".sock"), extension);
+}
+
+absl::Status KeepWaitingForStart(const Address& address, Patience::Clock::time_point since,
+                                 const Patience& patience) {
+  if (Patience::Clock::now() - since < kLongestStart) return patience.Pause(kStartPollInterval);
+  return Unavailable("the daemon did not start within ", kLongestStart.count(), " s; see ",
+                     DaemonLogFile(address));
+}
+
+std::vector<std::string> DaemonEnvironment() {
+  // Under RTLD_DEEPBIND, `environ` itself would be libc's unused copy.
+  void* program = dlopen(nullptr, RTLD_LAZY);
+  char*** variables = static_cast<char***>(dlsym(program, "environ"));
+  std::vector<std::string> kept;
+  for (char** next = variables == nullptr ? environ : *variables; next && *next; ++next) {
+    const absl::string_view entry = *next;
+    const absl::string_view name = entry.substr(0, entry.find('='));
+    if (name != "LD_PRELOAD" && name != "LD_AUDIT" && name != "CUBIND_ADDRESS" &&
+        name != "CUBIND_LISTEN") {
+      kept.emplace_back(entry);
+    }
+  }
+  dlclose(program);
+  return kept;
+}
+
+std::string WrittenTo(const UniqueFd& file) {
+  std::array<char, 4096> text{};
+  const ssize_t count = pread(file.get(), text.data(), text.size(), 0);
+  return std::string(
+      absl::StripAsciiWhitespace({text.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))}));
+}
+
+absl::StatusOr<ByteStream> LaunchDaemon(const Address& address, Patience& patience) {
+  const std::string program = FindDaemonProgram();
+  if (program.empty()) {
+    return Unavailable("no daemon is running, and the program `cubind` is neither in ",
+                       Quoted(InstallFolder()),
+                       " nor on PATH; install it, or set CUBIND_ADDRESS to a running daemon");
+  }
+  Command command{.arguments = {program, "--detach", "--listen", address.ToString(), "--idle-exit",
+                                "10m", "--log-file", DaemonLogFile(address)},
+                  .environment = DaemonEnvironment()};
+  // Unlike a pipe, a file needs no reader, and no writer to close it.
+  const UniqueFd complaints(memfd_create("cubind-stderr", MFD_CLOEXEC));
+  if (complaints) command.descriptors.emplace_back(complaints.get(), STDERR_FILENO);
+  CUBIND_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
+
+  // The host program may reap the child first, so the socket is what tells success.
+  const auto since = Patience::Clock::now();
+  while (waitpid(pid, nullptr, WNOHANG) == 0) {
+    if (absl::Status status = KeepWaitingForStart(address, since, patience); !status.ok()) {
+      // This ends only the process that waits for the daemon, which carries on for the next call.
+      kill(pid, SIGKILL);
+      WaitForExit(pid);
+      return status;
+    }
+  }
+  absl::StatusOr<ByteStream> stream = ByteStream::Connect(address, patience);
+  if (!absl::IsUnavailable(stream.status())) return stream;
+  const std::string cause = WrittenTo(complaints);
+  if (!cause.empty()) return Unavailable("the daemon did not start: ", cause);
+  return Unavailable("the daemon ", Quoted(program), " did not start; see ",
+                     DaemonLogFile(address));
+}
+
+}  // namespace
+
+std::string DaemonLogFile(const Address& address) { return BesideSocket(address, ".log"); }
+
+std::string FindDaemonProgram() {
+  const std::string folder = InstallFolder();
+  for (std::string path : {JoinPath(folder, "cubind"), JoinPath(FolderOf(folder), "bin/cubind")}) {
+    struct stat status {};
+    if (stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) return path;
+  }
+  return FindOnPath("cubind");
+}
+
+absl::StatusOr<ByteStream> StartDaemon(const Address& address, Patience& patience) {
+  const std::string lock_path = BesideSocket(address, ".start");
+  const UniqueFd lock(open(lock_path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!lock) {
+    const std::string cause = ErrnoText();
+    return Unavailable("cannot make ", Quoted(lock_path), ": ", cause,
+                       "; set XDG_RUNTIME_DIR to a folder that you can write to");
+  }
+  // Closing is not enough: a child forked meanwhile would keep the lock.
+  const absl::Cleanup unlock = [&] { flock(lock.get(), LOCK_UN); };
+  const auto since = Patience::Clock::now();
+  while (true) {
+    const bool our_turn = flock(lock.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+    absl::StatusOr<ByteStream> stream = ByteStream::Connect(address, patience);
+    if (!absl::IsUnavailable(stream.status())) return stream;
+    if (our_turn) return LaunchDaemon(address, patience);
+    CUBIND_RETURN_IF_ERROR(KeepWaitingForStart(address, since, patience));
+  }
+}
+
+}  // namespace cubind

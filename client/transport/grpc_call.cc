@@ -1,0 +1,217 @@
+#include "client/transport/grpc_call.h"
+
+#include <nghttp2/nghttp2.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace cubind {
+namespace {
+
+absl::string_view AsText(const uint8_t* bytes, size_t size) {
+  return {reinterpret_cast<const char*>(bytes), size};
+}
+
+// nghttp2 copies both strings, and changes neither.
+nghttp2_nv HeaderField(absl::string_view name, absl::string_view value) {
+  return {.name = reinterpret_cast<uint8_t*>(const_cast<char*>(name.data())),
+          .value = reinterpret_cast<uint8_t*>(const_cast<char*>(value.data())),
+          .namelen = name.size(),
+          .valuelen = value.size()};
+}
+
+absl::Status Http2Failure(ssize_t code) {
+  return Unavailable("it does not speak gRPC (", nghttp2_strerror(static_cast<int>(code)), ")");
+}
+
+}  // namespace
+
+struct GrpcCall::Callbacks {
+  static GrpcCall& Of(void* self) { return *static_cast<GrpcCall*>(self); }
+
+  static int OnHeader(nghttp2_session*, const nghttp2_frame* frame, const uint8_t* name,
+                      size_t name_size, const uint8_t* value, size_t value_size, uint8_t,
+                      void* self) {
+    if (frame->hd.stream_id != Of(self).stream_id_) return 0;
+    Of(self).outcome_.AddHeader(AsText(name, name_size), AsText(value, value_size));
+    return 0;
+  }
+
+  static int OnData(nghttp2_session*, uint8_t, int32_t id, const uint8_t* data, size_t size,
+                    void* self) {
+    if (id != Of(self).stream_id_) return 0;
+    if (Of(self).outcome_.http_status() == "200") Of(self).inbox_.Add(AsText(data, size));
+    return 0;
+  }
+
+  static int OnFrame(nghttp2_session*, const nghttp2_frame* frame, void* self) {
+    Of(self).heard_ = true;
+    if (frame->hd.stream_id != Of(self).stream_id_) return 0;
+    const bool on_stream = frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA;
+    if (on_stream && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0) Of(self).ended_ = true;
+    return 0;
+  }
+
+  static int OnClose(nghttp2_session*, int32_t id, uint32_t, void* self) {
+    if (id == Of(self).stream_id_) Of(self).ended_ = true;
+    return 0;
+  }
+
+  static ssize_t TakeOutbox(nghttp2_session*, int32_t id, uint8_t* buffer, size_t room,
+                            uint32_t* flags, nghttp2_data_source*, void* self) {
+    GrpcCall& call = Of(self);
+    // Resets an earlier call, whose end flow control has held up.
+    if (id != call.stream_id_) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    const size_t count =
+        call.outbox_.copy(reinterpret_cast<char*>(buffer), room, call.outbox_sent_);
+    call.outbox_sent_ += count;
+    if (call.outbox_sent_ == call.outbox_.size()) {
+      ClearBuffer(call.outbox_);
+      call.outbox_sent_ = 0;
+      if (call.outbox_closed_) *flags |= NGHTTP2_DATA_FLAG_EOF;
+    }
+    if (count == 0 && !call.outbox_closed_) return NGHTTP2_ERR_DEFERRED;
+    return static_cast<ssize_t>(count);
+  }
+
+  static int StartSession(GrpcCall& call) {
+    nghttp2_session_callbacks* callbacks = nullptr;
+    if (const int failure = nghttp2_session_callbacks_new(&callbacks)) return failure;
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, OnHeader);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, OnData);
+    nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, OnFrame);
+    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, OnClose);
+    const int failure = nghttp2_session_client_new(&call.session_, callbacks, &call);
+    nghttp2_session_callbacks_del(callbacks);
+    return failure;
+  }
+};
+
+// NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): untouched pages of received_ cost
+// nothing.
+GrpcCall::GrpcCall(ByteStream stream, Address address)
+    : stream_(std::move(stream)), address_(std::move(address)) {}
+
+GrpcCall::~GrpcCall() { nghttp2_session_del(session_); }
+
+absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(ByteStream stream, const Address& address,
+                                                         absl::string_view method,
+                                                         absl::string_view token,
+                                                         absl::string_view route) {
+  std::unique_ptr<GrpcCall> call(new GrpcCall(std::move(stream), address));
+  if (const int failure = Callbacks::StartSession(*call)) {
+    return Unavailable("cannot start HTTP/2: ", nghttp2_strerror(failure));
+  }
+  // The largest windows, so that an image never waits for a round trip.
+  constexpr std::array<nghttp2_settings_entry, 3> kSettings = {
+      {{NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
+       {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, NGHTTP2_MAX_WINDOW_SIZE},
+       {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, 4 << 20}}};
+  nghttp2_submit_settings(call->session_, NGHTTP2_FLAG_NONE, kSettings.data(), kSettings.size());
+  nghttp2_session_set_local_window_size(call->session_, NGHTTP2_FLAG_NONE, 0,
+                                        NGHTTP2_MAX_WINDOW_SIZE);
+
+  call->path_ = absl::StrCat(method.find('/') == 0 ? "" : "/cubind.v1.Compiler/", method);
+  call->token_ = std::string(token);
+  CUBIND_RETURN_IF_ERROR(call->Restart(route));
+  return call;
+}
+
+absl::Status GrpcCall::End(Patience& patience) {
+  outbox_closed_ = true;
+  nghttp2_session_resume_data(session_, stream_id_);
+  return Flush(patience);
+}
+
+absl::Status GrpcCall::Restart(absl::string_view route) {
+  outbox_closed_ = ended_ = false;
+  inbox_ = {};
+  outcome_ = {};
+  const std::string authority = address_.is_unix() ? "localhost" : address_.ToString();
+  std::vector<nghttp2_nv> headers = {HeaderField(":method", "POST"),
+                                     HeaderField(":scheme", stream_.uses_tls() ? "https" : "http"),
+                                     HeaderField(":path", path_),
+                                     HeaderField(":authority", authority),
+                                     HeaderField("te", "trailers"),
+                                     HeaderField("content-type", "application/grpc"),
+                                     HeaderField("user-agent", "cubind/" CUBIND_VERSION)};
+  const std::string bearer = absl::StrCat("Bearer ", token_);
+  if (!token_.empty()) {
+    headers.push_back(HeaderField("authorization", bearer));
+    headers.back().flags = NGHTTP2_NV_FLAG_NO_INDEX;
+  }
+  if (!route.empty()) headers.push_back(HeaderField("cubind-route", route));
+  const nghttp2_data_provider body{.read_callback = Callbacks::TakeOutbox};
+  stream_id_ =
+      nghttp2_submit_request(session_, nullptr, headers.data(), headers.size(), &body, nullptr);
+  if (stream_id_ < 0) {
+    return Unavailable("cannot start a call: ", nghttp2_strerror(stream_id_));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status GrpcCall::Write(const google::protobuf::MessageLite& message, bool last) {
+  CUBIND_RETURN_IF_ERROR(AppendGrpcMessage(message, outbox_));
+  outbox_closed_ = last;
+  // Fails, harmlessly, if the stream is not waiting for data.
+  nghttp2_session_resume_data(session_, stream_id_);
+  return absl::OkStatus();
+}
+
+absl::Status GrpcCall::Flush(Patience& patience) {
+  constexpr size_t kBatchBytes = 256 << 10;
+  for (ssize_t count = 1; count > 0;) {
+    const uint8_t* frame = nullptr;
+    count = nghttp2_session_mem_send(session_, &frame);
+    if (count < 0) return Http2Failure(count);
+    if (count > 0) frames_.append(reinterpret_cast<const char*>(frame), count);
+    if (count == 0 || frames_.size() >= kBatchBytes) {
+      CUBIND_RETURN_IF_ERROR(stream_.Send(frames_, patience));
+      frames_.clear();
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status GrpcCall::Exchange(Patience& patience) {
+  CUBIND_RETURN_IF_ERROR(Flush(patience));
+  if (nghttp2_session_want_read(session_) == 0) return Http2Failure(NGHTTP2_ERR_PROTO);
+  CUBIND_ASSIGN_OR_RETURN(const size_t count, stream_.Receive(received_, patience));
+  const ssize_t used =
+      nghttp2_session_mem_recv(session_, reinterpret_cast<const uint8_t*>(received_.data()), count);
+  return used < 0 ? Http2Failure(used) : absl::OkStatus();
+}
+
+// Acknowledgements that the last message made due wait for the next Read, and share its write.
+absl::Status GrpcCall::Read(google::protobuf::MessageLite& message, Patience& patience) {
+  while (true) {
+    const absl::StatusOr<bool> complete = inbox_.Next(message);
+    if (!complete.ok()) return Blame(complete.status());
+    if (*complete) return absl::OkStatus();
+    if (ended_) break;
+    if (const absl::Status status = Exchange(patience); !status.ok()) return Blame(status);
+  }
+  const std::optional<absl::Status> status = outcome_.status();
+  // gRPC itself ends calls with no message when a server stops or lacks the method.
+  if (status && !status->ok() && !absl::IsCancelled(*status) && !status->message().empty()) {
+    return *status;
+  }
+  if (status && absl::IsUnimplemented(*status)) {
+    return Blame(Unavailable("it does not know this call"));
+  }
+  if (status || outcome_.http_status().empty() || outcome_.http_status() == "200") {
+    return Blame(Unavailable("it ended the call without a reply"));
+  }
+  return Blame(Unavailable("it answered with HTTP status ", outcome_.http_status()));
+}
+
+absl::Status GrpcCall::Blame(const absl::Status& status) const {
+  if (!absl::IsUnavailable(status)) return status;
+  return Unavailable("the daemon at ", address_.ToString(), " gave no answer: ", status.message(),
+                     "; check that cubind is what runs there, read its log, and try again",
+                     address_.is_unix() || stream_.uses_tls()
+                         ? ""
+                         : "; if it uses TLS, give --server-ca or CUBIND_SERVER_CA");
+}
+
+}  // namespace cubind

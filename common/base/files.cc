@@ -1,0 +1,105 @@
+#include "common/base/files.h"
+
+#include <fcntl.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstdio>
+#include <filesystem>
+
+#include "common/base/text.h"
+#include "common/base/unique_fd.h"
+
+namespace cubind {
+namespace {
+
+int64_t Nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
+
+}  // namespace
+
+absl::StatusOr<std::string> ReadFile(const std::string& path, uint64_t limit) {
+  const auto failure = [&] {
+    const std::string cause = ErrnoText();
+    return InvalidRequest("cannot read ", Quoted(path), ": ", cause);
+  };
+  const auto too_large = [&] {
+    return LimitExceeded(Quoted(path), " is larger than the limit of ", HumanBytes(limit));
+  };
+  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status {};
+  if (!fd || fstat(fd.get(), &status) != 0) return failure();
+  if (static_cast<uint64_t>(status.st_size) > limit) return too_large();
+
+  std::string content(std::max<size_t>(status.st_size + 1, 256), '\0');
+  size_t used = 0;
+  while (true) {
+    if (used == content.size()) content.resize(2 * used);
+    const ssize_t count = read(fd.get(), content.data() + used, content.size() - used);
+    if (count == 0) break;
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return failure();
+    used += count;
+    if (used > limit) return too_large();
+  }
+  content.resize(used);
+  return content;
+}
+
+bool WriteAll(int fd, absl::string_view data) {
+  while (!data.empty()) {
+    const ssize_t count = write(fd, data.data(), data.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return false;
+    data.remove_prefix(count);
+  }
+  return true;
+}
+
+std::string TemporaryPathBeside(const std::string& path) {
+  // Process ids repeat across the machines and containers that share a folder.
+  uint64_t unique = 0;
+  if (getrandom(&unique, sizeof unique, 0) < 0) unique = syscall(SYS_gettid);
+  return absl::StrCat(path.substr(0, path.rfind('/') + 1), ".", absl::Hex(unique),
+                      kTemporarySuffix);
+}
+
+absl::Status WriteFileAtomically(const std::string& path, absl::string_view data) {
+  const std::string temporary = TemporaryPathBeside(path);
+  UniqueFd fd(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  // NFS reports a full disk on close.
+  if (fd && WriteAll(fd.get(), data) && close(fd.Release()) == 0 &&
+      rename(temporary.c_str(), path.c_str()) == 0) {
+    return absl::OkStatus();
+  }
+  const std::string cause = ErrnoText();
+  unlink(temporary.c_str());
+  return InvalidRequest("cannot write ", Quoted(path), ": ", cause);
+}
+
+std::optional<FileStamp> FileStamp::Of(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return FileStamp{.device = status.st_dev,
+                   .inode = status.st_ino,
+                   .size = static_cast<uint64_t>(status.st_size),
+                   .mtime_ns = Nanoseconds(status.st_mtim),
+                   .ctime_ns = Nanoseconds(status.st_ctim),
+                   .mode = status.st_mode};
+}
+
+bool FileStamp::Settled() const {
+  constexpr std::chrono::seconds kCoarsestTimestamp(2);
+  return std::chrono::nanoseconds(ctime_ns) + kCoarsestTimestamp <
+         std::chrono::system_clock::now().time_since_epoch();
+}
+
+std::string FromWorkingFolder(const std::string& path) {
+  std::error_code failed;
+  const std::string absolute = std::filesystem::absolute(path, failed);
+  return failed ? path : absolute;
+}
+
+}  // namespace cubind

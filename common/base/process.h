@@ -1,0 +1,43 @@
+// The environment, and child processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/base/status.h"
+
+namespace cubind {
+
+// Empty if the variable is unset.
+std::string GetEnv(const char* name);
+
+// The first program of this name on PATH, or empty.
+std::string FindOnPath(absl::string_view name);
+
+// The folder of the executable or shared library that holds cubind's code, symlinks resolved.
+std::string InstallFolder();
+
+// The path with symlinks, `.` and `..` resolved, or empty if it does not exist.
+std::string RealPath(const std::string& path);
+
+struct Command {
+  // The first is the program's path.
+  std::vector<std::string> arguments;
+  // `NAME=value`. Nothing else is inherited.
+  std::vector<std::string> environment;
+  // Pairs of a descriptor of ours and the number that it has in the child. Standard streams that
+  // are not listed are /dev/null.
+  std::vector<std::pair<int, int>> descriptors;
+};
+
+// Starts the command in a process group of its own, with default signal handling. Safe in a
+// process with threads.
+absl::StatusOr<pid_t> Spawn(const Command& command);
+
+// Waits for a child. Returns its wait status, or 0 if another part of the program has reaped it.
+int WaitForExit(pid_t pid);
+
+}  // namespace cubind

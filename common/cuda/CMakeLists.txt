@@ -1,0 +1,2 @@
+cubind_library(common_base common_records proto)
+add_subdirectory(image)

@@ -1,0 +1,26 @@
+// One reader for each format. ReadImage chooses among them. Debian's Abseil has a string_view of
+// its own, so these take the standard one, as bytes.h does.
+#pragma once
+
+#include <string_view>
+
+#include "common/cuda/image/image.h"
+
+namespace cubind {
+
+absl::StatusOr<Code> ReadCubin(std::string_view bytes);
+absl::StatusOr<Code> ReadPtx(std::string_view text);
+absl::StatusOr<std::vector<Code>> ReadFatbin(std::string_view bytes);
+
+// Whether `text` starts, comments aside, with PTX's `.version`.
+bool IsPtx(std::string_view text);
+
+// The version in the first "Cuda compilation tools, release 13.0" of `text`, or 0.
+int ToolkitNamedIn(std::string_view text);
+
+inline absl::Status Damaged(const char* format, const char* fault) {
+  return InvalidRequest("the ", format, " is truncated or damaged: ", fault,
+                        "; copy or build it again");
+}
+
+}  // namespace cubind

@@ -1,0 +1,49 @@
+// Tells binary images from text, and whole ones from truncated ones. The loader shares this, so it
+// uses only the standard library.
+#pragma once
+
+#include <elf.h>
+
+#include "common/cuda/image/bytes.h"
+
+namespace cubind {
+
+struct FatbinHeader {
+  uint32_t magic;
+  uint16_t version;
+  uint16_t header_size;
+  uint64_t entries_size;
+};
+
+inline bool IsElf(std::string_view bytes) { return bytes.starts_with(ELFMAG); }
+inline bool IsFatbin(std::string_view bytes) { return bytes.starts_with("\x50\xed\x55\xba"); }
+inline bool IsLtoIr(std::string_view bytes) { return bytes.starts_with("\xed\x43\x4e\x7f"); }
+
+// The entries of the fatbin that `bytes` starts with. Empty if it is truncated.
+inline std::optional<std::string_view> FatbinEntries(std::string_view bytes) {
+  const auto header = RecordAt<FatbinHeader>(bytes, 0);
+  if (!header || header->header_size < sizeof(FatbinHeader)) return std::nullopt;
+  return Slice(bytes, header->header_size, header->entries_size);
+}
+
+// The section table of a 64-bit ELF file. Empty if the file is truncated: a cubin ends with this
+// table and the program headers.
+inline std::optional<std::string_view> ElfSectionTable(std::string_view bytes) {
+  const auto header = RecordAt<Elf64_Ehdr>(bytes, 0);
+  if (!header) return std::nullopt;
+  const auto first = RecordAt<Elf64_Shdr>(bytes, header->e_shoff);
+  if (!first || !Slice(bytes, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr))) {
+    return std::nullopt;
+  }
+  // A count that does not fit the header is kept in the first section.
+  const uint64_t count = header->e_shnum != 0 ? header->e_shnum : first->sh_size;
+  if (count > bytes.size()) return std::nullopt;
+  return Slice(bytes, header->e_shoff, count * sizeof(Elf64_Shdr));
+}
+
+// The driver and the linker trust an image's own sizes, and would read past the end of this one.
+inline bool IsTruncatedImage(std::string_view bytes) {
+  return (IsElf(bytes) && !ElfSectionTable(bytes)) || (IsFatbin(bytes) && !FatbinEntries(bytes));
+}
+
+}  // namespace cubind

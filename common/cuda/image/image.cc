@@ -1,0 +1,112 @@
+#include "common/cuda/image/image.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_join.h"
+#include "common/cuda/image/formats.h"
+#include "common/cuda/image/framing.h"
+#include "common/cuda/image/header.h"
+#include "common/base/text.h"
+
+namespace cubind {
+namespace {
+
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+
+absl::Status NotAnImage(std::string_view bytes) {
+  if (bytes.empty()) return InvalidRequest("the file is empty; build it again");
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    return InvalidRequest("the file is UTF-16 text, which CUDA cannot read; save it as UTF-8");
+  }
+  if (bytes.starts_with(kByteOrderMark) && IsPtx(bytes.substr(kByteOrderMark.size()))) {
+    return InvalidRequest("the PTX starts with a byte order mark, which CUDA refuses; remove it");
+  }
+  if (IsLtoIr(bytes)) {
+    return InvalidRequest(
+        "this is LTO-IR, which only the linker reads; link it into a cubin first");
+  }
+  return InvalidRequest(
+      "this is not a cubin, a fatbin, PTX or a header from `cubin compile`; it starts with ",
+      Quoted({bytes.data(), std::min<size_t>(bytes.size(), 24)}));
+}
+
+absl::StatusOr<ImageInfo> ImageOf(const char* format, absl::StatusOr<Code> code) {
+  if (!code.ok()) return code.status();
+  return ImageInfo{format, {*std::move(code)}};
+}
+
+absl::StatusOr<ImageInfo> ImageOf(const char* format, absl::StatusOr<std::vector<Code>> codes) {
+  if (!codes.ok()) return codes.status();
+  return ImageInfo{format, *std::move(codes)};
+}
+
+// The driver takes SASS before PTX, then the newest arch, then the most specific variant.
+auto Preference(const Code& code) {
+  return std::tuple(!code.arch.ptx, code.arch.number, code.arch.variant == 'a',
+                    code.arch.variant == 'f');
+}
+
+}  // namespace
+
+std::string Code::Name() const { return lto_ir ? "lto_" + arch.BareName() : arch.Name(); }
+
+std::vector<std::string> ImageInfo::Targets() const {
+  std::vector<std::string> names;
+  absl::flat_hash_set<std::string> seen;
+  for (const Code& code : codes) {
+    if (seen.insert(code.Name()).second) names.push_back(code.Name());
+  }
+  return names;
+}
+
+int ToolkitNamedIn(std::string_view text) {
+  constexpr std::string_view kLead = "Cuda compilation tools, release ";
+  const size_t at = text.find(kLead);
+  if (at == std::string_view::npos) return 0;
+  const std::string_view rest = text.substr(at + kLead.size(), 8);
+  return ParseCudaVersion(std::string(rest.substr(0, rest.find(',')))).value_or(0);
+}
+
+absl::StatusOr<ImageInfo> ReadImage(absl::string_view bytes) {
+  const std::string_view view(bytes.data(), bytes.size());
+  if (IsElf(view)) return ImageOf("cubin", ReadCubin(view));
+  if (IsFatbin(view)) return ImageOf("fatbin", ReadFatbin(view));
+  if (IsPtx(view)) return ImageOf("ptx", ReadPtx(view));
+  if (!IsHeaderText(bytes)) return NotAnImage(view);
+  CUBIND_ASSIGN_OR_RETURN(const std::string fatbin, FatbinInHeader(bytes));
+  return ImageOf("header", ReadFatbin(fatbin));
+}
+
+absl::StatusOr<const Code*> CodeThatLoads(const ImageInfo& image, int gpu, int driver_version,
+                                          absl::string_view gpu_name) {
+  const Code* best = nullptr;
+  const Code* too_new = nullptr;
+  for (const Code& code : image.codes) {
+    if (code.lto_ir || (gpu != 0 && !code.arch.RunsOn(gpu))) continue;
+    if (driver_version == 0 || code.oldest_driver <= driver_version) {
+      if (best == nullptr || Preference(code) > Preference(*best)) best = &code;
+    } else if (too_new == nullptr || code.oldest_driver < too_new->oldest_driver) {
+      too_new = &code;
+    }
+  }
+  if (best != nullptr) return best;
+
+  const std::string arch = gpu == 0 ? "" : Arch{.number = gpu}.Name();
+  std::string the_gpu = gpu == 0 ? "any GPU" : "an " + arch + " GPU";
+  if (!gpu_name.empty()) absl::StrAppend(&the_gpu, " (", gpu_name, ")");
+  const std::string arch_flag = gpu == 0 ? "" : " --arch " + arch;
+  if (too_new == nullptr) {
+    return UnsupportedArch("the image has code for ", absl::StrJoin(image.Targets(), ", "),
+                           ", and none of it runs on ", the_gpu, "; build it with `cubin compile",
+                           arch_flag, "`");
+  }
+  const std::string driver = CudaVersionName(driver_version);
+  return DriverTooOld(
+      "on ", the_gpu, ", the image's ", too_new->Name(), " needs a driver for CUDA ",
+      CudaVersionName(too_new->oldest_driver), ", and this one is for CUDA ", driver,
+      "; update the driver, or build it with `cubin compile", arch_flag, " --driver ", driver, "`");
+}
+
+}  // namespace cubind

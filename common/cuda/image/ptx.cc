@@ -1,0 +1,108 @@
+// Reads just enough PTX to find its version, target and kernels, and to notice a missing end.
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "common/cuda/image/formats.h"
+
+namespace cubind {
+namespace {
+
+bool IsPtxWordCharacter(char c) {
+  return absl::ascii_isalnum(c) || c == '_' || c == '$' || c == '%' || c == '.';
+}
+
+// Splits PTX into words, strings and single marks, without comments.
+class PtxTokens {
+ public:
+  explicit PtxTokens(std::string_view text) : rest_(text) {}
+
+  // Empty at the end.
+  std::string_view Next() {
+    while (!rest_.empty()) {
+      if (rest_.starts_with("//")) {
+        TakeThrough("\n", 2);
+      } else if (rest_.starts_with("/*")) {
+        TakeThrough("*/", 2);
+      } else if (absl::ascii_isspace(rest_.front())) {
+        Take(1);
+      } else if (rest_.front() == '"') {
+        return TakeThrough("\"", 1);
+      } else {
+        const auto word = std::ranges::find_if_not(rest_, IsPtxWordCharacter) - rest_.begin();
+        return Take(std::max<size_t>(word, 1));
+      }
+    }
+    return {};
+  }
+
+ private:
+  std::string_view Take(size_t size) {
+    const std::string_view taken = rest_.substr(0, size);
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+
+  std::string_view TakeThrough(std::string_view end, size_t from) {
+    const size_t at = rest_.find(end, from);
+    return Take(at == std::string_view::npos ? at : at + end.size());
+  }
+
+  std::string_view rest_;
+};
+
+// The CUDA version that introduced a PTX version. Both are numbered as in arch.h. The driver goes
+// by this, not by the toolkit. The two count in step, except that CUDA 12.6 brought no new PTX.
+int CudaThatIntroduced(int ptx_version) {
+  if (ptx_version < 7000) return 0;
+  return ptx_version + 4000 + (ptx_version >= 8060 && ptx_version < 9000 ? 10 : 0);
+}
+
+absl::StatusOr<std::vector<KernelInfo>> ReadEntries(PtxTokens& tokens) {
+  std::vector<KernelInfo> kernels;
+  std::string_view declared;  // A kernel whose body, if it has one, is still to come.
+  size_t depth = 0;
+  for (std::string_view token = tokens.Next(); !token.empty(); token = tokens.Next()) {
+    if (token == ".entry") {
+      declared = tokens.Next();
+      if (declared.empty()) return Damaged("PTX", "it ends inside a function");
+    } else if (token == ".pragma") {
+      while (!token.empty() && token != ";") token = tokens.Next();
+    } else if (token == ";") {
+      declared = {};
+    } else if (token == "{") {
+      if (!declared.empty()) kernels.push_back({.name = std::string(declared)});
+      declared = {};
+      ++depth;
+    } else if (token == "}") {
+      if (depth == 0) return Damaged("PTX", "its braces do not match");
+      --depth;
+    }
+  }
+  if (depth != 0 || !declared.empty()) return Damaged("PTX", "it ends inside a function");
+  std::ranges::sort(kernels, {}, &KernelInfo::name);
+  return kernels;
+}
+
+}  // namespace
+
+bool IsPtx(std::string_view text) { return PtxTokens(text).Next() == ".version"; }
+
+absl::StatusOr<Code> ReadPtx(std::string_view text) {
+  text = text.substr(0, text.find('\0'));  // The driver stops there too.
+  PtxTokens tokens(text);
+  const bool has_version = tokens.Next() == ".version";
+  const auto version = ParseCudaVersion(std::string(tokens.Next()));
+  const bool has_target = tokens.Next() == ".target";
+  const auto arch = ParseArch(std::string(tokens.Next()));
+  if (!has_version || !version.ok() || !has_target || !arch.ok()) {
+    return Damaged("PTX", "it does not start with a .version and a .target");
+  }
+  Code code{.arch = *arch,
+            .toolkit_version = ToolkitNamedIn(text),
+            .oldest_driver = CudaThatIntroduced(*version)};
+  code.arch.ptx = true;
+  CUBIND_ASSIGN_OR_RETURN(code.kernels, ReadEntries(tokens));
+  return code;
+}
+
+}  // namespace cubind

@@ -1,0 +1,160 @@
+#include "common/files/file_index.h"
+
+#include <array>
+#include <cerrno>
+
+#include "absl/strings/match.h"
+#include "common/base/paths.h"
+#include "common/base/text.h"
+
+namespace cubind {
+namespace {
+
+int64_t MtimeSeconds(const FileStamp& stamp) { return stamp.mtime_ns / 1'000'000'000; }
+
+FileFacts RefusedFile(std::string why) {
+  return {.kind = v1::Lookup::KIND_REFUSED, .refusal = std::move(why)};
+}
+
+}  // namespace
+
+v1::Lookup FileFacts::ToLookup() const {
+  v1::Lookup lookup;
+  lookup.set_kind(kind);
+  if (kind == v1::Lookup::KIND_REFUSED) lookup.set_refusal(refusal);
+  if (kind == v1::Lookup::KIND_FILE || kind == v1::Lookup::KIND_FOLDER) {
+    const std::array<uint64_t, 2> id = {stamp.device, stamp.inode};
+    lookup.set_file_id(id.data(), sizeof id);
+  }
+  if (kind == v1::Lookup::KIND_FILE) {
+    if (digest) lookup.set_digest(digest->bytes());
+    lookup.set_size(stamp.size);
+    lookup.set_mtime(MtimeSeconds(stamp));
+  }
+  return lookup;
+}
+
+FileFacts FileIndex::Scan::Examine(const std::string& path) {
+  if (absl::StrContains(path, '\0')) return {};
+  const std::optional<Memory> memory = index_.Recall(path);
+  if (memory && memory->folder_length > 0 &&
+      FolderStamp(absl::string_view(path).substr(0, memory->folder_length)) == memory->stamp) {
+    return {};
+  }
+  if (IsInAbsentFolder(path)) return {};
+  const std::optional<FileStamp> stamp = FileStamp::Of(path);
+  if (!stamp) {
+    if (errno == ENOENT) {
+      RememberAbsent(path);
+    } else if (errno != ENOTDIR && errno != EACCES && errno != ENAMETOOLONG && errno != ELOOP) {
+      const std::string cause = ErrnoText();
+      return RefusedFile(absl::StrCat("cannot look at ", Quoted(path), ": ", cause));
+    }
+    return {};
+  }
+  if (S_ISDIR(stamp->mode)) return {.kind = v1::Lookup::KIND_FOLDER, .stamp = *stamp};
+  if (!S_ISREG(stamp->mode)) {
+    return RefusedFile(absl::StrCat(Quoted(path), " is not a regular file"));
+  }
+  if (memory && memory->folder_length == 0 && memory->stamp == *stamp) {
+    return {.kind = v1::Lookup::KIND_FILE, .stamp = *stamp, .digest = memory->digest};
+  }
+  return ExamineFile(path, *stamp);
+}
+
+FileFacts FileIndex::Scan::ExamineFile(const std::string& path, const FileStamp& stamp) {
+  FileFacts facts{.kind = v1::Lookup::KIND_FILE, .stamp = stamp};
+  if (stamp.size > size_limit_) return facts;
+  const bool settled = stamp.Settled();
+  if (!memo_) memo_.emplace(index_.MemoPath());
+  facts.digest = memo_->Find(stamp);
+  if (facts.digest) {
+    index_.Remember(path, {stamp, *facts.digest});
+    return facts;
+  }
+  const absl::StatusOr<std::string> content = ReadFile(path, size_limit_);
+  if (!content.ok()) return RefusedFile(std::string(content.status().message()));
+  facts.digest = Digest::Of(*content);
+  // Files in /proc change without their stamps, and give themselves away by their size.
+  // The path may also have been given to another file since its stamp was taken.
+  if (settled && content->size() == stamp.size && FileStamp::Of(path) == stamp) {
+    index_.Remember(path, {stamp, *facts.digest});
+    memo_->Add(stamp, *facts.digest);
+  }
+  return facts;
+}
+
+bool FileIndex::Scan::IsInAbsentFolder(const std::string& path) {
+  if (absent_folders_.empty() || !absl::StartsWith(path, "/")) return false;
+  for (absl::string_view folder = FolderOf(path); folder != "/"; folder = FolderOf(folder)) {
+    if (const auto absent = absent_folders_.find(folder); absent != absent_folders_.end()) {
+      index_.Remember(path, absent->second);
+      return true;
+    }
+  }
+  return false;
+}
+
+void FileIndex::Scan::RememberAbsent(const std::string& path) {
+  if (!absl::StartsWith(path, "/")) return;
+  absl::string_view missing = path;
+  while (missing != "/" && !FolderStamp(FolderOf(missing))) missing = FolderOf(missing);
+  const absl::string_view folder = FolderOf(missing);
+  const std::optional<FileStamp> stamp = FolderStamp(folder);
+  // The folder cannot vouch for a dangling symlink, whose target may appear elsewhere. Looking
+  // again, after the folder's stamp was taken, also closes the race with a file being made.
+  struct stat ignored {};
+  if (stamp && stamp->Settled() && lstat(std::string(missing).c_str(), &ignored) != 0 &&
+      errno == ENOENT) {
+    const Memory memory{.stamp = *stamp, .folder_length = folder.size()};
+    index_.Remember(path, memory);
+    if (missing != path) absent_folders_.try_emplace(missing, memory);
+  }
+}
+
+const std::optional<FileStamp>& FileIndex::Scan::FolderStamp(absl::string_view folder) {
+  const auto [found, added] = folders_.try_emplace(folder);
+  if (added) found->second = FileStamp::Of(found->first);
+  return found->second;
+}
+
+std::optional<FileIndex::Memory> FileIndex::Recall(const std::string& path) {
+  MutexLock lock(mutex_);
+  const auto found = memories_.find(path);
+  if (found == memories_.end()) return std::nullopt;
+  return found->second;
+}
+
+void FileIndex::Remember(const std::string& path, const Memory& memory) {
+  constexpr size_t kMostPaths = 100'000;
+  MutexLock lock(mutex_);
+  if (memories_.size() >= kMostPaths) memories_.clear();
+  memories_[path] = memory;
+}
+
+const std::string& FileIndex::MemoPath() {
+  MutexLock lock(mutex_);
+  if (!memo_path_) memo_path_ = DigestMemo::UsualPath();
+  return *memo_path_;
+}
+
+bool GivesLookups(const google::protobuf::RepeatedPtrField<v1::Lookup>& lookups, bool timestamps,
+                  const std::function<FileFacts(const std::string& path)>& examine) {
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint32_t> first_position;
+  uint32_t position = 0;
+  for (const v1::Lookup& lookup : lookups) {
+    ++position;
+    const FileFacts facts = examine(lookup.path());
+    if (facts.kind != lookup.kind()) return false;
+    if (facts.kind == v1::Lookup::KIND_ABSENT) continue;
+    const auto [first, added] =
+        first_position.try_emplace({facts.stamp.device, facts.stamp.inode}, position);
+    if (lookup.same_as() != (added ? 0 : first->second)) return false;
+    if (facts.kind != v1::Lookup::KIND_FILE) continue;
+    if (!facts.digest || facts.digest->view() != lookup.digest()) return false;
+    if (timestamps && MtimeSeconds(facts.stamp) != lookup.mtime()) return false;
+  }
+  return true;
+}
+
+}  // namespace cubind

@@ -1,0 +1,78 @@
+// Answers Lookups from the real file system, and remembers enough to answer again cheaply.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "common/base/digest.h"
+#include "common/files/digest_memo.h"
+#include "common/base/files.h"
+#include "common/base/mutex.h"
+#include "cubind/v1/lookup.pb.h"
+
+namespace cubind {
+
+// What is at a path.
+struct FileFacts {
+  v1::Lookup::Kind kind = v1::Lookup::KIND_ABSENT;
+  FileStamp stamp;
+  // Empty for a file that is over the size limit.
+  std::optional<Digest> digest;
+  std::string refusal;
+
+  // The form that an Answer carries.
+  v1::Lookup ToLookup() const;
+};
+
+// Thread-safe. A digest is reused while the file's stamp is settled and unchanged. A path is known
+// to be still absent while the nearest folder above it is. There are no file watches: they miss
+// changes that another machine makes on NFS.
+class FileIndex {
+  // For a file, its own stamp and digest. For an absent path, the stamp of the folder that is its
+  // first `folder_length` characters.
+  struct Memory {
+    FileStamp stamp;
+    Digest digest;
+    size_t folder_length = 0;
+  };
+
+ public:
+  // One look at the file system, by one thread. It checks each folder once, so make a new one for
+  // each question.
+  class Scan {
+   public:
+    Scan(FileIndex& index, uint64_t size_limit) : index_(index), size_limit_(size_limit) {}
+    FileFacts Examine(const std::string& path);
+
+   private:
+    FileFacts ExamineFile(const std::string& path, const FileStamp& stamp);
+    bool IsInAbsentFolder(const std::string& path);
+    void RememberAbsent(const std::string& path);
+    const std::optional<FileStamp>& FolderStamp(absl::string_view folder);
+
+    FileIndex& index_;
+    const uint64_t size_limit_;
+    absl::flat_hash_map<std::string, std::optional<FileStamp>> folders_;
+    // Folders that do not exist, each with what vouches for that.
+    absl::flat_hash_map<std::string, Memory> absent_folders_;
+    std::optional<DigestMemo> memo_;
+  };
+
+ private:
+  std::optional<Memory> Recall(const std::string& path);
+  void Remember(const std::string& path, const Memory& memory);
+  const std::string& MemoPath();
+
+  Mutex mutex_;
+  // Set once.
+  std::optional<std::string> memo_path_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<std::string, Memory> memories_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Whether `examine` gives each of `lookups` its recorded answer, file identities included.
+bool GivesLookups(const google::protobuf::RepeatedPtrField<v1::Lookup>& lookups, bool timestamps,
+                  const std::function<FileFacts(const std::string& path)>& examine);
+
+}  // namespace cubind

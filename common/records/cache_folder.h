@@ -1,0 +1,41 @@
+// The layout of a cache folder: `v1/ab/ab12…`, one envelope in each file, named by its key in hex.
+// Files are written under a temporary name and renamed. There are no locks, so several daemons and
+// NFS are safe. A file's mtime is its time of last use.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "common/base/digest.h"
+#include "common/base/files.h"
+#include "common/base/paths.h"
+
+namespace cubind {
+
+class CacheFolder {
+ public:
+  explicit CacheFolder(std::string root) : root_(std::move(root)) {}
+
+  const std::string& root() const { return root_; }
+  std::string PathOf(const Digest& key) const;
+
+  // The record, or why it is absent or damaged.
+  absl::StatusOr<std::string> Read(const Digest& key) const;
+
+  // Makes the folders that are missing.
+  absl::Status Write(const Digest& key, absl::string_view envelope) const;
+
+  // Visits every record. Removes the temporary files of writers that died long ago, and leaves
+  // alone whatever cubind did not write.
+  void ForEach(const std::function<void(const Digest& key, const FileStamp& stamp)>& visit) const;
+
+ private:
+  std::string root_;
+};
+
+// Holds a cache folder for each tenant other than the owner.
+inline std::string TenantsFolderOf(const std::string& cache_folder) {
+  return JoinPath(cache_folder, "tenants");
+}
+
+}  // namespace cubind

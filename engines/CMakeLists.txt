@@ -1,0 +1,2 @@
+add_subdirectory(nvrtc/plan)
+add_subdirectory(nvrtc/prefix)

@@ -1,0 +1,25 @@
+// Options pasted from an nvcc command line.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engines/nvrtc/plan/nvrtc_options.h"
+#include "cubind/v1/request.pb.h"
+
+namespace cubind {
+
+struct RequestOptions {
+  std::vector<Option> options;
+  // One sentence for each flag that was dropped, or whose translation is not exact.
+  std::vector<std::string> notes;
+};
+
+// As ParseOptions, but nvcc's flags are translated, dropped or refused by name. Options that NVRTC
+// takes as they are stay as they are. The archs of all `-gencode`s become one `-arch` list.
+absl::StatusOr<RequestOptions> TranslateOptions(const std::vector<std::string>& words);
+
+// The request's options: translated, unless it is verbatim.
+absl::StatusOr<RequestOptions> OptionsOf(const v1::Request& request);
+
+}  // namespace cubind

@@ -1,0 +1,33 @@
+// Says why requests missed, by comparing Recipes. It reads all of a tenant's for each question, so
+// that a compile pays for one small file and a hit for nothing.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/compile/explain/recipe_book.h"
+
+namespace cubind {
+
+struct Explainer {
+  // What is now at each path, in the form of an Answer.
+  using Examine =
+      std::function<absl::StatusOr<std::vector<v1::Lookup>>(const std::vector<std::string>&)>;
+
+  // For a request that is waiting, and whose files can be examined.
+  absl::StatusOr<v1::Explanation> Explain(v1::Recipe wanted, const Examine& examine) const;
+
+  // The latest compiles, each against those before it. The latest first.
+  absl::StatusOr<std::vector<v1::Explanation>> Recent(size_t count) const;
+
+  const RecipeBook& book;
+  Tenant tenant;
+  // Empty if the set has been evicted.
+  std::function<std::optional<v1::LookupSet>(const Digest&)> load_set;
+  // Called often. Its failure ends the search.
+  std::function<absl::Status()> check;
+};
+
+}  // namespace cubind

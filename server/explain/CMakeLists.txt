@@ -1,1 +1,0 @@
-cubind_library(cubind_explain cubind_plan cubind_store)

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/files/file_index.h"
+#include "common/plan/locations.h"
+#include "server/compile/call.h"
+#include "server/compile/outcome.h"
+
+namespace cubind {
+
+// The files behind the paths of one Plan: the toolkit's, read here, and the client's, asked for.
+// Each method costs one round trip at most, and none if only the toolkit is concerned; FirstMatch
+// costs a second when the client has to be sent a set.
+class LookupSource {
+ public:
+  LookupSource(const Locations& locations, Caller& caller, FileIndex& toolkit_files,
+               uint64_t size_limit)
+      : locations_(locations),
+        caller_(caller),
+        toolkit_files_(toolkit_files),
+        size_limit_(size_limit) {}
+
+  // The position of a set whose Lookups these files give, if there is one.
+  absl::StatusOr<std::optional<size_t>> FirstMatch(const std::vector<SetPtr>& sets);
+
+  // What is at each path, in the form of an Answer but with the path filled in.
+  absl::StatusOr<std::vector<v1::Lookup>> Examine(const std::vector<std::string>& paths);
+
+  // Each file's content, or nothing for one that can no longer be read. Not checked.
+  absl::StatusOr<std::vector<std::string>> Read(const std::vector<std::string>& paths);
+
+  const Locations& locations() const { return locations_; }
+
+ private:
+  v1::Question NewQuestion() const;
+  FileFacts ExamineToolkit(FileIndex::Scan& scan, const std::string& path) const;
+  std::string ReadToolkit(const std::string& path) const;
+
+  const Locations& locations_;
+  Caller& caller_;
+  FileIndex& toolkit_files_;
+  const uint64_t size_limit_;
+};
+
+}  // namespace cubind

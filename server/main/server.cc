@@ -1,0 +1,173 @@
+#include "server/main/server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
+#include <spdlog/spdlog.h>
+
+#include <csignal>
+
+#include "absl/synchronization/mutex.h"
+#include "common/base/text.h"
+#include "server/rpc/monitor/status_server.h"
+#include "server/rpc/listeners.h"
+#include "server/rpc/service.h"
+#include "server/main/startup_warm.h"
+#include "server/rpc/tls.h"
+
+namespace cubind {
+namespace {
+
+using std::chrono::milliseconds;
+
+// Signals reach the main thread alone, and only while it waits for them.
+class StopSignals {
+ public:
+  StopSignals() {
+    sigemptyset(&signals_);
+    sigaddset(&signals_, SIGTERM);
+    sigaddset(&signals_, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+  }
+
+  bool WaitFor(milliseconds time) const {
+    const timespec timeout{0, std::chrono::nanoseconds(time).count()};
+    return sigtimedwait(&signals_, nullptr, &timeout) > 0;
+  }
+
+ private:
+  sigset_t signals_{};
+};
+
+void SetHealth(grpc::Server& server, bool serving) {
+  server.GetHealthCheckService()->SetServingStatus(serving);
+  server.GetHealthCheckService()->SetServingStatus(kServiceName, serving);
+}
+
+// gRPC looks at a message's size only once it holds all of it, and then calls it overloaded. So the
+// Router judges the size, and a quota ends calls whose unfinished messages would fill the memory.
+void BoundReceiving(const Limits& limits, grpc::ServerBuilder& builder) {
+  constexpr uint64_t kRoomForOthers = uint64_t{192} << 20;
+  builder.SetMaxReceiveMessageSize(-1);
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(limits.MessageBytes() + kRoomForOthers));
+  // What they inflate is outside the quota.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+}
+
+absl::StatusOr<std::unique_ptr<grpc::Server>> StartServer(
+    const DaemonOptions& options, Service& service, Listeners& listeners,
+    const std::shared_ptr<grpc::ServerCredentials>& tcp) {
+  // Debian builds Abseil with its deadlock detector on, which costs each call a third of its time.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  builder.RegisterService(&service);
+  BoundReceiving(options.limits, builder);
+  // A second daemon on the same port is a mistake, not a way to share the load.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // The probe's pings would wake each client a second time for each request.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 20);
+  for (Address& address : listeners.addresses) {
+    if (address.is_unix()) continue;
+    builder.AddListeningPort(address.ToString(), tcp, &address.port);
+  }
+  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  if (server == nullptr) {
+    return Unavailable("cannot listen on a TCP address of --listen; is its port in use?");
+  }
+  SetHealth(*server, options.warm.empty());
+  return server;
+}
+
+// Returns false if it is time to stop.
+bool AwaitWarm(const DaemonOptions& options, const StopSignals& signals, Activity& activity,
+               StartupWarm& warm) {
+  while (!warm.Done()) {
+    if (signals.WaitFor(milliseconds(20))) return false;
+    activity.CancelStalled(options.client_timeout);
+  }
+  return true;
+}
+
+// Returns when it is time to stop.
+void Supervise(const DaemonOptions& options, const StopSignals& signals, Engine& engine,
+               Activity& activity) {
+  while (!signals.WaitFor(milliseconds(250))) {
+    engine.Tidy();
+    activity.CancelStalled(options.client_timeout);
+    if (options.idle_exit.count() > 0 && activity.IdleTime() > options.idle_exit) return;
+  }
+}
+
+// A second signal cuts it short.
+void Drain(const DaemonOptions& options, const StopSignals& signals, Activity& activity) {
+  // Proxies send more until they have seen that the daemon is not ready.
+  const auto noticed = std::chrono::steady_clock::now() + options.drain_delay;
+  while (std::chrono::steady_clock::now() < noticed && !signals.WaitFor(milliseconds(10))) {
+    activity.CancelStalled(options.client_timeout);
+  }
+  activity.StartDraining();
+  const auto deadline = std::chrono::steady_clock::now() + options.drain_timeout;
+  while (activity.busy() && std::chrono::steady_clock::now() < deadline &&
+         !signals.WaitFor(milliseconds(10))) {
+    activity.CancelStalled(options.client_timeout);
+  }
+}
+
+}  // namespace
+
+absl::Status Serve(const DaemonOptions& options, const std::function<void()>& ready) {
+  const StopSignals signals;
+  CUBIND_ASSIGN_OR_RETURN(Listeners listeners, ClaimListeners(options));
+  CUBIND_ASSIGN_OR_RETURN(const auto tcp, TcpCredentials(options));
+  Engine engine(options);
+  CUBIND_RETURN_IF_ERROR(engine.Start());
+  StatusServer status(
+      [&](bool serving) { return engine.metrics().Render(engine.Stats(), serving); });
+  CUBIND_RETURN_IF_ERROR(status.Listen(options.metrics));
+  Activity activity;
+  Service service(options, engine, activity);
+  CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<grpc::Server> server,
+                          StartServer(options, service, listeners, tcp));
+  // Declared after the server, so that they stop handing it connections before it goes.
+  std::vector<std::unique_ptr<UnixListener>> sockets = std::move(listeners.sockets);
+  const auto take = [&](UniqueFd connection) {
+    grpc::AddInsecureChannelFromFd(server.get(), connection.Release());
+  };
+  for (const std::unique_ptr<UnixListener>& socket : sockets) {
+    CUBIND_RETURN_IF_ERROR(socket->Listen(listeners.socket_mode, take));
+  }
+  for (const Address& address : listeners.addresses) {
+    spdlog::info("listening on {}", address.ToString());
+  }
+  std::optional<StartupWarm> warm(std::in_place);
+  CUBIND_RETURN_IF_ERROR(warm->Start(options, take));
+  const bool warmed = AwaitWarm(options, signals, activity, *warm);
+  warm.reset();
+  if (warmed) {
+    status.SetReady(true);
+    SetHealth(*server, true);
+    spdlog::info("ready, with the cache in {}", Quoted(options.cache_dir));
+    ready();
+    Supervise(options, signals, engine, activity);
+  }
+  spdlog::info("stopping");
+  status.SetReady(false);
+  server->GetHealthCheckService()->Shutdown();
+  Drain(options, signals, activity);
+  sockets.clear();
+  // gRPC would wait for idle clients to hang up. Only a reply that has just been made needs time.
+  const milliseconds grace(activity.IdleTime() < milliseconds(200) ? 200 : 0);
+  server->Shutdown(std::chrono::system_clock::now() + grace);
+  if (const v1::FlushReply left = engine.shared().Flush(); left.pending() > 0) {
+    spdlog::warn("{}", left.problem());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace cubind

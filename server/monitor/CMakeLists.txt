@@ -1,1 +1,0 @@
-cubind_library(cubind_monitor cubind_common spdlog::spdlog ${PROMETHEUS_CORE} PkgConfig::LIBEVENT)

@@ -1,1 +1,0 @@
-cubind_library(cubind_prefix cubind_plan cubind_worker)

@@ -1,0 +1,97 @@
+#include "server/rpc/monitor/log.h"
+
+#include <spdlog/formatter.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "common/plan/error_kind.h"
+#include "common/base/text.h"
+#include "server/rpc/monitor/labels.h"
+
+namespace cubind {
+namespace {
+
+// spdlog has no fields. It formats a line on the thread that logs it, so they can wait here.
+thread_local const ServedRequest* request_being_logged = nullptr;
+
+std::string UtcTime(std::chrono::system_clock::time_point time) {
+  const int64_t millis =
+      std::chrono::duration_cast<std::chrono::milliseconds>(time.time_since_epoch()).count();
+  const time_t seconds = millis / 1000;
+  tm parts{};
+  gmtime_r(&seconds, &parts);
+  return absl::StrFormat("%d-%02d-%02dT%02d:%02d:%02d.%03dZ", parts.tm_year + 1900,
+                         parts.tm_mon + 1, parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
+                         millis % 1000);
+}
+
+void AddRequestFields(const ServedRequest& served, nlohmann::ordered_json& line) {
+  constexpr size_t kLongestName = 300;
+  const v1::Reply& reply = served.reply;
+  line["request_id"] = reply.request_id();
+  line["name"] = served.request.name().substr(0, kLongestName);
+  line["tenant"] = std::string(served.tenant);
+  line["client"] = std::string(served.client);
+  line["outcome"] = OutcomeLabel(reply.error().kind());
+  line["tier"] = TierLabel(reply.cache());
+  line["seconds"] = served.time.count();
+  line["key"] = reply.key();
+  line["toolkit"] = reply.toolkit();
+}
+
+class JsonLines final : public spdlog::formatter {
+ public:
+  void format(const spdlog::details::log_msg& message, spdlog::memory_buf_t& out) override {
+    const auto level = spdlog::level::to_string_view(message.level);
+    nlohmann::ordered_json line;
+    line["time"] = UtcTime(message.time);
+    line["level"] = std::string(level.data(), level.size());
+    line["message"] = std::string(message.payload.data(), message.payload.size());
+    if (request_being_logged != nullptr) AddRequestFields(*request_being_logged, line);
+    const std::string text =
+        line.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace) + "\n";
+    out.append(text.data(), text.data() + text.size());
+  }
+
+  std::unique_ptr<spdlog::formatter> clone() const override {
+    return std::make_unique<JsonLines>();
+  }
+};
+
+}  // namespace
+
+void LogAsJson() { spdlog::set_formatter(std::make_unique<JsonLines>()); }
+
+std::string RequestIdFrom(absl::string_view given) {
+  constexpr size_t kLongestId = 128;
+  const auto plain = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("-_.:", c); };
+  if (!given.empty() && given.size() <= kLongestId && std::ranges::all_of(given, plain)) {
+    return std::string(given);
+  }
+  thread_local std::mt19937_64 random(std::random_device{}() * 0x9E3779B97F4A7C15 +
+                                      std::chrono::steady_clock::now().time_since_epoch().count());
+  return absl::StrCat(absl::Hex(random(), absl::kZeroPad16));
+}
+
+// Messages of errors quote the source, so only their kinds are logged.
+void LogRequest(const ServedRequest& served) {
+  const v1::Reply& reply = served.reply;
+  const bool routine = reply.cache() != v1::CACHE_TIER_MISS &&
+                       (!reply.has_error() || reply.error().kind() == v1::ERROR_KIND_NOT_CACHED);
+  const auto level = routine ? spdlog::level::debug : spdlog::level::info;
+  if (!spdlog::should_log(level)) return;
+  request_being_logged = &served;
+  spdlog::log(level, "{} for {}: {} in {:.3f} s (request {})", Quoted(served.request.name()),
+              std::string(served.client),
+              reply.has_error() ? NameOf(reply.error().kind()) : NameOf(reply.cache()),
+              served.time.count(), reply.request_id());
+  request_being_logged = nullptr;
+}
+
+}  // namespace cubind

@@ -1,0 +1,57 @@
+// libcurl brings some thirty libraries with it, so it is loaded only by a daemon that needs it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/store/remote/deadline.h"
+#include "server/store/remote/idle_pool.h"
+#include "server/store/remote/location.h"
+
+namespace cubind {
+
+struct HttpRequest {
+  std::string url;
+  // If set, this is a PUT.
+  const std::string* body = nullptr;
+  // `Name: value`.
+  std::vector<std::string> headers;
+  // For Basic authentication or, with `sigv4` as CURLOPT_AWS_SIGV4 takes it, for signing.
+  std::string user;
+  std::string password;
+  std::string sigv4;
+  // A longer answer is limit_exceeded.
+  uint64_t limit = 0;
+};
+
+struct HttpResponse {
+  long status = 0;
+  std::string etag;
+  std::string body;
+};
+
+// Keeps connections open, and follows no redirect. Thread-safe.
+class HttpClient {
+ public:
+  // Takes its TLS files from `location`.
+  static absl::StatusOr<std::unique_ptr<HttpClient>> Open(const Location& location, bool sigv4);
+  ~HttpClient();
+
+  absl::StatusOr<HttpResponse> Send(const HttpRequest& request, Deadline& deadline);
+
+ private:
+  struct Library;
+  struct Handles;
+
+  explicit HttpClient(Location location);
+  void Prepare(void* easy, const HttpRequest& request) const;
+  absl::Status Perform(const Handles& handles, const Deadline& deadline) const;
+
+  const Location location_;
+  const std::unique_ptr<Library> curl_;
+  IdlePool<std::unique_ptr<Handles>> idle_;
+};
+
+}  // namespace cubind

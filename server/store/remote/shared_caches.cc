@@ -1,0 +1,134 @@
+#include "server/store/remote/shared_caches.h"
+
+#include <spdlog/spdlog.h>
+
+#include "common/base/text.h"
+
+namespace cubind {
+namespace {
+
+absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(const Location& location) {
+  if (location.kind == Location::Kind::kRedis) return OpenRedis(location);
+  return location.kind == Location::Kind::kFolder ? OpenFolder(location) : OpenHttp(location);
+}
+
+absl::Status AboutFlag(absl::string_view flag, const absl::Status& status) {
+  return status.ok() ? status : InvalidRequest(flag, ": ", status.message());
+}
+
+}  // namespace
+
+struct SharedCaches::Member {
+  Member(const Location& location, std::unique_ptr<Backend> backend,
+         std::chrono::milliseconds timeout, const Sealer& sealer)
+      : link(location.ToString(), std::move(backend), timeout), store(link, sealer) {}
+
+  v1::SharedCacheStats Stats() const {
+    v1::SharedCacheStats stats;
+    stats.set_read_only(!queue);
+    link.AddTo(stats);
+    store.AddTo(stats);
+    if (leases) leases->AddTo(stats);
+    if (queue) queue->AddTo(stats);
+    return stats;
+  }
+
+  Link link;
+  SharedStore store;
+  // A read-only cache has neither.
+  std::optional<Leases> leases;
+  std::optional<WriteQueue> queue;
+};
+
+SharedCaches::SharedCaches(SharedOptions options) : options_(std::move(options)) {}
+
+SharedCaches::~SharedCaches() {
+  // One cache's queue may hold another's leases.
+  for (const auto& member : members_) member->queue.reset();
+}
+
+absl::Status SharedCaches::Open() {
+  if (options_.lease < std::chrono::milliseconds(100)) {
+    return InvalidRequest("--shared-lease must be at least 100ms");
+  }
+  if (options_.largest_record > uint64_t{1} << 30) {
+    return InvalidRequest("--shared-max-size: the most is 1GiB");
+  }
+  absl::StatusOr<std::vector<std::string>> keys = std::vector<std::string>();
+  if (!options_.signing_key_file.empty()) keys = Sealer::ReadKeys(options_.signing_key_file);
+  CUBIND_RETURN_IF_ERROR(AboutFlag("--signing-key-file", keys.status()));
+  sealer_ = Sealer(*std::move(keys), options_.largest_record);
+  for (const std::string& url : options_.urls) {
+    CUBIND_RETURN_IF_ERROR(AboutFlag("--shared-cache", Add(url)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SharedCaches::Add(const std::string& url) {
+  using std::chrono::milliseconds;
+  CUBIND_ASSIGN_OR_RETURN(const Location location, Location::Parse(url));
+  // Their metrics would have the same labels.
+  for (const auto& other : members_) {
+    if (other->link.name() != location.ToString()) continue;
+    return InvalidRequest(Quoted(location.ToString()), " is given twice");
+  }
+  CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, OpenBackend(location));
+  const milliseconds usual(location.kind == Location::Kind::kRedis ? 250 : 2000);
+  Member& member = *members_.emplace_back(
+      std::make_unique<Member>(location, std::move(backend),
+                               options_.timeout.count() > 0 ? options_.timeout : usual, sealer_));
+  spdlog::info("using the shared cache {}{}{}", member.link.name(),
+               location.read_only ? ", read-only" : "", sealer_.signs() ? ", with signatures" : "");
+  if (location.read_only) return absl::OkStatus();
+  if (member.link.has_leases()) {
+    member.leases.emplace(member.link, options_.lease, options_.longest_wait);
+  }
+  member.queue.emplace(member.link, member.store, options_.queue_bytes);
+  return absl::OkStatus();
+}
+
+std::vector<Tier> SharedCaches::After(std::vector<Tier> local) const {
+  for (const auto& member : members_) local.push_back({v1::CACHE_TIER_SHARED, &member->store});
+  return local;
+}
+
+absl::StatusOr<LeasePtr> SharedCaches::AwaitTurn(const Digest& key,
+                                                 const std::function<absl::StatusOr<bool>()>& look,
+                                                 const std::function<absl::Status()>& tick) {
+  for (const auto& member : members_) {
+    if (member->leases && member->link.available() && member->link.takes_writes()) {
+      return member->leases->AwaitTurn(key, look, tick);
+    }
+  }
+  return nullptr;
+}
+
+void SharedCaches::Publish(const SharedResult& result, const LeasePtr& lease) {
+  // A signature says that this fleet compiled it, and a cache folder can hold imported bundles.
+  if (result.only_if_absent && sealer_.signs()) return;
+  for (const auto& member : members_) {
+    if (member->queue) member->queue->Add(result, member->leases ? lease : nullptr);
+  }
+}
+
+v1::FlushReply SharedCaches::Flush() {
+  const auto until = Deadline::Clock::now() + options_.flush_timeout;
+  v1::FlushReply reply;
+  for (const auto& member : members_) {
+    if (!member->queue) continue;
+    const uint64_t left = member->queue->Flush(until);
+    const bool works = member->link.available() && member->link.takes_writes();
+    if (left == 0 && member->link.takes_writes()) continue;
+    reply.set_pending(reply.pending() + left);
+    reply.set_problem(absl::StrCat(
+        "not every result is in the shared cache ", member->link.name(), ": ",
+        works ? "writing takes longer than --shared-flush-timeout" : member->Stats().last_error()));
+  }
+  return reply;
+}
+
+void SharedCaches::AddTo(v1::StatsReply& stats) const {
+  for (const auto& member : members_) *stats.add_shared_caches() = member->Stats();
+}
+
+}  // namespace cubind

@@ -1,0 +1,132 @@
+#include "server/store/remote/shared_store.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace cubind {
+
+absl::StatusOr<Blob> SharedStore::Fetch(const Digest& key, Link::Purpose purpose) {
+  absl::StatusOr<Blob> blob = link_.Run<Blob>(
+      purpose, [key, limit = sealer_.largest_envelope()](Backend& backend, Deadline& deadline) {
+        return backend.Get(key, limit, deadline);
+      });
+  if (blob.ok() && blob->bytes) bytes_read_ += blob->bytes->size();
+  if (!blob.ok()) ForgetSets();
+  return blob;
+}
+
+Record SharedStore::Get(const Digest& key) {
+  const absl::StatusOr<Blob> blob = Fetch(key, Link::Purpose::kRead);
+  if (!blob.ok() && !absl::IsOutOfRange(blob.status())) return nullptr;
+  if (blob.ok() && !blob->bytes) {
+    ++absent_;
+    MutexLock lock(mutex_);
+    fresh_sets_.erase(key);
+    return nullptr;
+  }
+  absl::StatusOr<std::string> record = blob.ok() ? sealer_.Open(key, *blob->bytes) : blob.status();
+  if (record.ok()) {
+    ++read_;
+    return std::make_shared<const std::string>(*std::move(record));
+  }
+  // The compile that follows writes over it.
+  if (const uint64_t count = ++rejected_; std::has_single_bit(count)) {
+    spdlog::warn("ignoring {} in the shared cache {}: {} ({} so far)", key.Hex(), link_.name(),
+                 std::string(record.status().message()), count);
+  }
+  return nullptr;
+}
+
+absl::StatusOr<bool> SharedStore::Send(const Digest& key, const std::string& record,
+                                       std::optional<Blob> replaces) {
+  if (record.size() > sealer_.largest_record()) {
+    return LimitExceeded("a result is larger than --shared-max-size");
+  }
+  const auto envelope = std::make_shared<const std::string>(sealer_.Close(key, record));
+  absl::StatusOr<bool> stored = link_.Run<bool>(
+      Link::Purpose::kWrite,
+      [key, envelope, replaces = std::move(replaces)](Backend& backend, Deadline& deadline) {
+        return backend.Put(key, *envelope, replaces ? &*replaces : nullptr, deadline);
+      });
+  if (stored.ok()) bytes_written_ += envelope->size();
+  if (!stored.ok()) ForgetSets();
+  return stored;
+}
+
+v1::Manifest SharedStore::ManifestIn(const Digest& key, const absl::StatusOr<Blob>& blob) const {
+  v1::Manifest manifest;
+  if (!blob.ok() || !blob->bytes ||
+      !FromRecord(sealer_.Open(key, *blob->bytes).value_or(""), manifest)) {
+    manifest.Clear();
+  }
+  return manifest;
+}
+
+// Most kernels of a framework have one set. Writing it again now and then costs less than asking
+// whether it is there, and mends it if it was evicted or damaged.
+absl::Status SharedStore::WriteSet(const SharedResult& result) {
+  const auto now = Deadline::Clock::now();
+  {
+    MutexLock lock(mutex_);
+    absl::erase_if(fresh_sets_,
+                   [&](const auto& set) { return now - set.second > std::chrono::seconds(2); });
+    if (fresh_sets_.contains(result.set_digest)) return absl::OkStatus();
+  }
+  CUBIND_RETURN_IF_ERROR(Send(result.set_digest, ToRecord(*result.set)).status());
+  MutexLock lock(mutex_);
+  fresh_sets_[result.set_digest] = now;
+  return absl::OkStatus();
+}
+
+// A server that has failed may come back empty.
+void SharedStore::ForgetSets() {
+  MutexLock lock(mutex_);
+  fresh_sets_.clear();
+}
+
+absl::Status SharedStore::List(const SharedResult& result) {
+  // Each round lets at least one rival through. The last is unconditional.
+  constexpr int kRounds = kManifestLength;
+  v1::Manifest own;
+  own.add_set_digests(result.set_digest.bytes());
+  for (int round = 1;; ++round) {
+    absl::StatusOr<Blob> blob = Fetch(result.key, Link::Purpose::kRead);
+    if (!blob.ok() && !absl::IsOutOfRange(blob.status())) return blob.status();
+    const std::string merged = ToRecord(MergeManifests(own, ManifestIn(result.key, blob)));
+    const bool conditional = blob.ok() && round < kRounds;
+    CUBIND_ASSIGN_OR_RETURN(
+        const bool stored,
+        Send(result.key, merged, conditional ? std::optional(*std::move(blob)) : std::nullopt));
+    if (stored || !conditional) return absl::OkStatus();
+  }
+}
+
+absl::Status SharedStore::Write(const SharedResult& result) {
+  if (result.only_if_absent) {
+    const absl::StatusOr<Blob> blob = Fetch(result.key, Link::Purpose::kRead);
+    CUBIND_RETURN_IF_ERROR(blob.status());
+    const v1::Manifest manifest = ManifestIn(result.key, blob);
+    if (std::ranges::count(manifest.set_digests(), result.set_digest.bytes()) > 0) {
+      return absl::OkStatus();
+    }
+  }
+  CUBIND_RETURN_IF_ERROR(
+      Send(EntryKey(result.key, result.set_digest), ToRecord(*result.entry)).status());
+  CUBIND_RETURN_IF_ERROR(WriteSet(result));
+  CUBIND_RETURN_IF_ERROR(List(result));
+  ++written_;
+  return absl::OkStatus();
+}
+
+void SharedStore::AddTo(v1::SharedCacheStats& stats) const {
+  stats.set_records_read(read_);
+  stats.set_records_absent(absent_);
+  stats.set_records_rejected(rejected_);
+  stats.set_writes(written_);
+  stats.set_bytes_read(bytes_read_);
+  stats.set_bytes_written(bytes_written_);
+}
+
+}  // namespace cubind

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+
+#include "absl/container/flat_hash_map.h"
+#include "common/records/records.h"
+#include "server/store/remote/link.h"
+#include "server/store/remote/sealer.h"
+#include "server/store/store.h"
+
+namespace cubind {
+
+// One successful compile, as the three records that hold it.
+struct SharedResult {
+  Digest key;
+  Digest set_digest;
+  std::shared_ptr<const v1::LookupSet> set;
+  std::shared_ptr<const v1::Entry> entry;
+  // It was made earlier, so the shared cache may well have it.
+  bool only_if_absent = false;
+};
+
+// The records in one shared cache, checked as they are read. Thread-safe.
+class SharedStore : public Store {
+ public:
+  SharedStore(Link& link, const Sealer& sealer) : link_(link), sealer_(sealer) {}
+
+  Record Get(const Digest& key) override;
+  // Single records are not written: a result goes in whole, through Write.
+  void Put(const Digest& /*key*/, const Record& /*record*/) override {}
+
+  // The Manifest goes last, so whoever reads it finds the rest. limit_exceeded if it is too large.
+  absl::Status Write(const SharedResult& result);
+
+  void AddTo(v1::SharedCacheStats& stats) const;
+
+ private:
+  absl::StatusOr<Blob> Fetch(const Digest& key, Link::Purpose purpose);
+  absl::StatusOr<bool> Send(const Digest& key, const std::string& record,
+                            std::optional<Blob> replaces = std::nullopt);
+  absl::Status WriteSet(const SharedResult& result);
+  void ForgetSets();
+  absl::Status List(const SharedResult& result);
+  v1::Manifest ManifestIn(const Digest& key, const absl::StatusOr<Blob>& blob) const;
+
+  Link& link_;
+  const Sealer& sealer_;
+  std::atomic<uint64_t> read_ = 0;
+  std::atomic<uint64_t> absent_ = 0;
+  std::atomic<uint64_t> rejected_ = 0;
+  std::atomic<uint64_t> written_ = 0;
+  std::atomic<uint64_t> bytes_read_ = 0;
+  std::atomic<uint64_t> bytes_written_ = 0;
+
+  Mutex mutex_;
+  // When each Lookup set was last written.
+  absl::flat_hash_map<Digest, Deadline::Clock::time_point> fresh_sets_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace cubind

@@ -1,0 +1,117 @@
+#include "server/store/remote/team_folder.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+
+#include "common/base/files.h"
+#include "common/base/paths.h"
+#include "common/base/text.h"
+
+namespace cubind {
+namespace {
+
+constexpr size_t kFileChunk = 256 << 10;
+
+absl::Status FileFailure(absl::string_view verb, const std::string& path) {
+  const std::string cause = ErrnoText();
+  return Unavailable("cannot ", verb, " ", Quoted(path), ": ", cause);
+}
+
+}  // namespace
+
+absl::StatusOr<UniqueFd> TeamFolder::Open(const std::string& path) const {
+  // Another user could leave a pipe or a link here.
+  constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW;
+  UniqueFd file(open(path.c_str(), kFlags));
+  if (!file && (errno == ENOENT || errno == ESTALE)) {
+    // NFS remembers that a name is absent until it next checks the folder, as opening one makes it.
+    for (size_t slash = root_.size(); slash != path.npos; slash = path.find('/', slash + 1)) {
+      if (!UniqueFd(open(path.substr(0, slash).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC))) break;
+    }
+    file = UniqueFd(open(path.c_str(), kFlags));
+  }
+  if (!file && errno != ENOENT && errno != ESTALE && errno != ELOOP) {
+    return FileFailure("read", path);
+  }
+  struct stat status {};
+  if (file && (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))) file.Close();
+  return file;
+}
+
+// Each is made under another name, so that nobody meets it before it has its permissions.
+void TeamFolder::MakeFoldersAbove(const std::string& path, mode_t mode) const {
+  for (size_t slash = root_.size(); (slash = path.find('/', slash + 1)) != path.npos;) {
+    const std::string folder = path.substr(0, slash);
+    if (FileStamp::Of(folder)) continue;
+    const std::string temporary = TemporaryPathBeside(folder);
+    if (mkdir(temporary.c_str(), 0700) != 0) return;
+    chmod(temporary.c_str(), mode);
+    if (rename(temporary.c_str(), folder.c_str()) != 0) rmdir(temporary.c_str());
+  }
+}
+
+absl::StatusOr<UniqueFd> TeamFolder::Create(const std::string& path) const {
+  std::optional<FileStamp> root = FileStamp::Of(root_);
+  if (!root) {
+    std::error_code ignored;
+    std::filesystem::create_directories(std::string(FolderOf(root_)), ignored);
+    if (mkdir(root_.c_str(), 0770) != 0 && errno != EEXIST) return FileFailure("make", root_);
+    if (!(root = FileStamp::Of(root_))) return FileFailure("read", root_);
+  }
+  // A rival's rename may replace a folder that is still empty, so one retry is not enough.
+  constexpr int kTries = 4;
+  for (int tries = 1;; ++tries) {
+    UniqueFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, root->mode & 0666));
+    if (file) fchmod(file.get(), root->mode & 0666);
+    if (file || errno == EEXIST) return file;
+    if (errno != ENOENT || tries == kTries) return FileFailure("write", path);
+    // Without the sticky bit, which would keep one user from replacing another's Manifest.
+    MakeFoldersAbove(path, root->mode & (S_ISGID | 0777));
+    if (!FileStamp::Of(std::string(FolderOf(path)))) {
+      return Unavailable("cannot make folders in ", Quoted(root_),
+                         "; ask for write access, or add ?read-only");
+    }
+  }
+}
+
+absl::StatusOr<std::string> TeamFolder::ReadAll(const UniqueFd& file, uint64_t limit,
+                                                Deadline& deadline) {
+  struct stat status {};
+  fstat(file.get(), &status);
+  if (static_cast<uint64_t>(status.st_size) > limit) {
+    return LimitExceeded("it is larger than --shared-max-size");
+  }
+  std::string bytes(status.st_size, '\0');
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t count = read(file.get(), &bytes[done], std::min(bytes.size() - done, kFileChunk));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return Unavailable("cannot read a file: ", ErrnoText());
+    if (count == 0) bytes.resize(done);
+    deadline.Moved(count);
+    done += count;
+  }
+  return bytes;
+}
+
+absl::Status TeamFolder::Replace(const std::string& path, absl::string_view bytes,
+                                 Deadline& deadline) const {
+  const std::string temporary = TemporaryPathBeside(path);
+  CUBIND_ASSIGN_OR_RETURN(UniqueFd file, Create(temporary));
+  while (!bytes.empty() && WriteAll(file.get(), bytes.substr(0, kFileChunk))) {
+    deadline.Moved(kFileChunk);
+    bytes.remove_prefix(std::min(bytes.size(), kFileChunk));
+  }
+  // NFS reports a full disk on close.
+  if (bytes.empty() && close(file.Release()) == 0 && rename(temporary.c_str(), path.c_str()) == 0) {
+    return absl::OkStatus();
+  }
+  absl::Status failure = FileFailure("write", path);
+  unlink(temporary.c_str());
+  return failure;
+}
+
+}  // namespace cubind
