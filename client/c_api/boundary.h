@@ -1,4 +1,4 @@
-// What stands behind the C handles, and the guard that keeps exceptions from reaching C.
+// The structs behind the C API's handles, and the guard that keeps exceptions from reaching C.
 #pragma once
 
 #include <exception>
@@ -28,7 +28,7 @@ namespace cubind {
 
 using MaybeError = std::optional<Error>;
 
-// Each works when memory has run out.
+// These functions work even when memory has run out.
 cubind_error* NewCError(ErrorKind kind, const char* message) noexcept;
 cubind_error* OutOfMemoryCError() noexcept;
 
@@ -48,7 +48,7 @@ cubind_error* Guarded(const Call& call, const Pointee*... required) noexcept {
   }
 }
 
-// The same for a call that fills in `*handle`, which is null unless it does.
+// The same guard for a call that creates an object. `*handle` is null unless the call sets it.
 template <typename Handle, typename Call, typename... Pointee>
 cubind_error* GuardedCreate(Handle** handle, const Call& call,
                             const Pointee*... required) noexcept {

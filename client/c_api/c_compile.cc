@@ -1,4 +1,4 @@
-// Clients, compiles and results.
+// The C API's functions for clients, compiles and results.
 #include <string_view>
 
 #include "client/c_api/boundary.h"
@@ -16,7 +16,7 @@ struct cubind_pending {
 namespace cubind {
 namespace {
 
-// A view with no data means that there is no such text.
+// Returns a view whose data() is null if the result has no such field or index.
 std::string_view SingleText(const Result& result, int field) {
   switch (field) {
     case CUBIND_RESULT_IMAGE:

@@ -1,4 +1,4 @@
-// Modules and kernels.
+// The C API's functions for loading modules and launching kernels.
 #include <vector>
 
 #include "client/c_api/boundary.h"
@@ -19,7 +19,7 @@ struct cubind_kernel {
 namespace cubind {
 namespace {
 
-// It is kept for the life of the process, as the CUDA runtime would keep it.
+// The primary context is retained for the life of the process, as the CUDA runtime does.
 Expected<Context> PrimaryContextOf(int ordinal) {
   const Expected<const Driver*> opened = Driver::Get();
   if (!opened) return opened.error();

@@ -1,4 +1,4 @@
-// Options and requests.
+// The C API's functions that build client options and requests.
 #include <climits>
 
 #include "client/c_api/boundary.h"
@@ -18,7 +18,7 @@ MaybeError CheckRange(int field, int64_t number, int64_t most) {
                                                std::to_string(number)};
 }
 
-// Empty text needs no pointer.
+// The pointer may be null if the size is 0.
 const char* TextOrNull(const char* text, size_t size) { return size == 0 ? "" : text; }
 
 std::string* TextField(ClientOptions& options, int field) {

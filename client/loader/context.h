@@ -5,11 +5,11 @@
 namespace cubind {
 
 struct Context {
-  // The calling thread's. If it has none, the first GPU's primary context becomes current and is
-  // kept for the life of the process, as the CUDA runtime would do.
+  // The calling thread's context. If it has none, the first GPU's primary context becomes current
+  // and is kept for the life of the process, as the CUDA runtime would do.
   static Expected<Context> Current();
 
-  // Runs `call` with this context current, whichever one the thread has.
+  // Runs `call` with this context current, even if the thread has another.
   template <typename Call>
   DriverResult Run(const Call& call) const {
     void* current = nullptr;

@@ -56,7 +56,7 @@ Expected<Driver> OpenDriver() {
 Expected<const Driver*> Driver::Get() {
   static const auto& driver = *new Expected<Driver>(OpenDriver());
   if (!driver) return driver.error();
-  // Asked every time, because the answer changes in a forked child.
+  // Checked on every call, because the driver's result changes in a forked child.
   if (const DriverResult result = driver->init(0)) {
     Error error = driver->Failure(result, "start the NVIDIA driver");
     error.kind = ErrorKind::kUnavailable;

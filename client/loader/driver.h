@@ -1,5 +1,5 @@
 // The part of the CUDA Driver API that the loader uses, declared here so that building needs no
-// toolkit. The driver keeps these numbers and signatures for ever.
+// toolkit. These constants and signatures are part of the driver's stable ABI.
 #pragma once
 
 #include <cstddef>
@@ -45,7 +45,7 @@ struct Driver {
   DriverResult (*launch)(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                          unsigned block_x, unsigned block_y, unsigned block_z,
                          unsigned shared_bytes, void* stream, const void** arguments, void** extra);
-  // A CUdeviceptr is passed as a pointer is.
+  // CUdeviceptr is declared as a pointer here, which the ABI passes in the same way.
   DriverResult (*allocate)(void** memory, size_t bytes);
   DriverResult (*free)(void* memory);
   DriverResult (*copy_to_device)(void* to, const void* from, size_t bytes);

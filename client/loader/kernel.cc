@@ -14,7 +14,7 @@ std::string DimText(const Dim3& dim) {
   return std::to_string(dim.x) + "x" + std::to_string(dim.y) + "x" + std::to_string(dim.z);
 }
 
-// Why the argument at `index` does not fit the kernel, or nothing.
+// Says why the argument at `index` does not match the kernel's parameter. Empty if it matches.
 std::string ArgumentFault(const Driver& driver, void* function, size_t index, size_t given) {
   if (driver.get_parameter == nullptr) return "";
   size_t offset = 0;
@@ -26,7 +26,7 @@ std::string ArgumentFault(const Driver& driver, void* function, size_t index, si
          " bytes, and the kernel's parameter has " + std::to_string(size) + "; cast it";
 }
 
-// The limit belongs to the function, which threads share, so it is only ever raised.
+// The shared memory limit is set on the function, which threads share, so it is never lowered.
 DriverResult AllowSharedMemory(const Driver& driver, void* function, unsigned bytes) {
   constexpr int kMaxDynamicShared = 8;
   if (bytes == 0) return 0;
@@ -74,7 +74,8 @@ std::optional<Error> Kernel::LaunchWith(const LaunchConfig& config, const Argume
       if (!fault.empty()) return kDriverInvalidValue;
       values.push_back(argument.value);
     }
-    // The driver reads one value for each parameter. If there are too few, it meets this.
+    // The driver reads one value for each parameter. If the caller gave too few, the driver finds
+    // this null instead of reading past the array.
     values.push_back(nullptr);
     if (const DriverResult refused = AllowSharedMemory(driver, function_, config.shared_bytes)) {
       return refused;

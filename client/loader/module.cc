@@ -8,8 +8,9 @@
 namespace cubind {
 namespace {
 
-// The driver names neither side, and has several results for one cause. The image's content says
-// more. It is read only after a failure, so a good load needs nothing but the driver.
+// The driver's error names neither the image's archs nor the GPU's, and one cause can give several
+// error codes. Inspecting the image gives a better message. That happens only after a failure, so a
+// successful load needs nothing but the driver.
 Error LoadFailure(const Driver& driver, DriverResult result, std::string_view image,
                   const std::string& log) {
   const Expected<Target> target = CurrentTarget();

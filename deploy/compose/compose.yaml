@@ -10,7 +10,7 @@ services:
     command:
       - --listen=unix:/run/cubind/socket
       - --listen=0.0.0.0:7411
-      # The port is published on loopback only. Give --tls-cert and --tokens before you widen that.
+      # The port is published on loopback only. Add --tls-cert and --tokens before exposing it.
       - --allow-unauthenticated
       - --shared-cache=redis://valkey
       - --metrics=0.0.0.0:9464

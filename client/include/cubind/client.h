@@ -21,10 +21,12 @@ struct ClientOptions {
   // A daemon of another user or machine may read only the source's folder, the include folders,
   // and these files and folders. CUBIND_ALLOW_READ adds more, separated by colons.
   std::vector<std::string> allow_read;
-  // A daemon sends a heartbeat every second. One that is silent for this long is kUnavailable.
+  // A daemon sends a heartbeat every second. If it is silent for this long, the call fails with
+  // kUnavailable.
   std::chrono::milliseconds silence_limit{10000};
-  // After a failure that plain NVRTC would not have had, compile in this process, warn once, and
-  // try the daemon again later. CUBIND_REQUIRED=1 turns it off. docs/frameworks.md has its limits.
+  // If a request fails for a reason that would not have stopped plain NVRTC, compile in this
+  // process, warn once, and try the daemon again later. CUBIND_REQUIRED=1 turns it off.
+  // docs/frameworks.md has its limits.
   bool fallback = false;
   Credentials credentials;
 };
@@ -37,11 +39,11 @@ class CUBIND_EXPORT PendingResult {
   PendingResult& operator=(PendingResult&&) noexcept;
   ~PendingResult();
 
-  // Makes the result kCancelled, unless it is already there. Any thread may call it.
+  // Makes the result kCancelled, unless the compile has already finished. Any thread may call it.
   void Cancel();
-  // Whether the result is there, after waiting at most `timeout` for it.
+  // Waits at most `timeout`, and returns whether the result is ready.
   bool WaitFor(std::chrono::milliseconds timeout) const;
-  // Waits. The reference lasts as long as this object.
+  // Waits for the result. The reference is valid for as long as this object.
   const Result& Get() const;
 
  private:
@@ -53,7 +55,7 @@ class CUBIND_EXPORT PendingResult {
 
 // Thread-safe, and usable after fork(). It opens no socket until it is first used, and starts no
 // thread except in CompileAsync. Keep one for the life of the process: it remembers connections
-// and the digests of headers. Copies share them.
+// and the digests of headers. Copies of a Client share that state.
 class CUBIND_EXPORT Client {
  public:
   explicit Client(ClientOptions options = {});
@@ -67,11 +69,11 @@ class CUBIND_EXPORT Client {
   // The daemon's toolkits and, if `request` has a target, what would be built for it.
   Expected<Capabilities> GetCapabilities(const Request& request = {}) const;
 
-  // Tells the user's own daemon of the NVRTC at `path`, a library or an install folder.
+  // Adds the NVRTC at `path`, a library or an install folder, to the user's own daemon.
   Expected<ToolkitInfo> AddToolkit(const std::string& path) const;
 
-  // The daemon's toolkit that equals the libnvrtc at `library` on this machine, by digest. It works
-  // with any daemon that has one, and calls AddToolkit for one that has not.
+  // Finds the daemon's toolkit that has the same digest as the libnvrtc at `library` on this
+  // machine. Any daemon can be asked. If the daemon has no such toolkit, this tries AddToolkit.
   Expected<ToolkitInfo> MatchToolkit(const std::string& library) const;
 
  private:

@@ -1,12 +1,12 @@
 /* The C interface of libcubind, for C programs and for other languages' bindings.
  *
- * Every type is a handle and every field is a number, so a program keeps working with any later
- * library. A field that the library does not know is refused when it is set, and reads as empty.
- * client.h, request.h and loader.h say what each field means.
+ * Every type is an opaque handle and every field is selected by an enum value, so a program keeps
+ * working with any later library. A field that the library does not know is refused when it is set,
+ * and reads as empty. client.h, request.h and loader.h say what each field means.
  *
  * A function that can fail returns an error, which the caller frees, or NULL for success. Each
- * `_free` takes NULL. Arguments are copied. Any thread may use a const handle, also at the same
- * time as others. */
+ * `_free` function accepts NULL. Arguments are copied. Any thread may use a const handle, also at
+ * the same time as others. */
 #ifndef CUBIND_CUBIND_H_
 #define CUBIND_CUBIND_H_
 
@@ -132,16 +132,16 @@ CUBIND_EXPORT cubind_error* cubind_compile_async(const cubind_client* client,
                                                  const cubind_request* request,
                                                  cubind_pending** pending);
 
-/* Nonzero once the compile has ended, after waiting at most this long for that. */
+/* Waits at most the given time. Returns nonzero if the compile has ended. */
 CUBIND_EXPORT int cubind_pending_wait(const cubind_pending* pending, uint32_t milliseconds);
-/* Waits, and then answers as cubind_compile does. */
+/* Waits for the compile, and returns what cubind_compile would. */
 CUBIND_EXPORT cubind_error* cubind_pending_get(const cubind_pending* pending,
                                                cubind_result** result);
 CUBIND_EXPORT void cubind_pending_cancel(const cubind_pending* pending);
 /* Cancels the compile if it is still running. */
 CUBIND_EXPORT void cubind_pending_free(cubind_pending* pending);
 
-/* Results. What they return lasts as long as the result, and is followed by a NUL. */
+/* Results. Returned data is valid until the result is freed, and is followed by a NUL. */
 
 enum {
   /* Texts. */
@@ -182,7 +182,7 @@ CUBIND_EXPORT void cubind_module_free(cubind_module* module);
 /* Takes an `extern "C"` name or a lowered name. The kernel keeps its module loaded. */
 CUBIND_EXPORT cubind_error* cubind_kernel_create(const cubind_module* module, const char* name,
                                                  cubind_kernel** kernel);
-/* 0 past the last parameter. -1 if the driver cannot tell, as before CUDA 12.4. */
+/* The parameter's size. 0 past the last one, and -1 if the driver cannot tell (before 12.4). */
 CUBIND_EXPORT int64_t cubind_kernel_parameter_size(const cubind_kernel* kernel, size_t index);
 /* `shape` is the grid's x, y and z, then the block's. `arguments` holds `count` values, one after
  * the other without padding, and `sizes` says how many bytes each has. */

@@ -13,7 +13,7 @@ namespace cubind {
 
 // The numbers are those of cubind.v1.ErrorKind.
 enum class ErrorKind {
-  kCompileError = 1,     // The program is wrong; the log says where.
+  kCompileError = 1,     // The source does not compile or link; see the log.
   kInvalidRequest = 2,   // An unknown option, a bad argument, a header that cannot be read.
   kUnsupportedArch = 3,  // No toolkit builds for the GPU, or the image has no code for it.
   kDriverTooOld = 4,

@@ -5,9 +5,10 @@
 //   if (!saxpy) return saxpy.error();
 //   return saxpy->Launch({{blocks}, {256}}, 2.0f, x, y, n);
 //
-// Things are made in the calling thread's context, so they mix with the CUDA runtime and with
-// frameworks. A thread that has none is given the first GPU's primary context. After that, any
-// thread may use them, at the same time too. Copies share, and the last one frees.
+// Modules and buffers are created in the calling thread's CUDA context, so they work alongside the
+// CUDA runtime and frameworks. A thread with no context gets the first GPU's primary context. Once
+// created, they may be used from any thread, also concurrently. Copies of an object share one
+// resource, which is freed with the last copy.
 #ifndef CUBIND_LOADER_H_
 #define CUBIND_LOADER_H_
 
@@ -38,15 +39,16 @@ struct Dim3 {
   unsigned z = 1;
 };
 
-// A grid of at least `x` by `y` blocks, although CUDA stops y at 65,535: the excess is folded into
-// z. The kernel's row of blocks is `blockIdx.z * gridDim.y + blockIdx.y`, and it must return at
-// once for rows from `y` on, of which there are fewer than gridDim.z.
+// Returns a grid of at least `x` by `y` blocks, even if `y` exceeds CUDA's limit of 65,535, by
+// spreading the rows over z. The kernel must compute its row of blocks as
+// `blockIdx.z * gridDim.y + blockIdx.y`, and return at once if that is `y` or more. There are fewer
+// than gridDim.z such extra rows.
 CUBIND_EXPORT Expected<Dim3> FoldGrid(uint64_t x, uint64_t y);
 
 struct LaunchConfig {
   Dim3 grid;
   Dim3 block;
-  // Dynamic shared memory. More than 48 KiB is asked of the driver for you.
+  // Dynamic shared memory. Above 48 KiB, Launch raises the kernel's limit for you.
   unsigned shared_bytes = 0;
   // A CUstream or cudaStream_t.
   void* stream = nullptr;
@@ -54,7 +56,7 @@ struct LaunchConfig {
 
 class LoadedImage;
 
-// It keeps its module loaded.
+// A kernel that can be launched. It keeps its module loaded.
 class CUBIND_EXPORT Kernel {
  public:
   // Queues the kernel. A fault while it runs is reported by a later call, such as Synchronize.
@@ -91,11 +93,11 @@ class CUBIND_EXPORT Kernel {
 
 class CUBIND_EXPORT Module {
  public:
-  // Loads a cubin, a fatbin or PTX, and keeps no reference to it. An image with nothing for this
-  // GPU is kUnsupportedArch, and one too new for the driver is kDriverTooOld.
+  // Loads a cubin, a fatbin or PTX, and keeps no reference to it. Fails with kUnsupportedArch if
+  // the image has no code for this GPU, and with kDriverTooOld if it is too new for the driver.
   static Expected<Module> Load(std::string_view image);
   static Expected<Module> Load(const void* image, size_t size);
-  // Also remembers the result's lowered names. A failed result gives its own error.
+  // Loads the result's image and remembers its lowered names, or returns the result's error.
   static Expected<Module> Load(const Result& result);
 
   // Takes one of the request's name expressions, an `extern "C"` name or a mangled name.
@@ -141,11 +143,11 @@ class CUBIND_EXPORT Buffer {
     return values;
   }
 
-  // Both start at the buffer's first byte.
+  // Both copies start at the buffer's first byte.
   [[nodiscard]] std::optional<Error> Write(const void* from, size_t bytes) const;
   [[nodiscard]] std::optional<Error> Read(void* to, size_t bytes) const;
 
-  // The device's address, to give to a kernel. Null if the size is 0.
+  // The buffer's device pointer, to pass to a kernel. Null if the size is 0.
   void* data() const { return memory_.get(); }
   size_t size() const { return size_; }
 

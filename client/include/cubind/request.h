@@ -70,7 +70,8 @@ struct Request {
   std::string toolkit;
   std::vector<LinkInput> link;
 
-  // NVRTC's own meaning: no include folder is added, and the options alone name the arch.
+  // Interpret the arguments exactly as NVRTC does: no include folder is added, and the options
+  // alone name the arch.
   bool verbatim = false;
   // Where relative paths start. Empty means the process's working directory.
   std::string working_directory;
@@ -98,7 +99,7 @@ struct Choice {
   std::string reason;
 };
 
-// One path of the caller's that the compiler asked for, and what was there.
+// One path on the caller's machine that the compiler asked for, and what was there.
 struct PathRead {
   enum class Kind { kAbsent = 0, kFolder = 1, kFile = 2 };
   // Absolute, with `..` and symlinks as the compiler met them.
@@ -112,7 +113,7 @@ struct PathRead {
   int64_t mtime = 0;
 };
 
-// What one compile depended on, the daemon's own toolkit aside, in the order of first use.
+// What one compile depended on, excluding the daemon's own toolkit, in the order of first use.
 struct CompileReads {
   std::vector<PathRead> paths;
   // Whether the image depends on mtimes, as it does under `-lineinfo` and `-G`.
@@ -125,7 +126,7 @@ struct Result {
   std::string image;
   Format format = Format::kAuto;
   std::map<Format, std::string> outputs;
-  // By name expression.
+  // The mangled name for each name expression.
   std::map<std::string, std::string> lowered_names;
   // Warnings and errors. It may not be valid UTF-8.
   std::string log;

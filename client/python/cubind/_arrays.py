@@ -56,7 +56,7 @@ def _current_stream_of(framework: str, device: int) -> int:
 
 
 def current_stream(arrays: Collection[Array], device: int) -> int:
-    """That of the arrays' framework on `device`. With no arrays, the default stream."""
+    """The current stream of the arrays' framework on `device`, or else the default stream."""
     streams = {_current_stream_of(name, device) for name in {array.framework for array in arrays}}
     if len(streams) > 1:
         raise InvalidRequestError("CuPy and PyTorch have different current streams; give stream=")

@@ -53,7 +53,7 @@ class RequestFields(TypedDict, total=False):
 
 
 class Client:
-    """A way to one daemon. Threads may share it, and it works after `fork`."""
+    """A client of one daemon. Threads may share it, and it works after `fork`."""
 
     def __init__(
         self,
@@ -141,7 +141,7 @@ _Running = dict[int, tuple[Handle, Request]]
 
 
 def _collect(running: _Running) -> Iterator[tuple[int, Result | Error]]:
-    """Waits a moment for the oldest compile, and takes out all that have ended."""
+    """Waits a moment for the oldest compile, and removes all that have finished."""
     wait = library().cubind_pending_wait
     for place, (index, (pending, request)) in enumerate(list(running.items())):
         if wait(pending, _WAIT_MS if place == 0 else 0):

@@ -42,7 +42,7 @@ class DriverTooOldError(Error):
 
 
 class LimitExceededError(Error):
-    """The message names the limit."""
+    """The request exceeds one of the daemon's limits, or the GPU's. The message names it."""
 
     kind = "limit_exceeded"
 
@@ -72,7 +72,7 @@ class CompileTimeoutError(Error):
 
 
 class OutOfMemoryError(Error):
-    """The compiler needed more memory than it may have, or the GPU is full."""
+    """The compiler needed more memory than its limit allows, or the GPU is full."""
 
     kind = "out_of_memory"
 

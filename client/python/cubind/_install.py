@@ -1,4 +1,4 @@
-"""Where the native files are, and the console scripts that start the programs among them."""
+"""Finds the native libraries and programs, and defines the console scripts that start them."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def native_file(name: str) -> Path:
 
 
 def _become(program: str) -> NoReturn:
-    # Python ignores these, and so would the commands that `cubin run` starts.
+    # Python ignores these signals, and commands started by `cubin run` would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:

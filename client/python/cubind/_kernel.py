@@ -1,4 +1,4 @@
-"""Launching."""
+"""Loading images and launching their kernels."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ Dimensions = Union[SupportsIndex, Sequence[SupportsIndex]]
 
 class _Function(NamedTuple):
     handle: Handle
-    sizes: list[int] | None  # Of its parameters, if the driver tells them.
+    sizes: list[int] | None  # The sizes of the kernel's parameters, if the driver reports them.
 
 
 class Modules:
-    """One image on each GPU that has used it, so that its kernels share their global variables."""
+    """Loads an image once per GPU, so that its kernels share their global variables."""
 
     def __init__(self) -> None:
         self._modules: dict[int, Handle] = {}
@@ -49,7 +49,7 @@ class Modules:
 
 
 def _unsigned(value: SupportsIndex, what: str) -> int:
-    # ctypes would wrap a number that is out of range round without a word.
+    # ctypes would silently truncate a number that is out of range.
     number = operator.index(value)
     if not 0 <= number < 2**31:
         raise InvalidRequestError(f"{what} must be from 0 to {2**31 - 1}, not {number}")

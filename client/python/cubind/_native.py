@@ -14,7 +14,7 @@ _HANDLE = _ERROR = c_void_p
 _OUT = POINTER(c_void_p)
 _SIZES = POINTER(c_size_t)
 
-# What each function returns, then what it takes.
+# Each function's return type, followed by its parameter types.
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "error_kind": (c_int, _HANDLE),
     "error_message": (c_char_p, _HANDLE),
@@ -67,7 +67,7 @@ def decode(text: bytes) -> str:
 
 
 def take_error(pointer: int) -> _errors.Error:
-    """The exception for a C error, which is freed."""
+    """Converts a C error to an exception, and frees the C error."""
     lib = library()
     kind = _errors.BY_NUMBER.get(lib.cubind_error_kind(pointer), _errors.Error)
     error = kind(decode(lib.cubind_error_message(pointer)))

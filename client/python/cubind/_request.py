@@ -1,4 +1,4 @@
-"""Requests, and their way into C."""
+"""Requests, and their conversion to the C API's handles."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Format = Literal["auto", "cubin", "ptx", "ltoir", "fatbin"]
 Text = Union[str, bytes]
 PathName = Union[str, "os.PathLike[str]"]
 
-# In the order of their numbers in C.
+# In the order of the C API's enum values.
 FORMATS: tuple[Format, ...] = get_args(Format)
 
 _SOURCE, _NAME, _OPTION, _NAME_EXPRESSION, _ARCH, _TOOLKIT, _WORKING_DIRECTORY = range(200, 207)
@@ -62,7 +62,7 @@ class Request:
     """The CUDA version of the driver that will load the image, such as `12.4`."""
     drop_unsupported_targets: bool = False
     verbatim: bool = False
-    """NVRTC's own meaning: no include folder is added, and the options alone name the arch."""
+    """Use the arguments as NVRTC does: add no include folder, and take the arch from `options`."""
     working_directory: PathName = ""
     cache_only: bool = False
     """Raise NotCachedError rather than compile."""
@@ -87,7 +87,7 @@ def encode_each(texts: Iterable[object], what: str) -> list[bytes]:
 
 
 def encode_name(name: object, what: str) -> bytes:
-    """For a C string, which a NUL would cut short."""
+    """Encodes a C string, and refuses a NUL, which would truncate it."""
     encoded = encode(name, what)
     if b"\0" in encoded:
         raise InvalidRequestError(f"{what} has a NUL in it: {name!r}")

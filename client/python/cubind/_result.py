@@ -1,4 +1,4 @@
-"""Results, and their way out of C."""
+"""Results, and their conversion from the C API's handles."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Result:
     image: bytes = field(repr=False)
     format: Format
     lowered_names: dict[str, str]
-    """By name expression."""
+    """The mangled name for each name expression."""
     log: str
     """The compiler's warnings."""
     cache: str
@@ -61,7 +61,7 @@ def _texts(result: Handle, which: int) -> list[str]:
 
 
 def outcome_of(pending: Handle, request: Request) -> Result | Error:
-    """Of a compile that has ended."""
+    """Reads the outcome of a compile that has finished."""
     lib = library()
     result = Handle("result")
     if failure := lib.cubind_pending_get(pending, result.out()):

@@ -34,7 +34,7 @@ def _pack_number(value: complex, size: int | None) -> bytes:
 
 
 def pack_scalar(value: Any, size: int | None) -> bytes:
-    """`size` is the parameter's, if the driver tells it."""
+    """`size` is the kernel parameter's size in bytes, if the driver reports it."""
     if value is None:
         return bytes(8)
     # Before the Python numbers, because numpy.float64 is a float too.

@@ -20,7 +20,7 @@ filesSecret: ""
 extraArgs: []
 # For credentials such as AWS_ACCESS_KEY_ID.
 envFrom: []
-# There is a worker for each core of the limit, as far as the memory allows.
+# The daemon runs one worker for each core of the CPU limit, as far as the memory allows.
 resources:
   requests: {cpu: 100m, memory: 512Mi}
   limits: {cpu: "4", memory: 4Gi}
@@ -60,8 +60,8 @@ pool:
   # For a trusted network, in place of the two Secrets.
   allowUnauthenticated: false
 
-# A Job that compiles recordings into sharedCaches, before each install or upgrade. It fills the
-# cache of the one tenant of a sidecar, or of singleTenant.
+# A Job that compiles recordings into sharedCaches, before each install or upgrade. Its results are
+# hits only for daemons with a single tenant: sidecars, or those with singleTenant set.
 warm:
   enabled: false
   # A PersistentVolumeClaim with the recordings, each with its .files folder.

@@ -14,7 +14,7 @@ prometheus.io/scrape: "true"
 prometheus.io/port: "9464"
 {{- end }}
 
-{{/* What every container of cubind's image has. */}}
+{{/* Settings common to all containers that run cubind's image. */}}
 {{- define "cubind.container" -}}
 image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
@@ -28,7 +28,7 @@ securityContext:
   seccompProfile: {{ toJson .Values.seccompProfile }}
 {{- end }}
 
-{{/* The daemon's container. Takes `root`, and perhaps more `args` and `mounts`, and `resources`. */}}
+{{/* The daemon's container. Takes `root`, and optionally `args`, `mounts` and `resources`. */}}
 {{- define "cubind.daemon" -}}
 {{- $values := .root.Values -}}
 name: cubind
@@ -72,11 +72,11 @@ volumeMounts:
   {{- end }}
 {{- end }}
 
-{{/* The end of a pod's spec, whose volumes the caller may continue. */}}
+{{/* The end of a pod's spec. It ends in the list of volumes, so the caller can add more. */}}
 {{- define "cubind.pod" -}}
-# Enough for the work in hand and the writes to shared caches.
+# Long enough to finish the requests in progress and the writes to shared caches.
 terminationGracePeriodSeconds: 70
-# A Service's name would put CUBIND_PORT and the like in the environment.
+# Otherwise a Service named cubind would add variables such as CUBIND_PORT to the environment.
 enableServiceLinks: false
 imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
 nodeSelector: {{ toJson .Values.nodeSelector }}

@@ -16,7 +16,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       initContainers:
-        # The kubelet makes a node's folders for root.
+        # The kubelet creates hostPath folders owned by root.
         - name: own-folders
           image: {{ (include "cubind.container" . | fromYaml).image | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}

@@ -73,7 +73,7 @@ spec:
         name: cpu
         target: {type: Utilization, averageUtilization: {{ int $pool.targetCpuPercent }}}
   behavior:
-    # A daemon that goes takes its warm states and its own cache along.
+    # Scale down slowly: a removed daemon's warm states and local cache are lost.
     scaleDown: {stabilizationWindowSeconds: 900}
 ---
 apiVersion: policy/v1
