@@ -7,6 +7,8 @@ find_package(spdlog CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(simdjson CONFIG REQUIRED)
+# Debian 12 has no CMake package for utfcpp, which is only headers.
+find_path(UTFCPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 
 # Current Protobuf ships a CMake package that knows its Abseil libraries; Debian 12's does not.
 find_package(Protobuf CONFIG QUIET)

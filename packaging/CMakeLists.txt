@@ -34,5 +34,6 @@ install(CODE "
   execute_process(
     COMMAND python3 -B \"${CMAKE_CURRENT_SOURCE_DIR}/bundle.py\" \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\"
             --built ${built} --compiled-in \"${CUBIND_CLI11_HEADER}\" \"${CUBIND_JSON_HEADER}\"
+            \"${UTFCPP_INCLUDE_DIR}/utf8.h\"
     COMMAND_ERROR_IS_FATAL ANY)"
   COMPONENT dependencies EXCLUDE_FROM_ALL)

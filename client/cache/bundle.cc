@@ -6,9 +6,9 @@
 #include "client/cache/bundle_file.h"
 #include "client/cache/checked_record.h"
 #include "client/cache/inventory.h"
+#include "common/base/text.h"
 #include "common/records/envelope.h"
 #include "common/records/recipe_folder.h"
-#include "common/base/text.h"
 
 namespace cubind {
 namespace {
@@ -50,7 +50,7 @@ class Exporter {
     CUBIND_RETURN_IF_ERROR(writer_.Add(entry->bytes));
     std::optional<v1::Recipe> recipe = ReadRecipe(recipes_, name);
     if (!recipe) return absl::OkStatus();
-    // It is not one of the recent misses of the cache that imports it.
+    // An imported Recipe must not be listed among the importing cache's recent misses.
     recipe->mutable_summary()->clear_compiled_at_micros();
     recipe->clear_earlier_micros();
     return writer_.Add(ToRecord(*recipe));

@@ -1,5 +1,6 @@
-// Moves Entries between cache folders, with their Lookup sets and Recipes. Manifests do not travel:
-// import lists each Entry in the Manifest that is there, so both caches' results stay reachable.
+// Moves Entries between cache folders, with their Lookup sets and Recipes. A bundle holds no
+// Manifests: import adds each Entry to the existing Manifest, so both caches' results stay
+// reachable.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +27,7 @@ absl::StatusOr<ExportResult> ExportBundle(const std::string& cache_folder,
 
 struct ImportResult {
   uint64_t entries = 0;
-  // Those that the cache lacked.
+  // The Entries that the cache did not have before.
   uint64_t added = 0;
 };
 

@@ -31,20 +31,15 @@ BundleWriter::~BundleWriter() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
-absl::Status BundleWriter::Failure() const {
-  const std::string cause = ErrnoText();
-  return InvalidRequest("cannot write ", Quoted(path_), ": ", cause);
-}
-
 absl::Status BundleWriter::Open() {
   if (const std::optional<FileStamp> there = FileStamp::Of(path_); there && !S_ISREG(there->mode)) {
     return InvalidRequest(Quoted(path_), " is not a regular file; name the bundle's own file");
   }
   std::string temporary = TemporaryPathBeside(path_);
   fd_ = UniqueFd(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!fd_) return Failure();
+  if (!fd_) return CannotWrite(path_);
   temporary_ = std::move(temporary);
-  // Kernels of one framework have much text in common, far apart.
+  // A framework's kernels repeat much text at long distances, so the window is large.
   constexpr int kLevel = 6;
   constexpr int kWindowLog = 25;
   ZSTD_CCtx_setParameter(zstd_.get(), ZSTD_c_compressionLevel, kLevel);
@@ -64,7 +59,7 @@ absl::StatusOr<uint64_t> BundleWriter::Finish() {
   CUBIND_RETURN_IF_ERROR(Compress("", ZSTD_e_end));
   if (!WriteAll(fd_.get(), hasher_.Finish().view()) || close(fd_.Release()) != 0 ||
       rename(temporary_.c_str(), path_.c_str()) != 0) {
-    return Failure();
+    return CannotWrite(path_);
   }
   temporary_.clear();
   return size_ + Digest::kSize;
@@ -84,16 +79,13 @@ absl::Status BundleWriter::Compress(absl::string_view data, ZSTD_EndDirective di
 absl::Status BundleWriter::Write(absl::string_view data) {
   hasher_.Add(data);
   size_ += data.size();
-  return WriteAll(fd_.get(), data) ? absl::OkStatus() : Failure();
+  return WriteAll(fd_.get(), data) ? absl::OkStatus() : CannotWrite(path_);
 }
 
 absl::StatusOr<BundleReader> BundleReader::Open(const std::string& path) {
   UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status {};
-  if (!fd || fstat(fd.get(), &status) != 0) {
-    const std::string cause = ErrnoText();
-    return InvalidRequest("cannot read ", Quoted(path), ": ", cause);
-  }
+  if (!fd || fstat(fd.get(), &status) != 0) return CannotRead(path);
   if (!S_ISREG(status.st_mode)) {
     return InvalidRequest(Quoted(path), " is not a regular file; a bundle is checked before it is ",
                           "used, so save it as one");

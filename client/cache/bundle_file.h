@@ -19,7 +19,7 @@
 
 namespace cubind {
 
-// Streams records to a file that takes its name only when it is whole.
+// Streams records to a temporary file, which Finish renames to `path`.
 class BundleWriter {
  public:
   explicit BundleWriter(std::string path);
@@ -35,7 +35,6 @@ class BundleWriter {
  private:
   absl::Status Compress(absl::string_view data, ZSTD_EndDirective directive);
   absl::Status Write(absl::string_view data);
-  absl::Status Failure() const;
 
   const std::string path_;
   // Empty unless there is a temporary file to remove.

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "common/records/records.h"
 #include "common/base/status.h"
+#include "common/records/records.h"
 
 namespace cubind {
 
-// What a well-formed record says of itself.
+// The facts that are read from a well-formed record.
 struct CheckedRecord {
   RecordKind kind = RecordKind::kManifest;
-  // The name that it must have. A Manifest may have any.
+  // The key that the record must be stored under. A Manifest may be under any.
   std::optional<Digest> name;
   // For an Entry or a Recipe.
   Digest key;
@@ -17,7 +17,7 @@ struct CheckedRecord {
   uint64_t compile_micros = 0;
 };
 
-// Takes any bytes.
+// Safe on untrusted input.
 absl::StatusOr<CheckedRecord> CheckRecord(absl::string_view record);
 
 }  // namespace cubind

@@ -7,8 +7,8 @@
 #include "client/cli/json.h"
 #include "client/cli/report.h"
 #include "common/base/paths.h"
-#include "common/records/recipe_folder.h"
 #include "common/base/text.h"
+#include "common/records/recipe_folder.h"
 
 namespace cubind {
 namespace {
@@ -107,7 +107,7 @@ absl::StatusOr<int> PruneAction(const CacheCommandFlags& flags, const std::strin
 
 absl::StatusOr<int> ClearAction(const CacheCommandFlags& flags, const std::string& folder) {
   if (!flags.cache.cache_dir.empty()) CUBIND_RETURN_IF_ERROR(CheckCacheFolder(folder));
-  // The folder first, or a hit could bring a result back into memory.
+  // The folder is cleared first. Otherwise a disk hit could bring a result back into memory.
   const Removal removal = ClearCache(folder);
   CUBIND_ASSIGN_OR_RETURN(const bool memory_cleared, flags.cache.ClearDaemonMemory(folder));
   return ReportRemoval(flags, folder, removal, memory_cleared);

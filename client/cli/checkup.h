@@ -12,7 +12,7 @@ struct Finding {
   enum class Level {
     kOk,
     kWarning,  // Some requests will fail, or be slower than they could be.
-    kProblem,  // Nothing can be compiled, or nothing that a GPU here loads.
+    kProblem,  // Nothing can be compiled, or no GPU here can load the result.
   };
   // `driver`, `gpu`, `daemon`, `toolkit`, `headers`, `tools`, `ptx` or `cache`.
   std::string check;
@@ -26,14 +26,14 @@ struct Finding {
 struct Hardware {
   // 0 if there is no driver.
   int driver_version = 0;
-  // Each kind once.
+  // One target for each kind of GPU.
   std::vector<v1::Target> gpus;
 };
 
-// Asks this machine's driver, and adds what there is to say about it.
+// Asks this machine's driver for its version and GPUs, and adds findings about them.
 Hardware CheckHardware(std::vector<Finding>& findings);
 
-// The daemon, its toolkits, what they make for `hardware`, and the cache folder.
+// Checks the daemon, its toolkits, what they can build for `hardware`, and the cache folder.
 void CheckService(Session& session, const Hardware& hardware, std::vector<Finding>& findings);
 
 }  // namespace cubind

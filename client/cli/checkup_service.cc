@@ -4,9 +4,9 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/checkup.h"
 #include "client/transport/autostart.h"
-#include "common/cuda/arch.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
+#include "common/cuda/arch.h"
 
 namespace cubind {
 namespace {
@@ -148,7 +148,7 @@ Finding CheckGpu(Session& session, const v1::Target& gpu) {
 Finding CheckCacheRoom(const std::string& folder) {
   constexpr uint64_t kLittleRoom = 256 << 20;
   const std::string fix = "set CUBIND_CACHE_DIR, or the daemon's --cache-dir, to ";
-  // The daemon makes what is missing.
+  // The daemon creates missing folders, so the nearest existing one is checked.
   std::string existing = AbsolutePath(folder);
   while (!FileStamp::Of(existing)) existing = std::string(FolderOf(existing));
   struct statvfs disk {};

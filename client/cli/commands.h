@@ -1,4 +1,4 @@
-// Each is defined in the file of its name. Its spec owns the targets of its flags.
+// The commands of `cubin`, each defined in NAME_command.cc. A spec owns its flags' targets.
 #pragma once
 
 #include "common/base/flags/flags.h"

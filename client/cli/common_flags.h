@@ -16,7 +16,7 @@ struct CommonFlags {
             "The daemon, as unix:PATH or HOST:PORT (default: CUBIND_ADDRESS, or your own daemon)",
             &session.address};
   }
-  // `own`, and then the flags that say where the daemon is and how to be let in.
+  // Returns `own` followed by the flags for the daemon's address and for authentication.
   std::vector<Flag> WithDaemon(std::vector<Flag> own) {
     Credentials& given = session.credentials;
     own.insert(

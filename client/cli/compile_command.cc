@@ -14,11 +14,11 @@
 #include "client/cli/json.h"
 #include "client/cli/output_file.h"
 #include "client/cli/report.h"
-#include "common/plan/error_kind.h"
-#include "common/cuda/image/header.h"
-#include "common/cuda/image/image.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
+#include "common/cuda/image/header.h"
+#include "common/cuda/image/image.h"
+#include "common/plan/error_kind.h"
 
 namespace cubind {
 namespace {
@@ -107,7 +107,7 @@ absl::Status CompileRun::Compile() {
   request.set_report_reads(true);
   const bool blank = absl::StripAsciiWhitespace(request.source()).empty();
   reply_ = session.Compile(std::move(request));
-  // NVRTC makes a valid image of nothing, which a failed export would otherwise pass for.
+  // NVRTC compiles an empty source without error, which would hide a failure to generate it.
   if (blank) reply_.add_notes(absl::StrCat("the source ", Quoted(compile_.file), " is empty"));
   return reply_.has_error() ? absl::OkStatus() : WriteResults();
 }
@@ -132,7 +132,7 @@ absl::Status CompileRun::ChooseDefaultOutput() {
   const absl::string_view base = compile_.file == "-" ? "stdin" : BaseNameOf(compile_.file);
   output_ = absl::StrCat(base.substr(0, base.rfind('.')), ".", wants_header() ? "h" : FormatName());
   if (!wants_header()) return absl::OkStatus();
-  // `k.h` beside `k.cu` is often written by hand.
+  // A `k.h` beside `k.cu` is often written by hand, and must not be overwritten.
   const absl::StatusOr<std::string> old = ReadFile(output_, kMaxImageBytes);
   if (!old.ok() || IsHeaderText(*old)) return absl::OkStatus();
   return InvalidRequest(Quoted(output_), " exists and was not made by cubin; name a file with -o");

@@ -7,9 +7,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "client/lib/local_gpu.h"
-#include "common/cuda/arch.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "common/cuda/arch.h"
 
 namespace cubind {
 namespace {
@@ -27,7 +27,7 @@ absl::StatusOr<std::string> ReadInput(const std::string& path, bool is_source, S
   Limits limits;
   const std::optional<FileStamp> stamp = FileStamp::Of(path);
   if (stamp && (!S_ISREG(stamp->mode) || stamp->size > limits.file_bytes)) {
-    // If there is no daemon, the compile itself says so.
+    // A failure is ignored here, because the compile reports an unreachable daemon.
     limits = session.FetchLimits().value_or(limits);
   }
   absl::StatusOr<std::string> content =

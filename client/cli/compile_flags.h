@@ -18,7 +18,7 @@ absl::StatusOr<v1::Target> TargetFromFlags(const std::vector<std::string>& archs
 absl::StatusOr<std::string> ToolkitFromFlag(const std::string& toolkit, Session& session);
 
 struct CompileFlags {
-  // They point into this object. `options` is for CommandSpec::rest.
+  // The flags' targets are in this object. `options` is for CommandSpec::rest.
   std::vector<Flag> Table();
 
   // Reads the source and what is linked with it.

@@ -30,7 +30,8 @@ std::vector<std::string> FilesRead(const v1::Reply& reply) {
     for (const v1::Lookup& lookup : reads.lookups().set().client()) {
       if (lookup.kind() != v1::Lookup::KIND_FILE) continue;
       std::string path = ClientPath(reads.mounts(), folder, lookup.path());
-      // Build tools cut `..` out as text, which is wrong after a symlink.
+      // Build tools remove `..` without reading the disk, which gives the wrong path after a
+      // symlink.
       if (absl::StrContains(path, "/../")) {
         path = JoinPath(RealPath(std::string(FolderOf(path))), BaseNameOf(path));
       }

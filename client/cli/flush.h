@@ -6,10 +6,10 @@
 namespace cubind {
 
 // Waits until the daemon has written its results to its shared caches, since a batch job's daemon
-// may be killed as soon as this process exits. Starts no daemon, and fails no command.
+// may be killed as soon as this process exits. It never starts a daemon, and ignores errors.
 inline void FlushSharedCaches(SessionOptions options) {
   options.autostart = false;
-  // The quick call comes first, so that a frozen daemon costs little.
+  // A health check with a short timeout comes first, so that a frozen daemon delays us little.
   options.silence_limit = std::chrono::seconds(3);
   Session session(std::move(options));
   v1::HealthReply health;

@@ -5,7 +5,7 @@
 namespace cubind {
 namespace {
 
-// A signal handler takes no argument of ours.
+// Global because a signal handler cannot be given a pointer.
 std::atomic<Interrupt*> current_interrupt = nullptr;
 
 }  // namespace

@@ -4,8 +4,8 @@
 
 namespace cubind {
 
-// While it lives, the first SIGINT or SIGTERM cancels, and a second ends the process. One at a
-// time.
+// While an Interrupt lives, the first SIGINT or SIGTERM cancels the work, and a second ends the
+// process. Only one may exist at a time.
 class Interrupt {
  public:
   Interrupt();

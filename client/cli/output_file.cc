@@ -15,8 +15,8 @@
 namespace cubind {
 namespace {
 
-// The name that holds, or will hold, the file itself. Empty if the way there leads through /proc,
-// as /dev/stdout's does: that is a descriptor, and whoever opened it would not see a new file.
+// Follows symlinks to the path where the file is or will be. Empty if a link leads through /proc,
+// as /dev/stdout does: that names an open descriptor, whose owner would not see a replaced file.
 std::optional<std::string> BehindSymlinks(std::string path) {
   constexpr int kMostLinks = 40;
   for (int links = 0; links < kMostLinks; ++links) {

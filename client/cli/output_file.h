@@ -11,7 +11,7 @@ namespace cubind {
 // Whether `path` is `-`, or another name for standard output.
 bool IsStandardOutput(const std::string& path);
 
-// Refuses, before any work is done, a path that is a folder, lies in none, or is one of `inputs`.
+// Refuses an output path that is a folder, whose folder is missing, or that is one of `inputs`.
 absl::Status CheckOutput(const std::string& path, const std::vector<std::string>& inputs);
 
 // A regular file is replaced atomically, behind any symlinks, and keeps its mode. Devices, pipes

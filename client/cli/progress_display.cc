@@ -43,7 +43,7 @@ void ProgressDisplay::Show(const WarmProgress& progress) {
   const uint64_t done = progress.counts.requests();
   std::string bar(kBarWidth * done / std::max({progress.total, done, uint64_t{1}}), '#');
   bar.resize(kBarWidth, ' ');
-  // A line that wrapped could not be drawn over.
+  // The line is cut to the terminal's width, because a wrapped line cannot be redrawn.
   const std::string line =
       absl::StrCat("[", bar, "] ", ProgressText(progress)).substr(0, TerminalColumns() - 1);
   Print(absl::StrCat("\r", line, "\x1b[K"), stderr);

@@ -1,4 +1,4 @@
-// How `cubin` speaks: results on standard output, complaints on standard error, and exit codes.
+// The output of `cubin`: results on standard output, errors on standard error, and exit codes.
 #pragma once
 
 #include <cstdio>
@@ -10,7 +10,7 @@
 
 namespace cubind {
 
-// Runs the command line, and makes sure that what was printed has arrived.
+// Runs the command line, and fails if standard output could not be written.
 int RunProgram(const CommandSpec& program, int argc, const char* const* argv);
 
 // 1 for a compile error, 2 for what cannot be served as asked, 3 for a service that failed.
@@ -29,8 +29,8 @@ enum class Colour { kBold = 1, kRed = 31, kGreen = 32, kYellow = 33 };
 // `text`, coloured if `stream` is a terminal and NO_COLOR is not set.
 std::string Painted(Colour colour, absl::string_view text, FILE* stream = stdout);
 
-// Users' bytes as one line that cannot steer a terminal: control characters, and bytes that are not
-// UTF-8, become `\xNN`.
+// Makes users' bytes one line that is safe for a terminal: control characters, and bytes that are
+// not UTF-8, become `\xNN`.
 std::string Printable(absl::string_view text);
 
 // `1 hit`, `2 hits`. An empty `plural` adds an s.

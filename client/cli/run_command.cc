@@ -36,16 +36,10 @@ void SetVariable(const char* name, const std::string& value) {
   setenv(name, value.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): there is one thread.
 }
 
-// To a list that colons separate.
+// Prepends `item` to a variable that holds a list separated by colons.
 void PrependToVariable(const char* name, const std::string& item) {
   const std::string rest = GetEnv(name);
   SetVariable(name, rest.empty() ? item : absl::StrCat(item, ":", rest));
-}
-
-// The command may change its working directory.
-std::string FromAnywhere(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::absolute(path, ignored);
 }
 
 bool FitsLdPreload(const std::string& path) {
@@ -74,10 +68,10 @@ absl::Status PreloadShim(const std::string& run_folder) {
     }
     shim = link;
   }
-  // Last, since a sanitizer's runtime, for one, insists on being first.
+  // The shim goes last in LD_PRELOAD, because a sanitizer's runtime must come first.
   const std::string others = GetEnv("LD_PRELOAD");
   SetVariable("LD_PRELOAD", others.empty() ? shim : absl::StrCat(others, ":", shim));
-  // It insists on that in a program that is merely linked with it, too.
+  // AddressSanitizer demands to be first even when it is linked in, so its check is turned off.
   PrependToVariable("ASAN_OPTIONS", "verify_asan_link_order=0");
   return absl::OkStatus();
 }
@@ -88,13 +82,13 @@ absl::Status SetUpEnvironment(const RunFlags& flags, const std::string& run_fold
     CUBIND_ASSIGN_OR_RETURN(std::vector<Address> addresses, ParseAddresses(session.address));
     std::string list;
     for (Address& address : addresses) {
-      if (address.is_unix()) address.path = FromAnywhere(address.path);
+      if (address.is_unix()) address.path = FromWorkingFolder(address.path);
       absl::StrAppend(&list, list.empty() ? "" : ",", address.ToString());
     }
     SetVariable("CUBIND_ADDRESS", list);
   }
   for (const std::string& path : session.allow_read) {
-    PrependToVariable("CUBIND_ALLOW_READ", FromAnywhere(path));
+    PrependToVariable("CUBIND_ALLOW_READ", FromWorkingFolder(path));
   }
   if (flags.any_toolkit) SetVariable(shim::kAnyToolkitVariable, "1");
   if (!flags.record.empty()) {
@@ -102,10 +96,10 @@ absl::Status SetUpEnvironment(const RunFlags& flags, const std::string& run_fold
       const std::string cause = ErrnoText();
       return InvalidRequest("cannot record to ", Quoted(flags.record), ": ", cause);
     }
-    SetVariable("CUBIND_RECORD", FromAnywhere(flags.record));
+    SetVariable("CUBIND_RECORD", FromWorkingFolder(flags.record));
   }
   if (flags.caches_aside()) {
-    // Emptied rather than switched off, which would change the names that CuPy gives its programs.
+    // CuPy's cache is made empty, not disabled: disabling it changes the names of CuPy's programs.
     for (const char* variable : {"CUPY_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH"}) {
       const std::string folder = absl::StrCat(run_folder, "/", variable);
       mkdir(folder.c_str(), 0700);

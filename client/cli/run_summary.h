@@ -12,7 +12,8 @@ struct RunSummary {
   // `tally` is the content of the file that client/shim/tally.h describes.
   static RunSummary Of(absl::string_view tally);
 
-  // The closing line. `caches_aside` rules out one reason for there being no requests.
+  // The summary line. If `caches_aside`, frameworks' own caches were bypassed, so the line does not
+  // blame them when there were no requests.
   std::string Line(bool caches_aside) const;
   std::string ToJson() const;
 

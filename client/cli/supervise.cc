@@ -22,7 +22,8 @@ sigset_t AwaitedSignals() {
   return signals;
 }
 
-// The command has had what the terminal sends to the group, and what it sent there itself.
+// Whether to forward a signal. The command already has those that it or the terminal sent to the
+// process group.
 bool CommandLacks(const siginfo_t& info, pid_t command) {
   return info.si_code == SI_KERNEL ? info.si_signo == SIGHUP || info.si_signo == SIGALRM
                                    : info.si_pid != command;
@@ -50,7 +51,7 @@ absl::StatusOr<int> Supervise(const std::vector<std::string>& command) {
   const pid_t child = fork();
   if (child < 0) return Unavailable("cannot start a process: ", ErrnoText());
   if (child == 0) {
-    // SIGKILL cannot be passed on.
+    // This process cannot forward SIGKILL, so the kernel is asked to kill the command when it dies.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != self) raise(SIGKILL);
     signal(SIGCHLD, inherited_action);
@@ -73,14 +74,14 @@ absl::StatusOr<int> Supervise(const std::vector<std::string>& command) {
 int EndLike(int wait_status) {
   if (!WIFSIGNALED(wait_status)) return WEXITSTATUS(wait_status);
   const int number = WTERMSIG(wait_status);
-  prctl(PR_SET_DUMPABLE, 0);  // A core of this process could replace the command's.
+  prctl(PR_SET_DUMPABLE, 0);  // Our core dump could overwrite the command's.
   signal(number, SIG_DFL);
   raise(number);
   sigset_t only;
   sigemptyset(&only);
   sigaddset(&only, number);
   pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
-  return 128 + number;  // A container's first process survives.
+  return 128 + number;  // Reached as PID 1, which its own signal cannot kill.
 }
 
 }  // namespace cubind

@@ -9,14 +9,14 @@
 #include "client/cli/progress_display.h"
 #include "client/cli/report.h"
 #include "client/cli/warm_flags.h"
-#include "common/plan/error_kind.h"
 #include "common/base/text.h"
+#include "common/plan/error_kind.h"
 
 namespace cubind {
 namespace {
 
 constexpr uint64_t kMostWarmJobs = 1024;
-// Standard error gets them all.
+// The most failures that --json lists. Standard error lists them all.
 constexpr size_t kMostListedInJson = 1000;
 
 Json PlaceJson(const WarmOutcome& outcome) {

@@ -10,7 +10,7 @@
 namespace cubind {
 
 struct WarmFlags {
-  // All but `paths`, whose flag each command names. They point into this object.
+  // The flags for every field but `paths`, which each command names itself.
   std::vector<Flag> Table();
 
   // Opens the inputs, and completes `options`.

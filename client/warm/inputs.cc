@@ -19,7 +19,7 @@ bool HasSuffix(absl::string_view path, std::initializer_list<absl::string_view> 
                      [&](absl::string_view end) { return absl::EndsWithIgnoreCase(path, end); });
 }
 
-// Nothing if the file is a recording under another name.
+// Empty if the file holds a recording, though it is named like a manifest.
 std::optional<absl::StatusOr<std::vector<ManifestKernel>>> ReadManifest(const std::string& path) {
   constexpr size_t kLargestManifest = size_t{16} << 20;
   absl::StatusOr<LineReader> reader = LineReader::Open(path);
@@ -52,8 +52,7 @@ std::string DescribeVariant(const SourceVariant& variant) {
 absl::StatusOr<TaskStream> TaskStream::Open(WarmInputs inputs) {
   TaskStream stream(std::move(inputs));
   for (const std::string& path : stream.inputs_.paths) {
-    CUBIND_RETURN_IF_ERROR(path == "-" || FileStamp::Of(path) ? absl::OkStatus()
-                                                              : LineReader::Open(path).status());
+    if (path != "-" && !FileStamp::Of(path)) return CannotRead(path);
     std::error_code ignored;
     if (std::filesystem::is_directory(path, ignored)) {
       CUBIND_RETURN_IF_ERROR(stream.AddFolder(path));
@@ -107,7 +106,7 @@ absl::Status TaskStream::AddFolder(const std::string& folder) {
   }
   std::sort(paths.begin(), paths.end());
   std::vector<File> files;
-  // A source that a manifest expands may not compile without its defines.
+  // A source that a manifest names is not warmed alone too: it may need the manifest's defines.
   absl::flat_hash_set<std::string> expanded;
   for (const std::string& path : paths) {
     const File& file = files.emplace_back(Classify(path));

@@ -18,7 +18,7 @@ struct WarmInputs {
   std::vector<std::string> paths;
   // If any, they replace the archs that the inputs name.
   std::vector<Arch> archs;
-  // If not 0, the other lines of a recording are passed over.
+  // If not 0, only this line of a recording is read.
   uint64_t only_line = 0;
   // For `.cu` files that no manifest names. `file` is not used.
   SourceVariant source_flags;
@@ -59,7 +59,7 @@ class TaskStream {
 
   WarmInputs inputs_;
   std::deque<File> files_;
-  // The place in the first of files_.
+  // The read position in the first of files_.
   std::optional<LineReader> reader_;
   std::shared_ptr<RecordingFolder> folder_;
   size_t kernel_ = 0;

@@ -10,7 +10,7 @@
 namespace cubind {
 namespace {
 
-// simdjson does not say where the fault is, so a slower parser has a second look.
+// simdjson does not report where an error is, so invalid text is parsed again with nlohmann/json.
 absl::Status JsonFault(absl::string_view text) {
   if (!IsUtf8(text)) return InvalidRequest("it is not UTF-8; save the file as UTF-8");
   try {

@@ -1,5 +1,7 @@
-// Typed access to parsed JSON, with errors that name the field. simdjson parses it, because a
-// recording is mostly source text and a run of hits does little else.
+// Typed access to parsed JSON, with errors that name the field.
+//
+// This is the only use of simdjson, which cannot write JSON. It parses a 14 kB PyTorch line in 5 us
+// and nlohmann/json takes 83 us, while all else that `cubin warm` does for that hit takes 90 us.
 #pragma once
 
 #include <simdjson.h>

@@ -31,7 +31,7 @@ void ReadHeaders(const JsonFields& fields, v1::Request& request) {
   for (auto& [name, content] : fields.Members("headers")) add(name, fields.BytesOf(content, name));
 }
 
-// What only the client libraries send: the shim and plain lines leave all of it to the options.
+// Reads the fields that only the client libraries send. Other lines say the same through options.
 void ReadLibraryFields(const JsonFields& fields, v1::Request& request) {
   for (const JsonFields& from : fields.Objects("targets")) {
     v1::Target& target = *request.add_targets();
@@ -109,7 +109,7 @@ absl::StatusOr<WarmLine> ParseWarmLine(absl::string_view text) {
       expect && expect->is_string()) {
     line.expect_error = absl::EqualsIgnoreCase(fields.Text("expect"), "error");
   }
-  // A plain line may use these names for its own ends: there, unknown fields are ignored.
+  // A line that the recorder did not write may use these field names for other things.
   if (version != 0) ReadRecordedFields(fields, line);
   CUBIND_RETURN_IF_ERROR(status);
   return line;

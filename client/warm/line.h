@@ -32,7 +32,7 @@ struct WarmLine {
   std::vector<RecordedReads> reads;
 };
 
-// Takes any bytes. An error names the field at fault.
+// Safe on untrusted input. An error names the field at fault.
 absl::StatusOr<WarmLine> ParseWarmLine(absl::string_view text);
 
 }  // namespace cubind

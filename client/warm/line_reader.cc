@@ -10,7 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "common/base/text.h"
+#include "common/base/files.h"
 
 namespace cubind {
 namespace {
@@ -30,8 +30,7 @@ absl::StatusOr<LineReader> LineReader::Open(const std::string& path, const Cance
   UniqueFd fd(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                           : open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (fd) return LineReader(std::move(fd), canceller == nullptr ? -1 : canceller->fd());
-  const std::string cause = ErrnoText();
-  return InvalidRequest("cannot read ", Quoted(path), ": ", cause);
+  return CannotRead(path);
 }
 
 std::optional<absl::StatusOr<absl::string_view>> LineReader::Next() {
@@ -60,7 +59,7 @@ std::optional<absl::StatusOr<absl::string_view>> LineReader::Next() {
     after_carriage_return_ = text_[end] == '\r';
     searched_ = start_ = std::min(end + 1, text_.size());
     ++number_;
-    // Files that were joined with cat have a mark at the start of each.
+    // Files that were joined with cat have a byte order mark at the start of each.
     absl::ConsumePrefix(&line, "\xEF\xBB\xBF");
     line = absl::StripAsciiWhitespace(line);
     if (!line.empty()) return line;
@@ -68,7 +67,7 @@ std::optional<absl::StatusOr<absl::string_view>> LineReader::Next() {
 }
 
 uint64_t LineReader::offset() const {
-  const uint64_t ahead = (text_.size() - start_) * (converter_ ? 2 : 1);
+  const uint64_t ahead = (text_.size() - start_) * (wide_ ? wide_->width : 1);
   return bytes_read_ - std::min(ahead, bytes_read_);
 }
 
@@ -101,43 +100,30 @@ absl::Status LineReader::Fill() {
 
 absl::Status LineReader::ChooseEncoding() {
   encoding_known_ = true;
-  if (raw_.size() < 2) return absl::OkStatus();
   for (const char* magic : {"\x1f\x8b", "\x28\xb5\x2f\xfd", "PK\3\4"}) {
     if (absl::StartsWith(raw_, magic)) return InvalidRequest("the file is compressed; unpack it");
   }
-  const char* encoding = nullptr;
-  if (absl::StartsWith(raw_, "\xFF\xFE") || raw_[1] == '\0') encoding = "UTF-16LE";
-  if (absl::StartsWith(raw_, "\xFE\xFF") || raw_[0] == '\0') encoding = "UTF-16BE";
-  if (encoding == nullptr) return absl::OkStatus();
+  wide_ = WideEncoding::FromMark(raw_);
+  if (wide_ || raw_.size() < 2 || (raw_[0] != '\0' && raw_[1] != '\0')) return absl::OkStatus();
   if (absl::StrContains(raw_.substr(0, 4), absl::string_view("\0\0", 2))) {
     return InvalidRequest("the file is UTF-32, or not text; save it as UTF-8");
   }
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) {
-    return InvalidRequest("the file is UTF-16, which this system cannot decode; save it as UTF-8");
-  }
-  converter_.reset(converter);
+  // JSON starts with an ASCII character, so the place of its NUL gives UTF-16's byte order.
+  wide_ = {.width = 2, .big_endian = raw_[0] == '\0'};
   return absl::OkStatus();
 }
 
 absl::Status LineReader::Decode() {
-  if (!converter_) {
+  if (!wide_) {
     text_ += raw_;
     raw_.clear();
     return absl::OkStatus();
   }
-  char* in = raw_.data();
-  size_t in_left = raw_.size();
-  size_t out_left = 2 * in_left;
-  text_.resize(text_.size() + out_left);
-  char* out = text_.data() + text_.size() - out_left;
-  const bool whole = iconv(converter_.get(), &in, &in_left, &out, &out_left) == 0;
-  // EINVAL means that a character is split between two reads.
-  const bool damaged = !whole && (errno != EINVAL || !fd_);
-  text_.resize(text_.size() - out_left);
-  raw_.erase(0, raw_.size() - in_left);
-  if (!damaged) return absl::OkStatus();
-  return InvalidRequest("it is not valid UTF-16, so the rest of the file is not read");
+  raw_.erase(0, wide_->Decode(raw_, text_));
+  // Up to three bytes may be the start of a character that the next read completes.
+  if (raw_.size() <= (fd_ ? 3 : 0)) return absl::OkStatus();
+  return InvalidRequest("it is not valid UTF-", 8 * wide_->width,
+                        ", so the rest of the file is not read");
 }
 
 }  // namespace cubind

@@ -13,7 +13,7 @@ namespace {
 constexpr int kManifestVersion = 1;
 constexpr uint64_t kMostVariants = 1'000'000;
 
-// People write manifests, so a field that is not known is a slip.
+// Manifests are written by hand, so an unknown field is probably a typo, and is an error.
 absl::Status CheckNames(const JsonFields& fields, const std::vector<std::string>& known) {
   for (const std::string& name : fields.Names()) {
     if (std::find(known.begin(), known.end(), name) != known.end()) continue;

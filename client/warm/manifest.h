@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "common/cuda/arch.h"
 #include "common/base/status.h"
+#include "common/cuda/arch.h"
 
 namespace cubind {
 
@@ -32,7 +32,7 @@ struct ManifestKernel {
   SourceVariant Variant(uint64_t index) const;
 };
 
-// Takes any bytes. Relative paths are made to start at `folder`.
+// Safe on untrusted input. Relative paths are resolved against `folder`.
 absl::StatusOr<std::vector<ManifestKernel>> ParseManifest(absl::string_view text,
                                                           absl::string_view folder);
 

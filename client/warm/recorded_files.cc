@@ -6,8 +6,8 @@
 
 #include "client/session/recorder.h"
 #include "common/base/paths.h"
-#include "common/records/records.h"
 #include "common/base/text.h"
+#include "common/records/records.h"
 
 namespace cubind {
 namespace {
@@ -20,7 +20,7 @@ FileFacts RecordedFacts(const v1::Lookup& lookup) {
   if (facts.kind == v1::Lookup::KIND_ABSENT) return facts;
   std::array<uint64_t, 2> id{};
   std::memcpy(id.data(), lookup.file_id().data(), std::min(sizeof id, lookup.file_id().size()));
-  // The numbers come from another machine, and must not be mistaken for those of a file here.
+  // Recorded file ids come from another machine, and must not collide with those of local files.
   facts.stamp.device = ~id[0];
   facts.stamp.inode = id[1];
   facts.stamp.size = lookup.size();
@@ -88,7 +88,7 @@ FileFacts RecordedFiles::Examine(const std::string& path) {
 FileFacts RecordedFiles::ExamineDisk(const std::string& path) {
   FileFacts facts = Disk().Examine(path);
   if (!facts.digest) return facts;
-  // It may be a recorded file under a new spelling, and `#pragma once` must see that it is.
+  // This may be another path to a recorded file. `#pragma once` must see both as the same file.
   for (const auto& [recorded_path, lookup] : lookups_) {
     if (lookup->digest() != facts.digest->view()) continue;
     const FileStamp stamp = Disk().Examine(recorded_path).stamp;

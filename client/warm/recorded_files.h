@@ -18,7 +18,7 @@ class RecordingFolder {
  public:
   explicit RecordingFolder(const std::string& recording);
 
-  // Both check the digest.
+  // Both functions check what they read against its digest.
   absl::StatusOr<std::string> Read(const Digest& digest) const;
   absl::StatusOr<std::shared_ptr<const v1::LookupSet>> Set(const Digest& digest);
 
@@ -29,8 +29,8 @@ class RecordingFolder {
   LruCache<Digest, v1::LookupSet> sets_{kSetBudget};
 };
 
-// The files of one line. A path that the recorded compile never tried, as one for another arch may,
-// is looked for on this machine, within the line's own include folders.
+// The files of one recorded line. A compile for another arch may ask for a path that was not
+// recorded. That path is looked up on this machine, within the line's own include folders.
 class RecordedFiles : public FileSource {
  public:
   RecordedFiles(const v1::Request& request, RecordingFolder& folder, FileIndex& disk);

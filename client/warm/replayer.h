@@ -32,7 +32,7 @@ class Replayer {
   const std::string toolkit_;
   const Canceller* const canceller_;
   FileIndex disk_;
-  // Most kernels of one framework read the same few hundred headers.
+  // Shared by all tasks, because most of a framework's kernels read the same few hundred headers.
   SharedLook look_;
 
   std::once_flag asked_;

@@ -5,13 +5,13 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "engines/nvrtc/plan/nvrtc_options.h"
 #include "common/base/text.h"
+#include "engines/nvrtc/plan/nvrtc_options.h"
 
 namespace cubind {
 namespace {
 
-// Empty if they are malformed, which the daemon will report.
+// Empty if the options are malformed, which the daemon will report.
 std::vector<Option> OptionsOf(const v1::Request& request) {
   return ParseOptions({request.options().begin(), request.options().end()})
       .value_or(std::vector<Option>());

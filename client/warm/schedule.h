@@ -12,7 +12,7 @@
 
 namespace cubind {
 
-// The order of work that ends soonest: longest first, so that no long compile is left to run alone.
+// Orders jobs longest first, so that the run does not end with one long compile running alone.
 //
 // A task of unknown cost might be the longest of all, so one arch of each such task goes first.
 // The time that it takes, or has taken so far, is then the cost of the task's other archs.
@@ -33,7 +33,7 @@ class Schedule {
   // A `window` of 1 keeps the order of the input.
   Schedule(Source source, size_t window) : source_(std::move(source)), window_(window) {}
 
-  // Nothing once every job has been taken.
+  // The next job, or nothing once every job has been taken.
   std::optional<Job> Take(Clock::time_point now);
   // `cost_micros` is the compiler's time, whether or not the cache saved it.
   void Finish(const Job& job, uint64_t cost_micros);

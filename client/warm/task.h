@@ -19,10 +19,10 @@ struct WarmTask {
   uint64_t line_number = 0;
   // What tells the expansions of a manifest apart: `scale.cu -DBLOCK=128`.
   std::string variant;
-  // Names the images that --out writes. It counts through all inputs, as if they were one file.
+  // The number in the names of the images that --out writes. It runs on from one input to the next.
   uint64_t number = 0;
 
-  // It came through a pipe, so it may be about files that have changed since the run began.
+  // The task came through a pipe, so its files may have changed since the run began.
   bool piped = false;
 
   // Why there is no request, if there is none.

@@ -6,8 +6,8 @@
 #include "client/warm/retarget.h"
 #include "client/warm/schedule.h"
 #include "client/warm/time_left.h"
-#include "common/plan/error_kind.h"
 #include "common/base/paths.h"
+#include "common/plan/error_kind.h"
 
 namespace cubind {
 namespace {
@@ -47,7 +47,7 @@ class WarmRun {
         options_(options),
         observer_(observer),
         replayer_(session, options.toolkit, options.canceller),
-        // One job at a time takes as long in any order, and neighbours often share headers.
+        // With one job the order cannot save time, and adjacent lines often share headers.
         schedule_([this] { return ReadTask(); }, jobs == 1 ? 1 : kScheduleWindow),
         working_(jobs) {}
 
@@ -124,7 +124,7 @@ class WarmRun {
 
     WarmOutcome outcome{.task = task, .reply = reply, .baked_arch = std::move(baked_arch)};
     if (!task.archs.empty()) outcome.arch = task.archs[job.arch];
-    // Compile errors do not outlive a daemon, so a check cannot ask for them.
+    // Compile errors are cached only in memory, so --check cannot demand that they hit.
     outcome.expected = task.line.expect_error &&
                        (kind == v1::ERROR_KIND_COMPILE_ERROR || kind == v1::ERROR_KIND_NOT_CACHED);
     WarmCounts& counts = result_.counts;

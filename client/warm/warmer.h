@@ -30,7 +30,7 @@ struct WarmOptions {
   const Canceller* canceller = nullptr;
 };
 
-// Each request that is done is one of compiled, hits and failed.
+// Each finished request counts in exactly one of compiled, hits and failed.
 struct WarmCounts {
   uint64_t compiled = 0;
   uint64_t hits = 0;
@@ -57,7 +57,7 @@ struct WarmOutcome {
   const v1::Reply& reply;
   // It failed, as it did when it was recorded.
   bool expected = false;
-  // Given for one outcome of a retargeted line: where the line spells out its old arch.
+  // Where a retargeted line spells out its old arch. Set on only one of the line's outcomes.
   std::string baked_arch;
 };
 

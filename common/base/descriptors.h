@@ -8,7 +8,7 @@
 
 namespace cubind {
 
-// For a process that has one thread.
+// Call it only in a process that has one thread.
 inline void CloseDescriptorsAbove(int last_kept) {
   std::vector<int> descriptors;
   std::error_code ignored;

@@ -5,8 +5,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 
-// OpenSSL 3 prefers EVP, but that loads configuration and providers on first use: milliseconds in
-// every command, and global state in a host program that has its own plans for OpenSSL.
+// OpenSSL 3 prefers its EVP interface, but EVP loads configuration and providers on first use. That
+// costs every command milliseconds, and changes OpenSSL's global state in the host program.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 namespace cubind {

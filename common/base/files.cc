@@ -18,19 +18,23 @@ namespace {
 
 int64_t Nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
 
+absl::Status Cannot(absl::string_view verb, absl::string_view path) {
+  const std::string cause = ErrnoText();
+  return InvalidRequest("cannot ", verb, " ", Quoted(path), ": ", cause);
+}
+
 }  // namespace
 
+absl::Status CannotRead(absl::string_view path) { return Cannot("read", path); }
+absl::Status CannotWrite(absl::string_view path) { return Cannot("write", path); }
+
 absl::StatusOr<std::string> ReadFile(const std::string& path, uint64_t limit) {
-  const auto failure = [&] {
-    const std::string cause = ErrnoText();
-    return InvalidRequest("cannot read ", Quoted(path), ": ", cause);
-  };
   const auto too_large = [&] {
     return LimitExceeded(Quoted(path), " is larger than the limit of ", HumanBytes(limit));
   };
   const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
-  if (!fd || fstat(fd.get(), &status) != 0) return failure();
+  if (!fd || fstat(fd.get(), &status) != 0) return CannotRead(path);
   if (static_cast<uint64_t>(status.st_size) > limit) return too_large();
 
   std::string content(std::max<size_t>(status.st_size + 1, 256), '\0');
@@ -40,7 +44,7 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, uint64_t limit) {
     const ssize_t count = read(fd.get(), content.data() + used, content.size() - used);
     if (count == 0) break;
     if (count < 0 && errno == EINTR) continue;
-    if (count < 0) return failure();
+    if (count < 0) return CannotRead(path);
     used += count;
     if (used > limit) return too_large();
   }
@@ -74,9 +78,9 @@ absl::Status WriteFileAtomically(const std::string& path, absl::string_view data
       rename(temporary.c_str(), path.c_str()) == 0) {
     return absl::OkStatus();
   }
-  const std::string cause = ErrnoText();
+  absl::Status failure = CannotWrite(path);
   unlink(temporary.c_str());
-  return InvalidRequest("cannot write ", Quoted(path), ": ", cause);
+  return failure;
 }
 
 std::optional<FileStamp> FileStamp::Of(const std::string& path) {

@@ -12,6 +12,10 @@
 
 namespace cubind {
 
+// The error for a system call on `path` that has just failed and set errno.
+absl::Status CannotRead(absl::string_view path);
+absl::Status CannotWrite(absl::string_view path);
+
 // Reads to the end, so pipes and /proc work. More than `limit` bytes is limit_exceeded.
 absl::StatusOr<std::string> ReadFile(const std::string& path,
                                      uint64_t limit = std::numeric_limits<uint64_t>::max());
@@ -28,7 +32,7 @@ inline constexpr char kTemporarySuffix[] = ".tmp";
 // `path` made absolute. It stays as it is if it is empty, or the working folder is gone.
 std::string FromWorkingFolder(const std::string& path);
 
-// What changes whenever a file does. Programs can set mtime back, but not ctime.
+// The metadata that changes whenever a file does. Programs can set mtime back, but not ctime.
 struct FileStamp {
   uint64_t device = 0;
   uint64_t inode = 0;
@@ -40,8 +44,8 @@ struct FileStamp {
   // Follows symlinks. Empty, with errno set, if stat fails.
   static std::optional<FileStamp> Of(const std::string& path);
 
-  // Timestamps are coarse, so a file changed a moment ago can change again and keep its stamp.
-  // Only a settled stamp vouches for what was read after it was taken.
+  // Whether the file last changed over two seconds ago. Timestamps are coarse, so a newer file can
+  // change again and keep its stamp. Only a settled stamp proves that a file is unchanged.
   bool Settled() const;
 
   friend bool operator==(const FileStamp&, const FileStamp&) = default;

@@ -1,56 +1,56 @@
 #include "common/base/text.h"
 
+#include <utf8.h>
+
 #include <array>
+#include <iterator>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 
 namespace cubind {
-namespace {
 
-// The length of the well-formed sequence that starts `text`, or 0. Unicode, table 3-7.
-size_t Utf8SequenceLength(absl::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  if (text.size() < length) return 0;
-  unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  for (size_t i = 1; i < length; ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    if (byte < low || byte > high) return 0;
-    low = 0x80;
-    high = 0xBF;
-  }
-  return length;
-}
-
-}  // namespace
-
-bool IsUtf8(absl::string_view text) {
-  while (!text.empty()) {
-    const size_t length = Utf8SequenceLength(text);
-    if (length == 0) return false;
-    text.remove_prefix(length);
-  }
-  return true;
-}
+bool IsUtf8(absl::string_view text) { return utf8::is_valid(text.begin(), text.end()); }
 
 std::string EscapeInvalidUtf8(absl::string_view text) {
   std::string escaped;
-  while (!text.empty()) {
-    const size_t length = Utf8SequenceLength(text);
-    if (length == 0) {
-      absl::StrAppendFormat(&escaped, "\\x%02x", static_cast<unsigned char>(text[0]));
-    } else {
-      escaped.append(text.data(), length);
-    }
-    text.remove_prefix(length == 0 ? 1 : length);
+  while (true) {
+    const size_t valid = utf8::find_invalid(text.begin(), text.end()) - text.begin();
+    escaped.append(text.data(), valid);
+    if (valid == text.size()) return escaped;
+    absl::StrAppendFormat(&escaped, "\\x%02x", static_cast<unsigned char>(text[valid]));
+    text.remove_prefix(valid + 1);
   }
-  return escaped;
+}
+
+std::optional<WideEncoding> WideEncoding::FromMark(absl::string_view text) {
+  // UTF-32 is tested first, because its little-endian mark starts with UTF-16's.
+  if (absl::StartsWith(text, {"\xFF\xFE\0\0", 4})) return WideEncoding{4, false};
+  if (absl::StartsWith(text, {"\0\0\xFE\xFF", 4})) return WideEncoding{4, true};
+  if (absl::StartsWith(text, "\xFF\xFE")) return WideEncoding{2, false};
+  if (absl::StartsWith(text, "\xFE\xFF")) return WideEncoding{2, true};
+  return std::nullopt;
+}
+
+// This uses utfcpp because iconv loads its converters at run time, which a sandboxed worker cannot.
+size_t WideEncoding::Decode(absl::string_view bytes, std::string& text) const {
+  std::u32string units(bytes.size() / width, 0);
+  for (size_t i = 0; i < units.size() * width; ++i) {
+    const size_t significance = big_endian ? width - 1 - i % width : i % width;
+    units[i / width] |= char32_t{static_cast<uint8_t>(bytes[i])} << 8 * significance;
+  }
+  const size_t start = text.size();
+  try {
+    if (width == 2) utf8::utf16to8(units.begin(), units.end(), std::back_inserter(text));
+    if (width == 4) utf8::utf32to8(units.begin(), units.end(), std::back_inserter(text));
+    return width * units.size();
+  } catch (const utf8::exception&) {
+    const std::string decoded = text.substr(start);
+    return width * (width == 2 ? utf8::utf8to16(decoded).size() : utf8::utf8to32(decoded).size());
+  }
 }
 
 std::string Quoted(absl::string_view text) {

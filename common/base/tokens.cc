@@ -4,11 +4,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "common/base/files.h"
+#include "common/base/source_text.h"
 #include "common/base/text.h"
 
 namespace cubind {
@@ -30,15 +28,14 @@ absl::StatusOr<Token> TokenOfWords(const std::vector<std::string>& words) {
 }  // namespace
 
 TokenList TokenList::Parse(absl::string_view text, absl::string_view origin) {
-  if (absl::StrContains(text, '\0')) {
-    return {.problem = InvalidRequest(origin, " has NUL bytes, as UTF-16 has; save it as UTF-8")};
+  const absl::StatusOr<std::string> lines = CleanSource(origin, text);
+  if (!lines.ok()) {
+    return {.problem = InvalidRequest(origin, " has NUL bytes or bad UTF-16; save it as UTF-8")};
   }
-  const std::string lines =
-      absl::StrReplaceAll(absl::StripPrefix(text, "\xEF\xBB\xBF"), {{"\r\n", "\n"}, {"\r", "\n"}});
   TokenList list;
   absl::flat_hash_set<std::string> seen;
   int number = 0;
-  for (const absl::string_view line : absl::StrSplit(lines, '\n')) {
+  for (const absl::string_view line : absl::StrSplit(*lines, '\n')) {
     ++number;
     const std::vector<std::string> words =
         absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());

@@ -19,9 +19,9 @@ struct TokenList {
   static TokenList Parse(absl::string_view text, absl::string_view origin);
   static TokenList Read(const std::string& path);
 
-  // The good lines, whatever is wrong with others.
+  // The valid lines, even if others are invalid.
   std::vector<Token> tokens;
-  // The first thing that is wrong. Having no token at all is one.
+  // The first error. A file with no token is an error too.
   absl::Status problem;
 };
 

@@ -9,9 +9,9 @@
 
 namespace cubind {
 
-// Files' digests by their stamps, shared by one user's processes on one machine, so that a new
-// process need not read its headers again. It is a hash table of fixed size in a file, with no
-// lock: each slot carries a checksum, and a torn or overwritten one is a miss. For one thread.
+// Maps files' stamps to their digests, for all of one user's processes on one machine, so that a
+// new process need not read its headers again. It is a hash table of fixed size in a file, with no
+// lock: each slot has a checksum, and a torn or overwritten slot is a miss. Not thread-safe.
 class DigestMemo {
  public:
   // Where the user's table is. Empty if there is no private folder for it.

@@ -36,9 +36,9 @@ v1::Lookup FileFacts::ToLookup() const {
 
 FileFacts FileIndex::Scan::Examine(const std::string& path) {
   if (absl::StrContains(path, '\0')) return {};
-  const std::optional<Memory> memory = index_.Recall(path);
-  if (memory && memory->folder_length > 0 &&
-      FolderStamp(absl::string_view(path).substr(0, memory->folder_length)) == memory->stamp) {
+  const std::optional<Cached> cached = index_.Recall(path);
+  if (cached && cached->folder_length > 0 &&
+      FolderStamp(absl::string_view(path).substr(0, cached->folder_length)) == cached->stamp) {
     return {};
   }
   if (IsInAbsentFolder(path)) return {};
@@ -56,8 +56,8 @@ FileFacts FileIndex::Scan::Examine(const std::string& path) {
   if (!S_ISREG(stamp->mode)) {
     return RefusedFile(absl::StrCat(Quoted(path), " is not a regular file"));
   }
-  if (memory && memory->folder_length == 0 && memory->stamp == *stamp) {
-    return {.kind = v1::Lookup::KIND_FILE, .stamp = *stamp, .digest = memory->digest};
+  if (cached && cached->folder_length == 0 && cached->stamp == *stamp) {
+    return {.kind = v1::Lookup::KIND_FILE, .stamp = *stamp, .digest = cached->digest};
   }
   return ExamineFile(path, *stamp);
 }
@@ -75,8 +75,8 @@ FileFacts FileIndex::Scan::ExamineFile(const std::string& path, const FileStamp&
   const absl::StatusOr<std::string> content = ReadFile(path, size_limit_);
   if (!content.ok()) return RefusedFile(std::string(content.status().message()));
   facts.digest = Digest::Of(*content);
-  // Files in /proc change without their stamps, and give themselves away by their size.
-  // The path may also have been given to another file since its stamp was taken.
+  // A file in /proc changes while its stamp does not, but its stated size is wrong, which shows it.
+  // The second stat catches a file that was replaced during the read.
   if (settled && content->size() == stamp.size && FileStamp::Of(path) == stamp) {
     index_.Remember(path, {stamp, *facts.digest});
     memo_->Add(stamp, *facts.digest);
@@ -101,14 +101,14 @@ void FileIndex::Scan::RememberAbsent(const std::string& path) {
   while (missing != "/" && !FolderStamp(FolderOf(missing))) missing = FolderOf(missing);
   const absl::string_view folder = FolderOf(missing);
   const std::optional<FileStamp> stamp = FolderStamp(folder);
-  // The folder cannot vouch for a dangling symlink, whose target may appear elsewhere. Looking
-  // again, after the folder's stamp was taken, also closes the race with a file being made.
+  // A dangling symlink is not remembered: its target can appear without changing this folder. The
+  // lstat also catches a file that was created just before the folder's stamp was taken.
   struct stat ignored {};
   if (stamp && stamp->Settled() && lstat(std::string(missing).c_str(), &ignored) != 0 &&
       errno == ENOENT) {
-    const Memory memory{.stamp = *stamp, .folder_length = folder.size()};
-    index_.Remember(path, memory);
-    if (missing != path) absent_folders_.try_emplace(missing, memory);
+    const Cached cached{.stamp = *stamp, .folder_length = folder.size()};
+    index_.Remember(path, cached);
+    if (missing != path) absent_folders_.try_emplace(missing, cached);
   }
 }
 
@@ -118,18 +118,18 @@ const std::optional<FileStamp>& FileIndex::Scan::FolderStamp(absl::string_view f
   return found->second;
 }
 
-std::optional<FileIndex::Memory> FileIndex::Recall(const std::string& path) {
+std::optional<FileIndex::Cached> FileIndex::Recall(const std::string& path) {
   MutexLock lock(mutex_);
-  const auto found = memories_.find(path);
-  if (found == memories_.end()) return std::nullopt;
+  const auto found = cached_.find(path);
+  if (found == cached_.end()) return std::nullopt;
   return found->second;
 }
 
-void FileIndex::Remember(const std::string& path, const Memory& memory) {
+void FileIndex::Remember(const std::string& path, const Cached& cached) {
   constexpr size_t kMostPaths = 100'000;
   MutexLock lock(mutex_);
-  if (memories_.size() >= kMostPaths) memories_.clear();
-  memories_[path] = memory;
+  if (cached_.size() >= kMostPaths) cached_.clear();
+  cached_[path] = cached;
 }
 
 const std::string& FileIndex::MemoPath() {

@@ -7,9 +7,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "common/base/digest.h"
-#include "common/files/digest_memo.h"
 #include "common/base/files.h"
 #include "common/base/mutex.h"
+#include "common/files/digest_memo.h"
 #include "cubind/v1/lookup.pb.h"
 
 namespace cubind {
@@ -26,21 +26,21 @@ struct FileFacts {
   v1::Lookup ToLookup() const;
 };
 
-// Thread-safe. A digest is reused while the file's stamp is settled and unchanged. A path is known
-// to be still absent while the nearest folder above it is. There are no file watches: they miss
-// changes that another machine makes on NFS.
+// Thread-safe. A digest is reused while the file's stamp is settled and unchanged. An absent path
+// is not checked again while the nearest existing folder above it is unchanged. File watches are
+// not used, because they miss changes that another machine makes on NFS.
 class FileIndex {
   // For a file, its own stamp and digest. For an absent path, the stamp of the folder that is its
   // first `folder_length` characters.
-  struct Memory {
+  struct Cached {
     FileStamp stamp;
     Digest digest;
     size_t folder_length = 0;
   };
 
  public:
-  // One look at the file system, by one thread. It checks each folder once, so make a new one for
-  // each question.
+  // Examines paths for one thread. A Scan reads each folder's stamp only once, so it does not see
+  // later changes: make a new one for each Question.
   class Scan {
    public:
     Scan(FileIndex& index, uint64_t size_limit) : index_(index), size_limit_(size_limit) {}
@@ -55,20 +55,20 @@ class FileIndex {
     FileIndex& index_;
     const uint64_t size_limit_;
     absl::flat_hash_map<std::string, std::optional<FileStamp>> folders_;
-    // Folders that do not exist, each with what vouches for that.
-    absl::flat_hash_map<std::string, Memory> absent_folders_;
+    // Folders that do not exist, each with the stamp of its nearest existing ancestor.
+    absl::flat_hash_map<std::string, Cached> absent_folders_;
     std::optional<DigestMemo> memo_;
   };
 
  private:
-  std::optional<Memory> Recall(const std::string& path);
-  void Remember(const std::string& path, const Memory& memory);
+  std::optional<Cached> Recall(const std::string& path);
+  void Remember(const std::string& path, const Cached& cached);
   const std::string& MemoPath();
 
   Mutex mutex_;
   // Set once.
   std::optional<std::string> memo_path_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_map<std::string, Memory> memories_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<std::string, Cached> cached_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Whether `examine` gives each of `lookups` its recorded answer, file identities included.

@@ -7,8 +7,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "common/records/envelope.h"
 #include "common/base/paths.h"
+#include "common/records/envelope.h"
 
 namespace cubind {
 namespace {
@@ -34,8 +34,8 @@ absl::StatusOr<std::string> CacheFolder::Read(const Digest& key) const {
 absl::Status CacheFolder::Write(const Digest& key, absl::string_view envelope) const {
   const std::string path = PathOf(key);
   if (WriteFileAtomically(path, envelope).ok()) return absl::OkStatus();
-  // The second write reports whatever goes wrong here. Kernels can be secret, so a new cache is
-  // private.
+  // Errors are ignored here, because the write that follows reports them. Kernels can be secret, so
+  // only the owner can read a new cache.
   std::error_code ignored;
   if (std::filesystem::create_directories(root_, ignored)) chmod(root_.c_str(), 0700);
   std::filesystem::create_directories(std::string(FolderOf(path)), ignored);

@@ -33,7 +33,7 @@ class CacheFolder {
   std::string root_;
 };
 
-// Holds a cache folder for each tenant other than the owner.
+// The subfolder that holds a cache folder for each tenant other than the owner.
 inline std::string TenantsFolderOf(const std::string& cache_folder) {
   return JoinPath(cache_folder, "tenants");
 }

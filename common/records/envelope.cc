@@ -22,7 +22,7 @@ std::string Seal(const Digest& key, absl::string_view record) {
   std::string frame(ZSTD_compressBound(record.size()), '\0');
   const size_t size =
       ZSTD_compress(frame.data(), frame.size(), record.data(), record.size(), kFastLevel);
-  // Only a failed allocation ends here, and an empty frame reads as damage.
+  // Compression fails only without memory. The empty frame is then read as a damaged record.
   frame.resize(ZSTD_isError(size) != 0 ? 0 : size);
   return absl::StrCat(kEnvelopeMagic, key.view(), Digest::Of(frame).view(), frame);
 }

@@ -14,7 +14,7 @@ inline std::string RecipeFolderOf(const std::string& cache_folder) {
   return cache_folder + "/recipes";
 }
 
-// Nothing if it is absent or damaged.
+// Empty if the Recipe is absent or damaged.
 std::optional<v1::Recipe> ReadRecipe(const CacheFolder& recipes, const Digest& entry_key);
 
 }  // namespace cubind

@@ -176,7 +176,9 @@ def test_token_files_from_other_editors_read_the_same(start_daemon, tmp_path):
     (tmp_path / "wide").write_text(token_of("ada"), encoding="utf-16")
     cubin = over_tcp(start_daemon(*LOOPBACK, "--tokens", tmp_path / "all"))
     cubin("stats", "--token-file", tmp_path / "own")
-    assert "UTF-16" in failure(cubin, "--token-file", tmp_path / "wide", expect=2)[1]
+    cubin("stats", "--token-file", tmp_path / "wide")
+    (tmp_path / "unmarked").write_text(token_of("ada"), encoding="utf-16-le")
+    assert "UTF-16" in failure(cubin, "--token-file", tmp_path / "unmarked", expect=2)[1]
 
 
 def own_outward_address():

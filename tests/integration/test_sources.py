@@ -98,6 +98,13 @@ def test_a_nul_is_refused_by_file_and_position(cubin, tmp_path):
         assert message in error["message"]
 
 
+def test_a_header_that_is_broken_utf16_is_refused_by_file_and_position(cubin, tmp_path):
+    (tmp_path / "k.cu").write_text('#include "cut.h"\n__global__ void go() {}')
+    (tmp_path / "cut.h").write_bytes("// 😀".encode("utf-16")[:-2])
+    error = cubin.json("compile", "k.cu", "--arch", "sm_90", expect=2)["error"]
+    assert "'cut.h' starts as UTF-16 but is not, at offset 8" in error["message"]
+
+
 def test_warm_keeps_the_meaning_that_nvrtc_gives(cubin, tmp_path, kernel):
     lines = [
         {"source": "\ufeff" + kernel(), "options": ["-arch=sm_90"]},

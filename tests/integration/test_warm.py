@@ -56,8 +56,9 @@ def test_images_are_numbered_through_all_files_and_standard_input(cubin, kernel,
         lambda text: text.rstrip().encode(),
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
         lambda text: text.encode("utf-16-be"),
+        lambda text: text.encode("utf-32"),
     ],
-    ids=["bom", "crlf", "cr", "blank lines", "no last newline", "utf-16", "utf-16 without bom"],
+    ids=["bom", "crlf", "cr", "blank lines", "no last eol", "utf-16", "utf-16 no bom", "utf-32"],
 )
 def test_a_file_saved_another_way_reads_as_the_clean_one(cubin, tmp_path, save):
     sources = [f'__device__ char text[] = "é😀{i}";' for i in range(2)]

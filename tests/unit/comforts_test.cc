@@ -1,7 +1,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "engines/nvrtc/plan/nvcc_flags.h"
 #include "common/base/source_text.h"
+#include "engines/nvrtc/plan/nvcc_flags.h"
 #include "tests/unit/support.h"
 
 namespace cubind::comforts_test {
@@ -35,6 +35,10 @@ TEST(CleanSource, DamageIsRefusedByPosition) {
   EXPECT_THAT(CleanSource("k.cu", "\0\0\0\0"s), FailsWith(InvalidRequest, "offset 0"));
   EXPECT_THAT(CleanSource("k.cu", "\xFF\xFEx\0y"s), FailsWith(InvalidRequest, "at offset 4"));
   EXPECT_THAT(CleanSource("k.cu", "\xFF\xFE\x34\xD8x\0"s), FailsWith(InvalidRequest, "offset 2"));
+  EXPECT_THAT(CleanSource("k.cu", "\xFF\xFE\x34\xD8\x1E\xDD\x1E\xDD"s),
+              FailsWith(InvalidRequest, "UTF-16 but is not, at offset 6"));
+  EXPECT_THAT(CleanSource("k.cu", "\0\0\xFE\xFF\0\1\xD1\x1E\0\x11\0\0"s),
+              FailsWith(InvalidRequest, "UTF-32 but is not, at offset 8"));
 }
 
 // In the tables below, `|` separates words.

@@ -1,5 +1,6 @@
-// Flags in a file, as lines of `name = value`. CLI11's own reader is not used: it cuts a quoted
-// value short at `#`, and cannot name a line.
+// Reads flags from a file, as lines of `name = value`. The reader in CLI11 2.1 gives no line
+// numbers, and changes valid values: `"x #c"` becomes `"x`, `[::1]:80` becomes `::1]:8`, and `/my
+// folder/x` becomes two values.
 #pragma once
 
 #include <string>
@@ -18,7 +19,7 @@ struct Setting {
   std::string place;
 };
 
-// No error quotes a value.
+// Errors never quote a value, since it may hold a password.
 absl::StatusOr<std::vector<Setting>> ReadSettings(const std::string& path);
 
 }  // namespace cubind

@@ -23,7 +23,7 @@ struct Flag {
   // What --help calls the value: `DIR`. Empty for a bool.
   std::string value_name;
   std::string help;
-  // What it holds beforehand is the default. A vector takes the flag any number of times.
+  // Receives the value. Its initial value is the default. A vector takes the flag repeatedly.
   std::variant<bool*, std::string*, std::vector<std::string>*, uint64_t*, Bytes,
                std::chrono::milliseconds*>
       target;
@@ -40,12 +40,13 @@ struct CommandSpec {
   std::vector<Flag> flags;
   // If set, takes whatever follows `--`.
   std::vector<std::string>* rest = nullptr;
-  // Returns the exit code. Not needed beside subcommands. It may own the flags' targets.
+  // Runs the command and returns its exit code. Empty for a command that only has subcommands.
   std::function<int()> run;
   std::vector<CommandSpec> subcommands;
-  // If set, `--cache-dir` can also be given as PREFIX + `CACHE_DIR`; a vector's items are
-  // separated by commas. The command line comes first, then that, then the file of `--config`,
-  // a flag that this adds.
+  // If set, `--cache-dir` can also be given as the variable PREFIX + `CACHE_DIR`, or in the file of
+  // `--config`, a flag that this adds. The command line wins, then the variable, then the file.
+  // Commas separate a vector's items in a variable only, so CLI11's envname is not used: its
+  // delimiter also splits values on the command line.
   std::string environment_prefix;
 };
 

@@ -8,6 +8,8 @@
 namespace cubind {
 
 // Takes `512`, `64K`, `1.5 GiB` and `10GB`. Units without an `i` and with a `B` are powers of 1000.
+// CLI11's AsSizeValue refuses `1.5 GiB` and gives `K` and `KB` the same base, and its
+// AsNumberWithUnit rounds 10GiB to six digits.
 absl::StatusOr<uint64_t> ParseBytes(absl::string_view text);
 
 // Takes `300s`, `250ms`, `1.5m`, `2h`, and a bare number of seconds.
