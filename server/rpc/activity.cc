@@ -5,13 +5,13 @@ namespace cubind {
 Activity::Work::Work(Activity& activity) : activity_(activity) {
   MutexLock lock(activity_.mutex_);
   accepted_ = !activity_.draining_;
-  if (accepted_) ++activity_.in_hand_;
+  if (accepted_) ++activity_.active_;
 }
 
 Activity::Work::~Work() {
   if (!accepted_) return;
   MutexLock lock(activity_.mutex_);
-  --activity_.in_hand_;
+  --activity_.active_;
   activity_.last_end_ = Clock::now();
 }
 
@@ -40,12 +40,12 @@ void Activity::StartDraining() {
 
 bool Activity::busy() const {
   MutexLock lock(mutex_);
-  return in_hand_ > 0;
+  return active_ > 0;
 }
 
 Activity::Clock::duration Activity::IdleTime() const {
   MutexLock lock(mutex_);
-  return in_hand_ > 0 ? Clock::duration::zero() : Clock::now() - last_end_;
+  return active_ > 0 ? Clock::duration::zero() : Clock::now() - last_end_;
 }
 
 }  // namespace cubind

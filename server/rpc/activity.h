@@ -8,7 +8,7 @@
 
 namespace cubind {
 
-// The requests in hand, and those among them that are waiting for their clients. Thread-safe.
+// Tracks the active requests, and which of them are waiting for their clients. Thread-safe.
 class Activity {
   using Clock = std::chrono::steady_clock;
   struct Waiter {
@@ -17,7 +17,7 @@ class Activity {
   };
 
  public:
-  // One request in hand. It is refused once the daemon is draining.
+  // Counts one request as active while it lives. It is not accepted once the daemon is draining.
   class Work {
    public:
     explicit Work(Activity& activity);
@@ -30,7 +30,7 @@ class Activity {
     bool accepted_ = false;
   };
 
-  // One blocking read or write. gRPC has no timeout for those, so CancelStalled stands in.
+  // Marks one blocking read or write. gRPC has no timeout for those, so CancelStalled ends them.
   class ClientWait {
    public:
     ClientWait(Activity& activity, std::function<void()> cancel);
@@ -45,12 +45,12 @@ class Activity {
   void CancelStalled(Clock::duration limit);
   void StartDraining();
   bool busy() const;
-  // Since the last request ended. Zero while one is in hand.
+  // The time since the last request ended. Zero while a request is active.
   Clock::duration IdleTime() const;
 
  private:
   mutable Mutex mutex_;
-  size_t in_hand_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t active_ ABSL_GUARDED_BY(mutex_) = 0;
   bool draining_ ABSL_GUARDED_BY(mutex_) = false;
   Clock::time_point last_end_ ABSL_GUARDED_BY(mutex_) = Clock::now();
   std::list<Waiter> waiters_ ABSL_GUARDED_BY(mutex_);

@@ -65,7 +65,8 @@ absl::StatusOr<v1::Answer> StreamCaller::ReadAnswer() {
   CUBIND_RETURN_IF_ERROR(ParseMessage(bytes, answered));
   if (!answered.has_answer()) return broken_ = InvalidRequest("a Question needs an Answer");
 
-  // One that answers each Question just in time would hold its worker as well as one that stalls.
+  // A client that answers each Question just before the timeout could hold a worker without end, so
+  // its delays are also limited in total.
   constexpr int kMostLateness = 3;
   const auto late = std::chrono::steady_clock::now() - asked - options_.client_timeout / 40;
   if (late.count() > 0) lateness_ += late;

@@ -1,4 +1,4 @@
-// The two kinds of Caller that gRPC brings.
+// The Callers for unary and for streaming gRPC calls.
 #pragma once
 
 #include "server/compile/call.h"
@@ -24,9 +24,9 @@ class UnaryCaller : public Caller {
 // The caller of one request on a CompileStream.
 class StreamCaller : public Caller {
  public:
-  StreamCaller(Visit& visit, const DaemonOptions& options, Activity& activity, Counters& counters)
-      : context_(visit.context),
-        stream_(visit.stream),
+  StreamCaller(RpcCall& rpc, const DaemonOptions& options, Activity& activity, Counters& counters)
+      : context_(rpc.context),
+        stream_(rpc.stream),
         options_(options),
         activity_(activity),
         counters_(counters) {}

@@ -2,7 +2,6 @@
 
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/wire_format_lite.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include "absl/container/flat_hash_map.h"
@@ -12,7 +11,9 @@ namespace {
 
 using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
-using Wire = google::protobuf::internal::WireFormatLite;
+
+// The low three bits of a tag: https://protobuf.dev/programming-guides/encoding/#structure
+enum WireType : uint32_t { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
 
 absl::Status MalformedMessage() {
   return InvalidRequest("the message is malformed, or has text that is not UTF-8");
@@ -20,9 +21,9 @@ absl::Status MalformedMessage() {
 
 // Walks the fields without keeping any, and stops at the first that passes a limit. No message of
 // the API holds its own type, so the depth is small.
-class Survey {
+class LimitChecker {
  public:
-  Survey(grpc::ProtoBufferReader& reader, const Limits& limits)
+  LimitChecker(grpc::ProtoBufferReader& reader, const Limits& limits)
       : input_(&reader),
         limits_(limits),
         most_values_(1'000'000 + 64 * limits.headers + limits.name_expressions) {}
@@ -30,17 +31,16 @@ class Survey {
   // NOLINTNEXTLINE(misc-no-recursion)
   absl::Status Walk(const Descriptor& type) {
     while (const uint32_t tag = input_.ReadTag()) {
-      const FieldDescriptor* field = type.FindFieldByNumber(Wire::GetTagFieldNumber(tag));
       CUBIND_RETURN_IF_ERROR(CountValues(1));
-      if (Wire::GetTagWireType(tag) == Wire::WIRETYPE_START_GROUP) return MalformedMessage();
-      if (field == nullptr || Wire::GetTagWireType(tag) != Wire::WIRETYPE_LENGTH_DELIMITED) {
-        if (!Wire::SkipField(&input_, tag)) return MalformedMessage();
+      if ((tag & 7) != kLengthDelimited) {
+        if (!SkipNumber(tag & 7)) return MalformedMessage();
         continue;
       }
       int size = 0;
       if (!input_.ReadVarintSizeAsInt(&size)) return MalformedMessage();
-      CUBIND_RETURN_IF_ERROR(Check(*field, size));
-      if (field->message_type() == nullptr) {
+      const FieldDescriptor* field = type.FindFieldByNumber(static_cast<int>(tag >> 3));
+      if (field != nullptr) CUBIND_RETURN_IF_ERROR(Check(*field, size));
+      if (field == nullptr || field->message_type() == nullptr) {
         if (!input_.Skip(size)) return MalformedMessage();
         continue;
       }
@@ -52,6 +52,12 @@ class Survey {
   }
 
  private:
+  bool SkipNumber(uint32_t wire_type) {
+    uint64_t ignored = 0;
+    if (wire_type == kVarint) return input_.ReadVarint64(&ignored);
+    return (wire_type == kFixed64 && input_.Skip(8)) || (wire_type == kFixed32 && input_.Skip(4));
+  }
+
   absl::Status CountValues(uint64_t more) {
     if ((values_ += more) <= most_values_) return absl::OkStatus();
     return LimitExceeded("the message has more than ", most_values_,
@@ -74,7 +80,7 @@ class Survey {
     if (name == "name_expressions") {
       return too_many("name expressions", limits_.name_expressions, "--max-name-expressions");
     }
-    // Even as a list, it could not be this long and name few enough.
+    // An `arch` may be a list. One this long must name more archs than the limit allows.
     if (name == "arch" && size > 1024 * limits_.targets) {
       return LimitExceeded("a list of archs has ", size, " bytes, and may name ", limits_.targets,
                            "; the daemon's --max-targets raises that");
@@ -98,7 +104,7 @@ class Survey {
 absl::Status MeasureMessage(grpc::ByteBuffer& bytes, const Descriptor& type, const Limits& limits) {
   if (bytes.Length() <= kSmallMessageBytes) return absl::OkStatus();
   grpc::ProtoBufferReader reader(&bytes);
-  CUBIND_RETURN_IF_ERROR(Survey(reader, limits).Walk(type));
+  CUBIND_RETURN_IF_ERROR(LimitChecker(reader, limits).Walk(type));
   return limits.CheckMessage(bytes.Length());
 }
 

@@ -1,5 +1,5 @@
-// Messages as they arrive. Parsed, two bytes can become sixty, so a large message is measured
-// against the limits first.
+// Checks and parses incoming messages. Two bytes on the wire can take sixty in memory, so a large
+// message is measured against the limits before it is parsed.
 #pragma once
 
 #include <google/protobuf/message.h>

@@ -1,9 +1,9 @@
 #include "server/rpc/listeners.h"
 
 #include <charconv>
-#include <filesystem>
 #include <thread>
 
+#include "common/base/files.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "server/rpc/exposure.h"
@@ -59,7 +59,7 @@ absl::StatusOr<Listeners> ClaimListeners(const DaemonOptions& options) {
   CUBIND_RETURN_IF_ERROR(CheckExposure(options, listeners.addresses));
   for (Address& address : listeners.addresses) {
     if (!address.is_unix()) continue;
-    address.path = std::filesystem::absolute(address.path);
+    address.path = FromWorkingFolder(address.path);
     CUBIND_ASSIGN_OR_RETURN(listeners.sockets.emplace_back(), AwaitClaim(address.path));
   }
   return listeners;

@@ -11,7 +11,7 @@ namespace cubind {
 
 // Where the daemon will listen.
 struct Listeners {
-  // Those that are Unix sockets have a member of `sockets`, in the same order.
+  // Each Unix address here has its listener in `sockets`, in the same order.
   std::vector<Address> addresses;
   std::vector<std::unique_ptr<UnixListener>> sockets;
   mode_t socket_mode = 0;

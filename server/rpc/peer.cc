@@ -44,19 +44,20 @@ absl::StatusOr<std::string> NameOnCertificate(const grpc::ServerContext& context
 
 }  // namespace
 
-absl::StatusOr<Peer> Doorkeeper::Identify(const grpc::ServerContext& context) {
+absl::StatusOr<Peer> Authenticator::Identify(const grpc::ServerContext& context) {
   const std::string name = context.peer();
   CUBIND_ASSIGN_OR_RETURN(Peer peer, absl::StartsWith(name, "ipv")
                                          ? IdentifyOnTcp(context, name.substr(0, name.rfind(':')))
                                          : IdentifyOnUnixSocket(name));
-  // A connection's descriptor can pass to another user only after its calls are cancelled.
+  // A closed connection's descriptor may be reused for another user. gRPC cancels the old
+  // connection's calls first, so a call that is still live was identified correctly.
   if (context.IsCancelled()) return Cancelled("the client left");
   if (options_.single_tenant) peer.tenant = {};
   return peer;
 }
 
-absl::StatusOr<Peer> Doorkeeper::IdentifyOnTcp(const grpc::ServerContext& context,
-                                               std::string host) {
+absl::StatusOr<Peer> Authenticator::IdentifyOnTcp(const grpc::ServerContext& context,
+                                                  std::string host) {
   Peer peer{.client = std::move(host), .revocable = !options_.tokens.empty()};
   if (!peer.revocable && options_.tls_client_ca.empty()) return peer;
   CUBIND_ASSIGN_OR_RETURN(const std::string name,
@@ -66,7 +67,7 @@ absl::StatusOr<Peer> Doorkeeper::IdentifyOnTcp(const grpc::ServerContext& contex
   return peer;
 }
 
-absl::StatusOr<std::string> Doorkeeper::NameOnToken(const grpc::ServerContext& context) {
+absl::StatusOr<std::string> Authenticator::NameOnToken(const grpc::ServerContext& context) {
   constexpr absl::string_view kScheme = "Bearer ";
   const auto& headers = context.client_metadata();
   const auto header = headers.find("authorization");

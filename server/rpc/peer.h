@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "common/plan/key.h"
 #include "common/base/status.h"
+#include "common/plan/key.h"
 #include "server/rpc/options.h"
 #include "server/rpc/token_table.h"
 
@@ -14,7 +14,7 @@ namespace cubind {
 // Who is at the other end of a call.
 struct Peer {
   Tenant tenant;
-  // As in Call.
+  // The caller's process or host, as in Call::client.
   std::string client;
   // The daemon's own user, or root, on a Unix socket.
   bool owner = false;
@@ -22,11 +22,13 @@ struct Peer {
   bool revocable = false;
 };
 
-// Each other Unix user is a tenant, and so is each name that a token or a certificate has. Where
-// TCP asks for neither, its callers share the owner's cache, but not the owner's rights.
-class Doorkeeper {
+// Identifies callers. Each Unix user other than the daemon's is a tenant, and so is each name on a
+// token or a certificate. Where TCP demands neither, its callers share the owner's cache, but not
+// the owner's rights.
+class Authenticator {
  public:
-  explicit Doorkeeper(const DaemonOptions& options) : options_(options), tokens_(options.tokens) {}
+  explicit Authenticator(const DaemonOptions& options)
+      : options_(options), tokens_(options.tokens) {}
 
   // Thread-safe.
   absl::StatusOr<Peer> Identify(const grpc::ServerContext& context);

@@ -1,5 +1,6 @@
-// gRPC 1.51 calls such a peer `fd:N`. Current gRPC asks getpeername, whose answer for a Unix socket
-// is empty or is whatever the client chose. So there the daemon answers getpeername itself.
+// gRPC 1.51 names the peer of a connection that is handed to it `fd:N`. Current gRPC calls
+// getpeername, whose answer for a Unix socket is empty or chosen by the client. With such a gRPC,
+// the daemon overrides getpeername to put the descriptor in the name.
 #include "server/rpc/peer_name.h"
 
 #include <sys/socket.h>
@@ -18,7 +19,7 @@
 namespace cubind {
 namespace {
 
-// No client knows it, so none could bind a name that passes for ours if gRPC saw the real one.
+// The prefix is random, so that a client cannot forge a name by binding its socket to it.
 const std::string& PeerNamePrefix() {
   static const std::string* const prefix = [] {
     std::random_device random;

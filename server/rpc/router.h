@@ -1,18 +1,14 @@
-// The way into every method: identify the caller, then read, measure and parse the message. gRPC's
-// generated service would read and parse first, so every method is served here as a stream of
-// bytes, which is the same on the wire.
+// What every method does first: identify the caller, then read, measure and parse the message. A
+// typed gRPC service would parse first, so the base class here is generated with each method as a
+// stream of bytes (see proto/CMakeLists.txt). Clients see no difference on the wire.
 #pragma once
 
-#include <grpcpp/impl/service_type.h>
-#include <grpcpp/support/method_handler.h>
-#include <grpcpp/support/sync_stream.h>
-
 #include <functional>
-#include <list>
 #include <optional>
 
-#include "server/rpc/allowance.h"
+#include "raw_compiler.grpc.pb.h"
 #include "server/rpc/peer.h"
+#include "server/rpc/quota.h"
 
 namespace cubind {
 
@@ -20,59 +16,66 @@ inline constexpr char kServiceName[] = "cubind.v1.Compiler";
 
 using Stream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
-// One call that has been let in.
-struct Visit {
+// A gRPC call whose caller has been identified and admitted.
+struct RpcCall {
   grpc::ServerContext& context;
   Stream& stream;
   Peer peer;
-  // For the message in hand.
-  std::optional<Allowance::Claim> pending_bytes;
+  // The share of --max-pending-size that the current message holds.
+  std::optional<Quota::Reservation> pending_bytes;
 };
 
-// False if the client has left. The `last` goes out with the status.
+// False if the client has left. A `last` message is sent together with the call's status.
 bool WriteMessage(Stream& stream, const google::protobuf::Message& message, bool last = false);
 
-class Router : public grpc::Service {
+class Router : public v1::Compiler::Service {
  protected:
-  enum class Right { kAnyone, kOwner };
+  enum class Access { kAnyone, kOwner };
 
   explicit Router(const DaemonOptions& options);
 
-  void RouteStream(const char* method, Right right, std::function<absl::Status(Visit&)> handler);
+  // Serves a streaming method: `handler` reads and writes the messages.
+  template <typename Derived>
+  grpc::Status Route(grpc::ServerContext& context, Stream& stream, Access access,
+                     absl::Status (Derived::*handler)(RpcCall&)) {
+    return Serve(context, stream, access, std::bind_front(handler, static_cast<Derived*>(this)));
+  }
 
+  // Serves a unary method.
   template <typename Derived, typename Request, typename Reply>
-  void Route(const char* method, Right right,
-             absl::Status (Derived::*handler)(Visit&, const Request&, Reply&)) {
-    RouteStream(method, right, [this, handler](Visit& visit) {
+  grpc::Status Route(grpc::ServerContext& context, Stream& stream, Access access,
+                     absl::Status (Derived::*handler)(RpcCall&, const Request&, Reply&)) {
+    return Serve(context, stream, access, [this, handler](RpcCall& rpc) {
       grpc::ByteBuffer bytes;
-      if (!visit.stream.Read(&bytes)) return Cancelled("the client left");
+      if (!rpc.stream.Read(&bytes)) return Cancelled("the client left");
       Request request;
-      CUBIND_RETURN_IF_ERROR(Take(visit, bytes, request));
+      CUBIND_RETURN_IF_ERROR(CheckAndParse(rpc, bytes, request));
       Reply reply;
-      CUBIND_RETURN_IF_ERROR((static_cast<Derived*>(this)->*handler)(visit, request, reply));
-      WriteMessage(visit.stream, reply, /*last=*/true);
+      CUBIND_RETURN_IF_ERROR((static_cast<Derived*>(this)->*handler)(rpc, request, reply));
+      WriteMessage(rpc.stream, reply, /*last=*/true);
       return absl::OkStatus();
     });
   }
 
-  // Parses `bytes`, unless they pass a limit or too much is in hand.
-  absl::Status Take(Visit& visit, grpc::ByteBuffer& bytes, google::protobuf::Message& message);
-  // For a stream, before each request.
-  absl::Status IdentifyAgain(Visit& visit);
+  // Parses `bytes`, unless they exceed a limit or too many large requests are pending.
+  absl::Status CheckAndParse(RpcCall& rpc, grpc::ByteBuffer& bytes,
+                             google::protobuf::Message& message);
+  // Call it before each request on a stream, since the caller's token may have been revoked.
+  absl::Status IdentifyAgain(RpcCall& rpc);
   // How long a caller who is told overloaded should wait.
   virtual std::chrono::milliseconds RetryAfter() const = 0;
 
  private:
   absl::StatusOr<Peer> Identify(const grpc::ServerContext& context);
-  absl::Status Admit(grpc::ServerContext& context, Stream& stream, Right right,
-                     const std::function<absl::Status(Visit&)>& handler);
+  grpc::Status Serve(grpc::ServerContext& context, Stream& stream, Access access,
+                     const std::function<absl::Status(RpcCall&)>& handler);
+  absl::Status Admit(grpc::ServerContext& context, Stream& stream, Access access,
+                     const std::function<absl::Status(RpcCall&)>& handler);
 
   const Limits& limits_;
-  Doorkeeper doorkeeper_;
-  Allowance calls_;
-  Allowance pending_bytes_;
-  // gRPC keeps pointers to them.
-  std::list<std::string> paths_;
+  Authenticator authenticator_;
+  Quota calls_;
+  Quota pending_bytes_;
 };
 
 }  // namespace cubind

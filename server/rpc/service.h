@@ -12,23 +12,39 @@ class Service final : public Router {
   Service(const DaemonOptions& options, Engine& engine, Activity& activity);
 
  private:
-  absl::Status Compile(Visit& visit, const v1::Request& request, v1::Reply& reply);
-  absl::Status CompileStream(Visit& visit);
-  absl::Status Capabilities(Visit& visit, const v1::CapabilitiesRequest& request,
+// Overrides gRPC's generated method to call the handler of the same name, below.
+#define CUBIND_ROUTE(Method, access)                                           \
+  grpc::Status Method(grpc::ServerContext* context, Stream* stream) override { \
+    return Route(*context, *stream, Access::access, &Service::Method);         \
+  }
+  CUBIND_ROUTE(Compile, kAnyone)
+  CUBIND_ROUTE(CompileStream, kAnyone)
+  CUBIND_ROUTE(Capabilities, kAnyone)
+  CUBIND_ROUTE(Stats, kAnyone)
+  CUBIND_ROUTE(RecentMisses, kAnyone)
+  CUBIND_ROUTE(ClearMemory, kOwner)
+  CUBIND_ROUTE(AddToolkit, kOwner)
+  CUBIND_ROUTE(Flush, kAnyone)
+  CUBIND_ROUTE(Stop, kOwner)
+#undef CUBIND_ROUTE
+
+  absl::Status Compile(RpcCall& rpc, const v1::Request& request, v1::Reply& reply);
+  absl::Status CompileStream(RpcCall& rpc);
+  absl::Status Capabilities(RpcCall& rpc, const v1::CapabilitiesRequest& request,
                             v1::CapabilitiesReply& reply);
-  absl::Status Stats(Visit& visit, const v1::StatsRequest& request, v1::StatsReply& reply);
-  absl::Status RecentMisses(Visit& visit, const v1::RecentMissesRequest& request,
+  absl::Status Stats(RpcCall& rpc, const v1::StatsRequest& request, v1::StatsReply& reply);
+  absl::Status RecentMisses(RpcCall& rpc, const v1::RecentMissesRequest& request,
                             v1::RecentMissesReply& reply);
-  absl::Status ClearMemory(Visit& visit, const v1::ClearMemoryRequest& request,
+  absl::Status ClearMemory(RpcCall& rpc, const v1::ClearMemoryRequest& request,
                            v1::ClearMemoryReply& reply);
-  absl::Status AddToolkit(Visit& visit, const v1::AddToolkitRequest& request,
+  absl::Status AddToolkit(RpcCall& rpc, const v1::AddToolkitRequest& request,
                           v1::ToolkitInfo& reply);
-  absl::Status Flush(Visit& visit, const v1::FlushRequest& request, v1::FlushReply& reply);
-  absl::Status Stop(Visit& visit, const v1::StopRequest& request, v1::StopReply& reply);
+  absl::Status Flush(RpcCall& rpc, const v1::FlushRequest& request, v1::FlushReply& reply);
+  absl::Status Stop(RpcCall& rpc, const v1::StopRequest& request, v1::StopReply& reply);
 
   // The reply to the request in `bytes`, which may be a refusal to read it.
-  absl::StatusOr<v1::Reply> ServeOnStream(Visit& visit, grpc::ByteBuffer& bytes, Caller& caller);
-  v1::Reply CompileFor(const Visit& visit, const v1::Request& request, Caller& caller);
+  absl::StatusOr<v1::Reply> ServeOnStream(RpcCall& rpc, grpc::ByteBuffer& bytes, Caller& caller);
+  v1::Reply CompileFor(const RpcCall& rpc, const v1::Request& request, Caller& caller);
   std::chrono::milliseconds RetryAfter() const override { return engine_.RetryAfter(); }
 
   const DaemonOptions& options_;

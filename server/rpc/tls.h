@@ -9,7 +9,7 @@
 
 namespace cubind {
 
-// What secures the TCP listeners. New connections use the files as they were a second ago at most.
+// The TCP listeners' credentials. The certificate files are read again every second.
 absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> TcpCredentials(
     const DaemonOptions& options);
 

@@ -10,8 +10,8 @@
 
 namespace cubind {
 
-// The tokens that a file holds now. A line that goes bad stops working and is logged, and so do
-// all if the file cannot be read. Thread-safe.
+// The tokens of a file, which is read again when it changes. An invalid line is logged and ignored.
+// If the file cannot be read, no token is accepted. Thread-safe.
 class TokenTable {
  public:
   explicit TokenTable(std::string path) : path_(std::move(path)) {}
@@ -23,10 +23,10 @@ class TokenTable {
 
   const std::string path_;
   Mutex mutex_;
-  // Empty while the file's stamp cannot vouch for what was read.
+  // The file's stamp when it was read. Empty if the file was too new for its stamp to be trusted.
   std::optional<FileStamp> stamp_ ABSL_GUARDED_BY(mutex_);
   absl::Status problem_ ABSL_GUARDED_BY(mutex_);
-  // By digest, so that the time of a search says nothing of any token.
+  // Keyed by the token's digest, so that the time of a lookup reveals nothing about any token.
   absl::flat_hash_map<Digest, std::string> tenants_ ABSL_GUARDED_BY(mutex_);
 };
 

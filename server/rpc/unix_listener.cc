@@ -9,8 +9,8 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "common/base/net/address.h"
 #include "common/base/files.h"
+#include "common/base/net/address.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
 
@@ -42,7 +42,8 @@ absl::StatusOr<std::unique_ptr<UnixListener>> UnixListener::Claim(const std::str
       if (errno == EWOULDBLOCK) return nullptr;
       return CannotListen(path);
     }
-    // The last holder removes the file as it leaves.
+    // The previous daemon removes the lock file as it exits, so this may be a lock on a deleted
+    // file.
     if (IsStillAt(lock, LockPathOf(path))) {
       return std::unique_ptr<UnixListener>(new UnixListener(path, std::move(lock)));
     }
@@ -51,13 +52,9 @@ absl::StatusOr<std::unique_ptr<UnixListener>> UnixListener::Claim(const std::str
 
 UnixListener::~UnixListener() {
   // If the lock file was deleted, the path may be another daemon's by now.
-  const bool ours = IsStillAt(lock_, LockPathOf(path_));
-  if (thread_.joinable()) {
-    if (ours) unlink(path_.c_str());
-    eventfd_write(stop_.get(), 1);
-    thread_.join();
-  }
-  if (ours) unlink(LockPathOf(path_).c_str());
+  if (!IsStillAt(lock_, LockPathOf(path_))) return;
+  if (thread_.joinable()) unlink(path_.c_str());
+  unlink(LockPathOf(path_).c_str());
 }
 
 absl::Status UnixListener::Listen(mode_t mode, std::function<void(UniqueFd)> take) {
@@ -76,7 +73,10 @@ absl::Status UnixListener::Listen(mode_t mode, std::function<void(UniqueFd)> tak
       chmod(path_.c_str(), mode) != 0 || listen(socket_.get(), SOMAXCONN) != 0) {
     return CannotListen(path_);
   }
-  thread_ = std::thread([this, take = std::move(take)] { Accept(take); });
+  thread_ = std::jthread([this, take = std::move(take)](const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [this] { eventfd_write(stop_.get(), 1); });
+    Accept(take);
+  });
   return absl::OkStatus();
 }
 

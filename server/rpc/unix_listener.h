@@ -32,7 +32,7 @@ class UnixListener {
   const UniqueFd lock_;
   UniqueFd socket_;
   UniqueFd stop_;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 // Whether something accepts connections at `path`.

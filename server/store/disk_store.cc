@@ -25,16 +25,7 @@ DiskStore::DiskStore(std::string folder, uint64_t budget, bool quiet)
     : folder_(std::move(folder)),
       budget_(budget),
       warned_(quiet),
-      thread_([this] { Maintain(); }) {}
-
-DiskStore::~DiskStore() {
-  {
-    MutexLock lock(mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_one();
-  thread_.join();
-}
+      thread_([this](const std::stop_token& stop) { Maintain(stop); }) {}
 
 Record DiskStore::Get(const Digest& key) {
   const std::string path = folder_.PathOf(key);
@@ -65,7 +56,7 @@ void DiskStore::Put(const Digest& key, const Record& record) {
   Touch(key);
   MutexLock lock(mutex_);
   written_ += BlockBytes(envelope.size());
-  if (measured_ + written_ > budget_) wake_.notify_one();
+  if (OverBudget()) wake_.notify_one();
 }
 
 void DiskStore::Touch(const Digest& key) {
@@ -80,18 +71,17 @@ uint64_t DiskStore::bytes() const {
   return measured_ + written_;
 }
 
-void DiskStore::Maintain() {
+void DiskStore::Maintain(const std::stop_token& stop) {
   MeasureAndTrim();
   for (bool stopping = false; !stopping;) {
     bool measure = false;
     {
       MutexLock lock(mutex_);
-      if (!stopping_ && measured_ + written_ <= budget_) {
-        wake_.wait_for(mutex_, std::chrono::seconds(5));
-      }
-      stopping = stopping_;
-      // Other daemons may be writing too, so look again well before our own count says to.
-      measure = written_ > 0 && (measured_ + written_ > budget_ || written_ > budget_ / 10);
+      wake_.wait_for(mutex_, stop, std::chrono::seconds(5),
+                     [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS { return OverBudget(); });
+      stopping = stop.stop_requested();
+      // Other daemons may be writing too, so measure again after a tenth of the budget is written.
+      measure = written_ > 0 && (OverBudget() || written_ > budget_ / 10);
     }
     WriteUses();
     if (measure) MeasureAndTrim();
@@ -134,7 +124,7 @@ void DiskStore::MeasureAndTrim() {
   if (total > budget_) {
     std::sort(files.begin(), files.end(),
               [](const File& a, const File& b) { return a.last_use < b.last_use; });
-    // Going below the budget pays for the scan with a tenth of the budget in new writes.
+    // Trimming to nine tenths of the budget keeps the next write from starting another scan.
     for (const File& file : files) {
       if (total <= budget_ - budget_ / 10) break;
       if (unlink(folder_.PathOf(file.key).c_str()) == 0) ++evictions_;

@@ -5,22 +5,21 @@
 #include <thread>
 
 #include "absl/container/flat_hash_map.h"
-#include "common/records/cache_folder.h"
 #include "common/base/mutex.h"
+#include "common/records/cache_folder.h"
 #include "server/store/store.h"
 
 namespace cubind {
 
 // A CacheFolder, kept to a budget by removing the least recently used files.
 //
-// One background thread does all that is not a read or a write: it records uses in mtimes, and
-// measures and trims the folder. The folder is the only index, so other daemons may share it.
+// A background thread records each use in the file's mtime, and measures and trims the folder. It
+// does so a last time when the store is destroyed. The folder is the only index, so other daemons
+// may share it.
 class DiskStore : public Store {
  public:
-  // A `quiet` store does not warn when it cannot write, because another in its folder will.
+  // A `quiet` store does not warn of a failed write. Use it when another store would warn too.
   DiskStore(std::string folder, uint64_t budget, bool quiet = false);
-  // Records the last uses and trims the folder.
-  ~DiskStore() override;
 
   Record Get(const Digest& key) override;
   void Put(const Digest& key, const Record& record) override;
@@ -31,7 +30,10 @@ class DiskStore : public Store {
   uint64_t evictions() const { return evictions_; }
 
  private:
-  void Maintain();
+  bool OverBudget() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return measured_ + written_ > budget_;
+  }
+  void Maintain(const std::stop_token& stop);
   void WriteUses();
   void MeasureAndTrim();
 
@@ -42,11 +44,10 @@ class DiskStore : public Store {
 
   mutable Mutex mutex_;
   CondVar wake_;
-  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   uint64_t measured_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t written_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::flat_hash_map<Digest, timespec> uses_ ABSL_GUARDED_BY(mutex_);
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace cubind

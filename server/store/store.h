@@ -9,8 +9,8 @@ namespace cubind {
 
 using Record = std::shared_ptr<const std::string>;
 
-// Records by key. Thread-safe. A Store has no errors: whatever it cannot read or vouch for is a
-// miss, and a write that fails is logged and forgotten.
+// Records by key. Thread-safe. A Store returns no errors: a record that it cannot read or verify is
+// a miss, and a failed write is only logged.
 class Store {
  public:
   virtual ~Store() = default;
@@ -19,7 +19,7 @@ class Store {
   virtual Record Get(const Digest& key) = 0;
   // Replaces any earlier record.
   virtual void Put(const Digest& key, const Record& record) = 0;
-  // Says that the record was used, though a faster Store supplied it.
+  // Marks the record as recently used, when a faster Store has supplied it.
   virtual void Touch(const Digest& /*key*/) {}
 };
 

@@ -12,8 +12,8 @@ struct Tier {
   Store* store;
 };
 
-// Stores from the fastest to the slowest, read as one. It does not own them. For records that
-// never change: one found in a fast tier hides the slower ones.
+// Reads several Stores as one, from the fastest to the slowest. It does not own them. Use it only
+// for records that never change, since a record in a fast tier hides those in slower ones.
 class TieredStore {
  public:
   struct Found {

@@ -43,6 +43,14 @@ def test_malformed_and_compressed_messages_are_refused(capped, kernel):
     assert refusal.code() == grpc.StatusCode.UNIMPLEMENTED
 
 
+def test_unknown_fields_of_each_wire_type_are_skipped_in_a_large_message(capped, kernel, pb):
+    # Field 1000 as a varint, 64 bits, a string and 32 bits.
+    unknown = b"\xc0\x3e\xff\x01\xc1\x3e" + b"\xff" * 8 + b"\xc2\x3e\1x\xc5\x3e" + b"\xff" * 4
+    request = rpc.request(kernel(before=" " * MIB))
+    reply = oversized.send(capped, unknown + request.SerializeToString())
+    assert pb.Reply.FromString(reply).image == capped.stub.Compile(request).image
+
+
 def test_a_flood_of_huge_messages_costs_only_their_calls(capped, kernel):
     message = oversized.field("source", bytes(150 * MIB))
     with ThreadPoolExecutor(8) as pool:

@@ -1,1 +1,2 @@
-cubind_library(common_base_net common_plan spdlog::spdlog ${PROMETHEUS_CORE} PkgConfig::LIBEVENT)
+cubind_library(common_base_net common_plan absl::time spdlog::spdlog ${PROMETHEUS_CORE}
+               PkgConfig::LIBEVENT)

@@ -9,27 +9,17 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_format.h"
-#include "common/plan/error_kind.h"
+#include "absl/time/time.h"
 #include "common/base/text.h"
+#include "common/plan/error_kind.h"
 #include "server/rpc/monitor/labels.h"
 
 namespace cubind {
 namespace {
 
-// spdlog has no fields. It formats a line on the thread that logs it, so they can wait here.
+// spdlog has no structured fields. It formats a line on the thread that logs it, so LogRequest
+// passes the fields to the formatter through this variable.
 thread_local const ServedRequest* request_being_logged = nullptr;
-
-std::string UtcTime(std::chrono::system_clock::time_point time) {
-  const int64_t millis =
-      std::chrono::duration_cast<std::chrono::milliseconds>(time.time_since_epoch()).count();
-  const time_t seconds = millis / 1000;
-  tm parts{};
-  gmtime_r(&seconds, &parts);
-  return absl::StrFormat("%d-%02d-%02dT%02d:%02d:%02d.%03dZ", parts.tm_year + 1900,
-                         parts.tm_mon + 1, parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
-                         millis % 1000);
-}
 
 void AddRequestFields(const ServedRequest& served, nlohmann::ordered_json& line) {
   constexpr size_t kLongestName = 300;
@@ -50,7 +40,8 @@ class JsonLines final : public spdlog::formatter {
   void format(const spdlog::details::log_msg& message, spdlog::memory_buf_t& out) override {
     const auto level = spdlog::level::to_string_view(message.level);
     nlohmann::ordered_json line;
-    line["time"] = UtcTime(message.time);
+    line["time"] = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::FromChrono(message.time),
+                                    absl::UTCTimeZone());
     line["level"] = std::string(level.data(), level.size());
     line["message"] = std::string(message.payload.data(), message.payload.size());
     if (request_being_logged != nullptr) AddRequestFields(*request_being_logged, line);

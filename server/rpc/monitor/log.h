@@ -11,12 +11,12 @@ namespace cubind {
 // Makes the default logger write one JSON object on each line.
 void LogAsJson();
 
-// `given` if it is fit for a log, or else a new one.
+// Returns the client's request id if it is safe to log, or else a new random id.
 std::string RequestIdFrom(absl::string_view given);
 
 struct ServedRequest {
   const v1::Request& request;
-  // With its request_id.
+  // Its request_id must be set.
   const v1::Reply& reply;
   absl::string_view tenant;
   absl::string_view client;

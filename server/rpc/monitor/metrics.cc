@@ -16,7 +16,7 @@ namespace {
 
 using MetricLabels = std::vector<prometheus::ClientMetric::Label>;
 
-// Figures that are kept elsewhere, and read for each scrape.
+// Adds metrics whose values are read from the daemon's statistics at each scrape.
 class Scrape {
  public:
   explicit Scrape(std::vector<prometheus::MetricFamily>& families) : families_(families) {}

@@ -17,7 +17,7 @@ constexpr int kLongestHead = 16 << 10;
 constexpr int kClientSeconds = 10;
 
 int PortOf(evhttp_bound_socket* bound) {
-  // The port is at the same place in an IPv4 address.
+  // sockaddr_in has its port at the same offset, so this serves IPv4 too.
   sockaddr_in6 address{};
   socklen_t size = sizeof address;
   getsockname(evhttp_bound_socket_get_fd(bound), reinterpret_cast<sockaddr*>(&address), &size);
@@ -26,15 +26,6 @@ int PortOf(evhttp_bound_socket* bound) {
 
 }  // namespace
 
-StatusServer::~StatusServer() {
-  if (thread_.joinable()) {
-    eventfd_write(stop_.get(), 1);
-    thread_.join();
-  }
-  if (http_ != nullptr) evhttp_free(http_);
-  if (events_ != nullptr) event_base_free(events_);
-}
-
 absl::Status StatusServer::Listen(const std::string& text) {
   if (text.empty()) return absl::OkStatus();
   absl::StatusOr<Address> address = Address::Parse(text);
@@ -42,33 +33,36 @@ absl::Status StatusServer::Listen(const std::string& text) {
     return InvalidRequest("--metrics: ", Quoted(text), " is not HOST:PORT; write 127.0.0.1:9464 ",
                           "for this machine, or 0.0.0.0:9464 for the network");
   }
-  // It would write to stderr, in the midst of JSON lines.
+  // By default libevent writes to stderr, which would break a log of JSON lines.
   event_set_log_callback([](int, const char* message) { spdlog::debug("libevent: {}", message); });
-  events_ = event_base_new();
-  http_ = events_ == nullptr ? nullptr : evhttp_new(events_);
+  events_ = {event_base_new(), event_base_free};
+  if (events_ != nullptr) http_ = {evhttp_new(events_.get()), evhttp_free};
   stop_ = UniqueFd(eventfd(0, EFD_CLOEXEC));
   if (http_ == nullptr || !stop_) return Unavailable("--metrics: ", ErrnoText());
   evhttp_bound_socket* bound =
-      evhttp_bind_socket_with_handle(http_, address->host.c_str(), address->port);
+      evhttp_bind_socket_with_handle(http_.get(), address->host.c_str(), address->port);
   if (bound == nullptr) {
     return Unavailable("--metrics: cannot listen on ", Quoted(text),
                        "; is the port in use, and the address this machine's?");
   }
-  evhttp_set_allowed_methods(http_, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
-  evhttp_set_max_headers_size(http_, kLongestHead);
-  evhttp_set_max_body_size(http_, 0);
-  evhttp_set_timeout(http_, kClientSeconds);
+  evhttp_set_allowed_methods(http_.get(), EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+  evhttp_set_max_headers_size(http_.get(), kLongestHead);
+  evhttp_set_max_body_size(http_.get(), 0);
+  evhttp_set_timeout(http_.get(), kClientSeconds);
   evhttp_set_gencb(
-      http_,
+      http_.get(),
       [](evhttp_request* request, void* self) {
         static_cast<StatusServer*>(self)->Answer(request);
       },
       this);
   event_base_once(
-      events_, stop_.get(), EV_READ,
+      events_.get(), stop_.get(), EV_READ,
       [](int, short, void* events) { event_base_loopbreak(static_cast<event_base*>(events)); },
-      events_, nullptr);
-  thread_ = std::thread([this] { event_base_dispatch(events_); });
+      events_.get(), nullptr);
+  thread_ = std::jthread([this](const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [this] { eventfd_write(stop_.get(), 1); });
+    event_base_dispatch(events_.get());
+  });
   address->port = PortOf(bound);
   spdlog::info("metrics at http://{}/metrics", address->ToString());
   return absl::OkStatus();

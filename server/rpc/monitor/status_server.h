@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <functional>
+#include <memory>
 #include <string>
 #include <thread>
 
@@ -20,9 +21,6 @@ class StatusServer {
  public:
   // `metrics` is told whether the daemon is ready.
   explicit StatusServer(std::function<std::string(bool)> metrics) : metrics_(std::move(metrics)) {}
-  ~StatusServer();
-  StatusServer(const StatusServer&) = delete;
-  StatusServer& operator=(const StatusServer&) = delete;
 
   // `HOST:PORT`, or empty to serve nothing.
   absl::Status Listen(const std::string& text);
@@ -33,10 +31,10 @@ class StatusServer {
 
   const std::function<std::string(bool)> metrics_;
   std::atomic<bool> ready_ = false;
-  event_base* events_ = nullptr;
-  evhttp* http_ = nullptr;
+  std::unique_ptr<event_base, void (*)(event_base*)> events_{nullptr, nullptr};
+  std::unique_ptr<evhttp, void (*)(evhttp*)> http_{nullptr, nullptr};
   UniqueFd stop_;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace cubind
