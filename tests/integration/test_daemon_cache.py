@@ -7,6 +7,7 @@ import pytest
 
 from support import oracle, rpc, sources
 from support.build import ROOT
+from support.callers import joined
 from support.processes import paused, wait_until
 
 
@@ -90,12 +91,14 @@ def test_equal_requests_in_flight_share_one_compile(start_daemon, kernel, pb):
     assert daemon.stats()["compiles"] == 1
 
 
-def test_a_joiner_takes_over_when_the_leader_leaves(start_daemon, kernel):
+def test_a_joiner_takes_over_when_the_leader_leaves(start_daemon, kernel, pb):
     daemon, source = start_daemon("--workers", 1), kernel()
     with paused(daemon.worker_pids()):
-        leader, joiner = start_equal_requests(daemon, source, 2)
-        leader.cancel()
-        assert joiner.result(60).image == oracle.compile(source).image
+        (leader,) = start_equal_requests(daemon, source, 1)
+        with joined(daemon, rpc.request(source)) as await_reply:
+            leader.cancel()
+            reply = await_reply()
+    assert (reply.cache, reply.image) == (pb.CACHE_TIER_MISS, oracle.compile(source).image)
 
 
 def test_the_cache_folder_keeps_its_budget_and_what_is_in_use(start_daemon, kernel, pb):

@@ -9,6 +9,7 @@ import pytest
 
 from support import oracle, sources
 from support.cli import finish
+from support.edits import edit_keeping_size_and_mtime, is_in_digest_memo, settle
 from support.processes import paused, wait_until
 
 
@@ -50,13 +51,14 @@ def project(cubin, tmp_path):
 
 
 def test_an_edit_that_keeps_size_and_mtime_recompiles_and_undoing_it_hits(project):
-    header = project.define("value.h", 1)
-    before = header.stat()
+    header = project.write("value.h", f"#define VALUE 1 // {uuid.uuid4().hex}\n")
+    original = header.read_text()
+    settle(header)
     assert [project.compile(), project.compile()] == ["miss", "memory"]
-    project.define("value.h", 2)
-    os.utime(header, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert is_in_digest_memo(header, project.cubin.env)
+    edit_keeping_size_and_mtime(header, original.replace("VALUE 1", "VALUE 2"))
     assert project.compile() == "miss"
-    project.define("value.h", 1)
+    edit_keeping_size_and_mtime(header, original)
     assert project.compile() == "memory"
 
 

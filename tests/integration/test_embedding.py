@@ -1,11 +1,11 @@
 """`--format header`, and cubind_embed(), which keeps one up to date."""
 
-import os
 import subprocess
 
 import pytest
 
 from support.build import ROOT, program
+from support.edits import edit_keeping_size_and_mtime, is_in_digest_memo, settle
 from support.images import run
 
 EMBED = ROOT / "cmake/cubind_embed.cmake"
@@ -73,11 +73,11 @@ def test_cubind_embed_rebuilds_after_a_header_edit_and_only_then(
         assert embedded == (tmp_path / "expected").read_bytes()
         return embedded, (build / "app").stat().st_mtime_ns
 
+    settle(value)
     first = build_and_check()
     assert build_and_check() == first
-    before = value.stat()
-    value.write_text("#define VALUE 5\n")
-    os.utime(value, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert is_in_digest_memo(value, cubin.env)
+    edit_keeping_size_and_mtime(value, "#define VALUE 5\n")
     assert build_and_check()[0] != first[0]
 
     value.write_text("#error broken\n")

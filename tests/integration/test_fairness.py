@@ -6,8 +6,8 @@ import time
 import grpc
 import pytest
 
-from support import rpc, sources
-from support.callers import LOOPBACK, Tenant, open_stream, refusal_of, write_tokens
+from support import rpc
+from support.callers import LOOPBACK, Tenant, joined, open_stream, refusal_of, write_tokens
 from support.processes import paused, wait_until
 
 
@@ -59,13 +59,13 @@ def test_a_tenant_cannot_take_every_call(start_shared, kernel):
         assert bob.compile(kernel()).image
 
 
-def test_a_client_that_stalls_loses_its_worker_to_one_that_joined(start_daemon, pb):
-    daemon = start_daemon("--workers", 1, "--client-timeout", "500ms")
-    (daemon.folder / "k.cu").write_text(sources.USES_HEADER)
-    (daemon.folder / "value.h").write_text("#define VALUE 7\n")
+def test_a_client_that_stalls_loses_its_worker_to_one_that_joined(start_daemon, kernel):
+    daemon = start_daemon("--workers", 1, "--client-timeout", "4s")
+    request = rpc.request(kernel(before='#if __has_include("value.h")\n#endif\n'), name="k.cu")
     with open_stream(daemon.stub) as exchange:
-        assert exchange(request=rpc.request(sources.USES_HEADER, name="k.cu")).question.paths
-        daemon.cubin("compile", "k.cu", "--arch", "sm_90", timeout=30)
+        assert exchange(request=request).question.paths
+        with joined(daemon, request) as await_reply:
+            assert await_reply().image
         refusal = refusal_of(lambda: exchange(answer={}))
     assert refusal.code() == grpc.StatusCode.CANCELLED
 

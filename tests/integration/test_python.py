@@ -16,6 +16,7 @@ import cubind
 from cubind import _client, _errors
 from support import oracle
 from support.build import ROOT
+from support.edits import edit_keeping_size_and_mtime, settle
 from support.examples import example, run, run_python, with_package
 from support.processes import wait_until
 from support.sources import ENDLESS
@@ -45,12 +46,15 @@ def test_the_image_is_plain_nvrtcs_and_a_hit_is_as_complete(client, kernel):
     assert pickle.loads(pickle.dumps(first)) == first
 
 
-def test_an_edited_header_on_disk_is_seen(client, tmp_path):
+def test_an_edit_that_keeps_size_and_mtime_is_seen_by_a_client_that_remembers(client, tmp_path):
     fields = {"name": "k.cu", "name_expressions": ["fill<3>"]}
-    for step in (1, 2):
-        (tmp_path / "step.h").write_text(f"#define STEP {step}")
+    header = tmp_path / "step.h"
+    header.write_text("#define STEP 1")
+    settle(header)
+    for next_step in (2, 3):
         result = client.compile(TEMPLATE, arch="sm_90", working_directory=tmp_path, **fields)
         assert result.image == oracle.compile(TEMPLATE, cwd=tmp_path, **fields).image
+        edit_keeping_size_and_mtime(header, f"#define STEP {next_step}")
 
 
 def test_sources_are_linked(client):

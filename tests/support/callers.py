@@ -76,3 +76,35 @@ def open_stream(stub: Any, metadata: Any = None) -> Iterator[Callable[..., Any]]
     finally:
         outgoing.put(None)
         incoming.cancel()
+
+
+@contextmanager
+def joined(daemon: Daemon, request: Any) -> Iterator[Callable[[], Any]]:
+    """Sends `request`, and proves that it has joined the compile on the daemon's only worker.
+
+    Yields a function that waits for the Reply. This caller has no files.
+    """
+    pb = rpc.messages()
+    outgoing: SimpleQueue[Any] = SimpleQueue()
+    outgoing.put(pb.ClientMessage(request=request))
+    incoming = daemon.stub.CompileStream(iter(outgoing.get, None), timeout=120)
+
+    def receive(*kinds: str) -> Any:
+        for message in incoming:
+            if message.HasField("question"):
+                question = message.question
+                verdicts = [pb.Answer.VERDICT_MATCH] * len(question.candidates)
+                answer = pb.Answer(verdicts=verdicts, lookups=[{}] * len(question.paths))
+                outgoing.put(pb.ClientMessage(answer=answer))
+            elif any(message.HasField(kind) for kind in kinds):
+                return message
+
+    try:
+        # A heartbeat shows that the request is waiting. One that had not joined would be queued.
+        assert receive("heartbeat", "reply").HasField("heartbeat")
+        stats = daemon.stats()
+        assert (stats["max_workers"], stats["busy_workers"], stats["queued"]) == (1, 1, 0)
+        yield lambda: receive("reply").reply
+    finally:
+        outgoing.put(None)
+        incoming.cancel()

@@ -74,12 +74,17 @@ TEST(FileIndex, NothingThatItRemembersHidesAChange) {
     EXPECT_EQ(Examine(index, folder / name).kind, Lookup::KIND_ABSENT) << name;
   }
 
+  const std::string table = DigestMemo::UsualPath();
+  ASSERT_EQ(DigestMemo(table).Find(*FileStamp::Of(edited)), Digest::Of("old"));
+
   const fs::file_time_type mtime = fs::last_write_time(edited);
   fs::last_write_time(folder.Write("edit/a.h", "new"), mtime);
   for (const char* name : {"new/a.h", "deep/er/a.h", "target/a.h"}) folder.Write(name);
   fs::remove(folder / "current");
   fs::create_symlink("two", folder / "current");
   EXPECT_EQ(Examine(index, edited).digest, Digest::Of("new"));
+  FileIndex of_another_process;
+  EXPECT_EQ(Examine(of_another_process, edited).digest, Digest::Of("new"));
   for (const char* name : appearing) {
     EXPECT_EQ(Examine(index, folder / name).kind, Lookup::KIND_FILE) << name;
   }
