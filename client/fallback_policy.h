@@ -28,13 +28,13 @@ class FallbackPolicy {
            kind != ErrorKind::kNotCached;
   }
 
-  // False for a while after the daemon itself has failed: a frozen one costs seconds for each try.
+  // False for a while after the daemon has failed, since each try of a frozen daemon takes seconds.
   bool ShouldAskDaemon() const { return Clock::now() >= retry_at_.load(); }
 
   void DaemonAnswered() { pause_ = kFirstPause; }
 
-  // Warns, the first time only. A failure that is not about one request starts a pause, twice as
-  // long as the last.
+  // Call this after compiling in process. It warns once. If `cause` would affect other requests
+  // too, the daemon is not asked for a while, and that pause doubles each time.
   void FellBack(const Error& cause) {
     if (!warned_.exchange(true)) {
       const std::string line =

@@ -3,7 +3,7 @@
 
 #include "absl/strings/str_join.h"
 #include "client/cli/checkup.h"
-#include "client/transport/autostart.h"
+#include "client/session/autostart.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
 #include "common/cuda/arch.h"

@@ -1,4 +1,4 @@
-# libcubind.so is a front that uses the standard library alone, so that it can be linked beside any
+# libcubind.so uses the standard library alone, so that it can be linked beside any
 # gRPC, Protobuf or Abseil. On first use it opens libcubind-core.so, which has the dependencies.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(client_lib OBJECT ${sources})

@@ -36,13 +36,14 @@ class Client::Impl {
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
 
-  // Made on first use. No lock, since one could be held at a fork.
+  // The backend is made on first use. There is no lock, since another thread could hold it at a
+  // fork.
   Expected<Backend*> GetBackend() {
     Backend* backend = backend_;
     if (backend != nullptr) return backend;
-    const Expected<const Core*> core = LoadCore();
-    if (!core) return core.error();
-    std::unique_ptr<Backend> fresh = (*core)->NewBackend(options_);
+    const Expected<const BackendLibrary*> library = LoadBackendLibrary();
+    if (!library) return library.error();
+    std::unique_ptr<Backend> fresh = (*library)->new_backend(options_);
     return backend_.compare_exchange_strong(backend, fresh.get()) ? fresh.release() : backend;
   }
 
@@ -58,7 +59,7 @@ Result Client::Compile(const Request& request) const {
   if (!target) return FailedResult(target.error());
   const Expected<Backend*> backend = impl_->GetBackend();
   if (!backend) return FailedResult(backend.error());
-  return (*backend)->Compile(request, *target, nullptr);
+  return (*backend)->Compile(request, *target, {});
 }
 
 PendingResult Client::CompileAsync(Request request) const {
@@ -80,11 +81,11 @@ PendingResult Client::CompileAsync(Request request) const {
   }
 
   state.client = impl_;
-  state.cancellation = (*backend)->NewCancellation();
   try {
-    state.thread = std::thread([&state, backend = *backend, request = std::move(request)] {
-      state.promise.set_value(backend->Compile(request, request.target, state.cancellation.get()));
-    });
+    state.thread = std::jthread(
+        [&state, backend = *backend, request = std::move(request)](const std::stop_token& stop) {
+          state.promise.set_value(backend->Compile(request, request.target, stop));
+        });
   } catch (const std::system_error& error) {
     state.promise.set_value(FailedResult(
         {ErrorKind::kOverloaded, std::string("cannot start a thread: ") + error.what() +

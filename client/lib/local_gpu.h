@@ -8,7 +8,8 @@
 
 namespace cubind {
 
-// Whether the caller's own GPU decides: nothing names an arch, or `native` is among those named.
+// Whether the arch depends on the caller's own GPU: nothing names an arch, or `native` is among
+// those named.
 inline bool NeedsLocalGpu(const std::string& arch, const std::vector<std::string>& options) {
   if (!arch.empty()) return strcasestr(arch.c_str(), "native") != nullptr;
   bool needed = true;

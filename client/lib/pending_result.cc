@@ -16,19 +16,11 @@ PendingResult& PendingResult::operator=(PendingResult&& other) noexcept {
 }
 
 PendingResult::~PendingResult() {
-  if (state_ == nullptr) return;
-  if (state_->Inherited()) {
-    std::ignore = state_.release();
-    return;
-  }
-  Cancel();
-  if (state_->thread.joinable()) state_->thread.join();
+  if (state_ != nullptr && state_->Inherited()) std::ignore = state_.release();
 }
 
 void PendingResult::Cancel() {
-  if (state_ != nullptr && state_->cancellation != nullptr && !state_->Inherited()) {
-    state_->cancellation->Cancel();
-  }
+  if (state_ != nullptr && !state_->Inherited()) state_->thread.request_stop();
 }
 
 bool PendingResult::WaitFor(std::chrono::milliseconds timeout) const {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <thread>
 
-#include "client/lib/backend.h"
+#include "cubind/client.h"
 
 namespace cubind {
 
@@ -17,11 +17,10 @@ struct PendingResult::State {
   const pid_t pid = getpid();
   // Keeps the backend alive.
   std::shared_ptr<void> client;
-  // Both are empty if the request failed before it was sent.
-  std::unique_ptr<Cancellation> cancellation;
-  std::thread thread;
   std::promise<Result> promise;
   const std::shared_future<Result> result = promise.get_future();
+  // Last, so that it is stopped and joined first. Empty if the request failed before it was sent.
+  std::jthread thread;
 };
 
 }  // namespace cubind

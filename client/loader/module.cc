@@ -15,8 +15,8 @@ Error LoadFailure(const Driver& driver, DriverResult result, std::string_view im
                   const std::string& log) {
   const Expected<Target> target = CurrentTarget();
   if (!target) return driver.Failure(result, "load the image");
-  const Expected<const Core*> core = LoadCore();
-  if (auto error = core ? (*core)->WhyImageCannotLoad(image, *target) : std::nullopt) {
+  const Expected<const BackendLibrary*> library = LoadBackendLibrary();
+  if (auto error = library ? (*library)->why_image_cannot_load(image, *target) : std::nullopt) {
     error->message = "cannot load the image: " + error->message + " (the driver's error is " +
                      std::to_string(result) + ")";
     return *error;

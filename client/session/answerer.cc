@@ -24,13 +24,13 @@ LookupSetCache::Pointer Answerer::SetOf(v1::Candidate& candidate) const {
   return sets_.Get(candidate.digest());
 }
 
-v1::Answer Answerer::Answer(v1::Question& question, FileSource& files, SharedLook* look) {
+v1::Answer Answerer::Answer(v1::Question& question, FileSource& files, BatchFileCache* file_cache) {
   const auto resolve = [&](const std::string& path) {
     return ClientPath(question.mounts(), working_directory_, path);
   };
   const auto examine = [&](const std::string& path) { return files.Examine(resolve(path)); };
   const auto recall = [&](const std::string& path) {
-    return look == nullptr ? examine(path) : look->Examine(resolve(path), files);
+    return file_cache == nullptr ? examine(path) : file_cache->Examine(resolve(path), files);
   };
 
   v1::Answer answer;

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "client/session/shared_look.h"
+#include "client/session/batch_file_cache.h"
 #include "common/base/lru_cache.h"
 #include "cubind/v1/request.pb.h"
 
@@ -22,8 +22,9 @@ class Answerer {
   Answerer(LookupSetCache& sets, absl::string_view working_directory)
       : sets_(sets), working_directory_(working_directory) {}
 
-  // Takes the sets out of `question`. Candidates are checked through `look`, if there is one.
-  v1::Answer Answer(v1::Question& question, FileSource& files, SharedLook* look = nullptr);
+  // Takes the sets out of `question`. Candidates are checked through `file_cache`, if there is one.
+  v1::Answer Answer(v1::Question& question, FileSource& files,
+                    BatchFileCache* file_cache = nullptr);
 
   // Puts back the sets that the daemon left out of Reply.reads.
   void CompleteReads(v1::Reply& reply) const;
@@ -34,7 +35,7 @@ class Answerer {
  private:
   LookupSetCache& sets_;
   const absl::string_view working_directory_;
-  // Held here because the cache may drop them before the reply comes.
+  // The sets that matched, held here because the cache may drop them before the reply comes.
   std::vector<std::pair<std::string, LookupSetCache::Pointer>> matched_;
 };
 

@@ -23,7 +23,8 @@ FileFacts DiskFiles::Examine(const std::string& path) {
   if (absl::StrContains(path, '\0')) return {};
   if (lstat(path.c_str(), &status) != 0) {
     if (errno == ENOENT) return {};
-    // The scan tells the other causes apart. Whatever it finds there now has not been vetted.
+    // The scan explains other errors. If it finds a file after all, the policy has not checked that
+    // file, so it is reported as absent.
     FileFacts facts = scan_.Examine(path);
     return facts.kind == v1::Lookup::KIND_REFUSED ? facts : FileFacts{};
   }
@@ -32,7 +33,8 @@ FileFacts DiskFiles::Examine(const std::string& path) {
 
   const std::optional<FileStamp> stamp = FileStamp::Of(path);
   if (!stamp) return {};
-  // That a folder exists says no more than a refusal would, and the compiler has to know.
+  // A folder is reported even outside the policy. The compiler needs to know, and a refusal would
+  // reveal as much.
   if (S_ISDIR(stamp->mode)) return {.kind = v1::Lookup::KIND_FOLDER, .stamp = *stamp};
   return {.kind = v1::Lookup::KIND_REFUSED,
           .refusal = absl::StrCat(

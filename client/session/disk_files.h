@@ -8,7 +8,7 @@
 
 namespace cubind {
 
-// One look at the real file system, so make a new one for each Question.
+// The real file system. It remembers what it has seen, so make a new one for each Question.
 class DiskFiles final : public FileSource {
  public:
   // A null `policy` allows every path.

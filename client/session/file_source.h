@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "common/files/file_index.h"
 #include "common/base/status.h"
+#include "common/files/file_index.h"
 
 namespace cubind {
 
@@ -13,8 +13,8 @@ class FileSource {
  public:
   virtual ~FileSource() = default;
 
-  // Two paths are the same file if their stamps have the same device and inode. Of the rest of the
-  // stamp, size and mtime_ns count.
+  // Two paths are the same file if their stamps have the same device and inode. The only other
+  // fields that are used are size and mtime_ns.
   virtual FileFacts Examine(const std::string& path) = 0;
   virtual absl::StatusOr<std::string> Read(const std::string& path) = 0;
 };

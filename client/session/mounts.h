@@ -9,8 +9,8 @@ namespace cubind {
 
 using Mounts = google::protobuf::RepeatedPtrField<v1::Mount>;
 
-// The client's path for one that the compiler spelled: a mount's name gives way to its folder, and
-// what is then relative starts at `working_directory`. `..` is kept.
+// Turns a path as the compiler spelled it into the client's path. A mount's name is replaced by its
+// folder, and a relative result is joined to `working_directory`. `..` is kept.
 std::string ClientPath(const Mounts& mounts, absl::string_view working_directory,
                        absl::string_view path);
 

@@ -8,11 +8,11 @@
 #include "absl/cleanup/cleanup.h"
 #include "client/session/mounts.h"
 #include "client/session/recorded_line.h"
-#include "common/files/file_index.h"
 #include "common/base/paths.h"
-#include "common/records/records.h"
 #include "common/base/text.h"
 #include "common/base/unique_fd.h"
+#include "common/files/file_index.h"
+#include "common/records/records.h"
 
 namespace cubind {
 namespace {
@@ -36,9 +36,10 @@ absl::StatusOr<uint64_t> KeepContent(const std::string& folder, const std::strin
   return content.size();
 }
 
-// Equal for two paths only if they are the same file, in all the sets of one line.
+// An id that two paths in one recorded line share only if they are the same file.
 std::string RecordedIdentity(const v1::Lookup& lookup, const std::string& path) {
-  // A folder may be a new one for each request, and must not make each set a new one.
+  // A folder is identified by its path. Programs often make a temporary folder for each request,
+  // and its inode would make every Lookup set different.
   const std::optional<FileStamp> stamp =
       lookup.kind() == v1::Lookup::KIND_FILE ? FileStamp::Of(path) : std::nullopt;
   if (stamp) return FileFacts{.kind = lookup.kind(), .stamp = *stamp}.ToLookup().file_id();
@@ -100,12 +101,12 @@ absl::StatusOr<Digest> Recorder::KeepFiles(const v1::Reads& reads,
 absl::Status Recorder::Append(const Digest& id, std::string line) {
   const UniqueFd fd(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   if (!fd) return CannotWrite(path_);
-  // Where the file system has no locks, the worst is a line that is there twice.
+  // Where the file system has no locks, a line may at worst be written twice.
   while (flock(fd.get(), LOCK_EX) != 0 && errno == EINTR) {
   }
   // Closing would not do: a child that was forked meanwhile shares the lock.
   const absl::Cleanup unlock = [&] { flock(fd.get(), LOCK_UN); };
-  // The rest of a line from a writer that was killed must not spoil this one.
+  // A writer that was killed may have left half a line, so start a new one.
   if (ReadNewIds(fd.get())) line.insert(0, "\n");
   if (ids_.contains(id)) return absl::OkStatus();
   const off_t size = lseek(fd.get(), 0, SEEK_END);

@@ -21,8 +21,8 @@ inline std::string RecordedFilesFolder(const std::string& recording) {
 }
 
 // Appends each distinct request once. Thread-safe. Any number of processes may share a recording:
-// each appends under a lock on the file, after reading what the others have added. The files of a
-// line are in place before the line is.
+// each appends under a lock on the file, after reading what the others have added. The files that a
+// line refers to are written before the line.
 class Recorder {
  public:
   explicit Recorder(std::string path) : path_(std::move(path)) {}

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -12,15 +13,14 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "client/session/answerer.h"
-#include "client/transport/call_pool.h"
 #include "client/session/disk_files.h"
 #include "client/session/hit_cache.h"
 #include "client/session/recorder.h"
 #include "client/session/route.h"
-#include "common/plan/error_kind.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
+#include "common/plan/error_kind.h"
 
 namespace cubind {
 namespace {
@@ -44,7 +44,7 @@ absl::Status NotUtf8(absl::string_view text) {
   return InvalidRequest(Quoted(text), " is not UTF-8, as names and options must be; rename it");
 }
 
-// Protobuf would send these, and the daemon could then not read the request at all.
+// Protobuf sends a string field that is not UTF-8, but the daemon could not parse the request.
 absl::Status CheckTextFields(const v1::Request& request) {
   absl::Status status;
   const auto check = [&](const std::string& text) {
@@ -62,17 +62,17 @@ absl::Status CheckTextFields(const v1::Request& request) {
 
 }  // namespace
 
-// What belongs to one process. A forked child makes its own and never touches its parent's: another
-// thread may have held a lock at the fork, and the child may have reused the descriptors.
+// The state of a Session in one process. A forked child makes its own and never touches its
+// parent's: another thread may have held a lock at the fork, and the child may have reused the
+// descriptors.
 struct Session::State {
   explicit State(const SessionOptions& options)
       : recorder(options.record), hits(options.cache_bytes) {}
 
   const pid_t pid = getpid();
-  // Only so that leak checkers can still reach it.
+  // The parent's State, kept only so that leak checkers can still reach it.
   const State* inherited = nullptr;
-  CallPool idle_calls;
-  Rota rota;
+  Channel channel;
   FileIndex files;
   LookupSetCache sets{kLookupSetBudget};
   Recorder recorder;
@@ -116,7 +116,7 @@ v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
   }
   v1::ClientMessage opening;
   *opening.mutable_request() = std::move(request);
-  absl::StatusOr<v1::Reply> reply = CompileWithRetry(opening, options);
+  absl::StatusOr<v1::Reply> reply = AskDaemon(opening, options);
   if (reply.ok() && records) state.recorder.Add(opening.request(), *reply);
   if (reply.ok()) return *std::move(reply);
   v1::Reply failure;
@@ -124,78 +124,51 @@ v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
   return failure;
 }
 
-absl::StatusOr<v1::Reply> Session::CompileWithRetry(const v1::ClientMessage& opening,
-                                                    const CallOptions& options) {
+absl::StatusOr<v1::Reply> Session::AskDaemon(const v1::ClientMessage& opening,
+                                             const CallOptions& options) {
   CUBIND_RETURN_IF_ERROR(CheckTextFields(opening.request()));
-  // A small request is refused as quickly by the daemon itself.
+  // A large request is checked against the daemon's limits before it is uploaded.
   if (const size_t bytes = opening.ByteSizeLong(); bytes > Limits().file_bytes) {
     CUBIND_ASSIGN_OR_RETURN(const Limits limits, FetchLimits(options));
     CUBIND_RETURN_IF_ERROR(limits.Check(opening.request()));
     CUBIND_RETURN_IF_ERROR(limits.CheckMessage(bytes));
   }
-  Patience patience(std::max(options_.silence_limit, options.silence_limit),
-                    std::chrono::milliseconds(opening.request().timeout_ms()), options.canceller);
-  CUBIND_RETURN_IF_ERROR(patience.Check());
-  State& state = CurrentState();
-  // Working out the user's own address takes several system calls, and a kept call has it already.
-  const std::optional<Address> kept = is_per_user() ? state.idle_calls.LastAddress() : std::nullopt;
-  CUBIND_ASSIGN_OR_RETURN(const std::vector<Address> addresses,
-                          kept ? std::vector{*kept} : dialer_.addresses());
-  const bool routed = !std::ranges::all_of(addresses, &Address::is_unix);
-  std::optional<v1::Reply> reply;
-  const absl::Status status = state.rota.TryEach(
-      addresses, routed ? RouteOf(opening.request()) : "", patience, [&](Attempt& attempt) {
-        CUBIND_ASSIGN_OR_RETURN(reply, CompileAt(attempt, opening, options, patience));
-        const v1::ErrorKind kind = reply->error().kind();
+  CallDeadline deadline(std::max(options_.silence_limit, options.silence_limit),
+                        std::chrono::milliseconds(opening.request().timeout_ms()),
+                        options.canceller);
+  CUBIND_RETURN_IF_ERROR(deadline.Check());
+  Channel& channel = CurrentState().channel;
+  Rpc rpc{.keep_alive = true, .starts_daemon = dialer_.may_start_daemon()};
+  // Working out the user's own address takes several system calls, and an idle call has it already.
+  const std::optional<Address> idle = is_per_user() ? channel.LastIdleAddress() : std::nullopt;
+  CUBIND_ASSIGN_OR_RETURN(rpc.addresses, idle ? std::vector{*idle} : dialer_.addresses());
+  if (!std::ranges::all_of(rpc.addresses, &Address::is_unix))
+    rpc.route = RouteOf(opening.request());
+  v1::Reply reply;
+  const absl::Status status = channel.Run(
+      std::move(rpc), std::bind_front(&Dialer::Open, &dialer_, "CompileStream"),
+      [&](GrpcCall& call) {
+        CUBIND_ASSIGN_OR_RETURN(reply, Converse(call, opening, options, deadline));
+        const v1::ErrorKind kind = reply.error().kind();
         const bool refused =
             kind == v1::ERROR_KIND_UNAVAILABLE || kind == v1::ERROR_KIND_OVERLOADED;
-        return refused ? ToStatus(reply->error()) : absl::OkStatus();
-      });
-  // A reply says how long to wait, which a status cannot.
-  if (status.ok() || (absl::IsResourceExhausted(status) && reply &&
-                      reply->error().kind() == v1::ERROR_KIND_OVERLOADED)) {
-    return *std::move(reply);
+        return refused ? ToStatus(reply.error()) : absl::OkStatus();
+      },
+      deadline);
+  // An overloaded daemon's Reply says how long to wait, which a status cannot.
+  if (status.ok() ||
+      (absl::IsResourceExhausted(status) && reply.error().kind() == v1::ERROR_KIND_OVERLOADED)) {
+    return reply;
   }
   return status;
 }
 
-absl::StatusOr<v1::Reply> Session::CompileAt(Attempt& attempt, const v1::ClientMessage& opening,
-                                             const CallOptions& options, Patience& patience) {
-  CallPool& pool = CurrentState().idle_calls;
-  std::unique_ptr<GrpcCall> call = pool.Take(attempt.where);
-  // A proxy routes calls, not messages, so over TCP each request has a call of its own.
-  const bool own_call = !attempt.where.is_unix();
-  if (call != nullptr && own_call && !call->Restart(attempt.route).ok()) call = nullptr;
-  // A kept connection may have outlived its daemon or its token, and the user's own daemon may exit
-  // at any moment.
-  for (int retries = dialer_.may_start_daemon() ? 2 : static_cast<int>(call != nullptr);;
-       --retries) {
-    if (call == nullptr) {
-      CUBIND_ASSIGN_OR_RETURN(
-          call, dialer_.Open(attempt.where, "CompileStream", attempt.route, patience));
-    }
-    absl::StatusOr<v1::Reply> reply = Converse(*call, opening, options, patience);
-    const bool gone =
-        reply.ok() ? reply->error().kind() == v1::ERROR_KIND_UNAVAILABLE
-                   : absl::IsUnavailable(reply.status()) || absl::IsUnauthenticated(reply.status());
-    attempt.heard = call->heard();
-    if (reply.ok() && !gone && (!own_call || call->End(patience).ok())) pool.Give(std::move(call));
-    if (!gone || retries == 0 || patience.met_silence()) return reply;
-    call = nullptr;
-    pool.Clear(attempt.where);
-    // A daemon that is dying can still take a connection, and drop that one too.
-    if (dialer_.may_start_daemon() && retries == 1) {
-      CUBIND_RETURN_IF_ERROR(patience.Pause(std::chrono::milliseconds(200)));
-    }
-  }
-}
-
 absl::StatusOr<v1::Reply> Session::Converse(GrpcCall& call, const v1::ClientMessage& opening,
-                                            const CallOptions& options, Patience& patience) {
+                                            const CallOptions& options, CallDeadline& deadline) {
   State& state = CurrentState();
   Answerer answerer(state.sets, opening.request().working_directory());
   std::optional<ReadPolicy> policy;
-  const auto look_at_disk = [&](uint64_t size_limit) {
+  const auto disk_files = [&](uint64_t size_limit) {
     if (!call.peer_is_own_user() && !policy) policy.emplace(opening.request(), options_.allow_read);
     return DiskFiles(state.files, size_limit > 0 ? size_limit : std::numeric_limits<int>::max(),
                      policy ? &*policy : nullptr);
@@ -203,19 +176,19 @@ absl::StatusOr<v1::Reply> Session::Converse(GrpcCall& call, const v1::ClientMess
   CUBIND_RETURN_IF_ERROR(call.Write(opening));
   v1::DaemonMessage incoming;
   while (true) {
-    CUBIND_RETURN_IF_ERROR(call.Read(incoming, patience));
+    CUBIND_RETURN_IF_ERROR(call.Read(incoming, deadline));
     if (incoming.has_reply()) break;
     if (!incoming.has_question()) continue;
 
-    DiskFiles disk = look_at_disk(incoming.question().size_limit());
+    DiskFiles disk = disk_files(incoming.question().size_limit());
     v1::ClientMessage outgoing;
     *outgoing.mutable_answer() = answerer.Answer(
         *incoming.mutable_question(), options.files != nullptr ? *options.files : disk,
-        options.files != nullptr || policy ? nullptr : options.look);
+        options.files != nullptr || policy ? nullptr : options.file_cache);
     CUBIND_RETURN_IF_ERROR(call.Write(outgoing));
   }
   if (opening.request().client_caches()) {
-    DiskFiles disk = look_at_disk(0);
+    DiskFiles disk = disk_files(0);
     state.hits.Keep(opening.request(), *incoming.mutable_reply(), answerer,
                     call.peer_is_own_user() ? nullptr : &disk);
   }
@@ -225,23 +198,22 @@ absl::StatusOr<v1::Reply> Session::Converse(GrpcCall& call, const v1::ClientMess
 
 absl::Status Session::Call(absl::string_view method, const google::protobuf::MessageLite& request,
                            google::protobuf::MessageLite* reply, const CallOptions& options) {
-  Patience patience(std::max(options_.silence_limit, options.silence_limit), {}, options.canceller);
-  CUBIND_ASSIGN_OR_RETURN(const std::vector<Address> addresses, dialer_.addresses());
-  return CurrentState().rota.TryEach(addresses, "", patience, [&](Attempt& attempt) {
-    for (bool may_retry = dialer_.may_start_daemon();; may_retry = false) {
-      CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<GrpcCall> call,
-                              dialer_.Open(attempt.where, method, "", patience));
-      CUBIND_RETURN_IF_ERROR(call->Write(request, /*last=*/true));
-      absl::Status status = call->Read(*reply, patience);
-      attempt.heard = call->heard();
-      if (!absl::IsUnavailable(status) || !may_retry || patience.met_silence()) return status;
-    }
-  });
+  CallDeadline deadline(std::max(options_.silence_limit, options.silence_limit), {},
+                        options.canceller);
+  Rpc rpc{.starts_daemon = dialer_.may_start_daemon()};
+  CUBIND_ASSIGN_OR_RETURN(rpc.addresses, dialer_.addresses());
+  return CurrentState().channel.Run(
+      std::move(rpc), std::bind_front(&Dialer::Open, &dialer_, method),
+      [&](GrpcCall& call) {
+        CUBIND_RETURN_IF_ERROR(call.Write(request, /*last=*/true));
+        return call.Read(*reply, deadline);
+      },
+      deadline);
 }
 
 absl::StatusOr<Address> Session::address() const {
   CUBIND_ASSIGN_OR_RETURN(std::vector<Address> addresses, dialer_.addresses());
-  return CurrentState().rota.Order(std::move(addresses), "").front();
+  return CurrentState().channel.Order(std::move(addresses), "").front();
 }
 
 absl::StatusOr<Limits> Session::FetchLimits(const CallOptions& options) {

@@ -6,14 +6,14 @@
 #include <string>
 #include <vector>
 
-#include "client/transport/canceller.h"
-#include "client/transport/dialer.h"
+#include "client/session/batch_file_cache.h"
+#include "client/session/dialer.h"
 #include "client/session/file_source.h"
-#include "client/transport/rota.h"
-#include "client/session/shared_look.h"
+#include "client/transport/canceller.h"
+#include "client/transport/channel.h"
 #include "common/base/net/address.h"
-#include "common/plan/limits.h"
 #include "common/base/status.h"
+#include "common/plan/limits.h"
 #include "cubind/v1/compiler.pb.h"
 
 namespace cubind {
@@ -32,10 +32,11 @@ struct SessionOptions {
   std::vector<std::string> allow_read;
   // A daemon that sends nothing for this long, not even a heartbeat, is unavailable.
   std::chrono::milliseconds silence_limit{10000};
-  // A recording that gains each distinct request. Empty means CUBIND_RECORD, if that is set.
+  // The recording that each distinct request is appended to. Empty means CUBIND_RECORD, if that is
+  // set.
   std::string record;
   Credentials credentials;
-  // The budget of replies that are kept, for a process that may repeat its requests.
+  // Memory for replies, which serve repeated requests without asking the daemon. 0 keeps none.
   uint64_t cache_bytes = 0;
 };
 
@@ -44,9 +45,11 @@ struct CallOptions {
   const Canceller* canceller = nullptr;
   // Answers Lookups in place of the disk. The read policy does not apply to it.
   FileSource* files = nullptr;
-  // Checks cached results against the disk. Not used under a read policy, which is per request.
-  SharedLook* look = nullptr;
-  // If longer than the session's, replaces it. A unary call has no heartbeats.
+  // Used when cached results are checked against the disk. Ignored under a read policy, since that
+  // differs between requests.
+  BatchFileCache* file_cache = nullptr;
+  // Replaces the session's limit if it is longer. A slow unary call needs that, as it has no
+  // heartbeats.
   std::chrono::milliseconds silence_limit{0};
 };
 
@@ -68,13 +71,15 @@ class Session {
   absl::Status Call(absl::string_view method, const google::protobuf::MessageLite& request,
                     google::protobuf::MessageLite* reply, const CallOptions& options = {});
 
-  // The daemon's own. Asking costs a round trip, so first see whether the defaults allow a thing.
+  // The daemon's limits. This costs a round trip, so call it only for what the default limits
+  // refuse.
   absl::StatusOr<Limits> FetchLimits(const CallOptions& options = {});
 
   // `path` may be relative.
   absl::StatusOr<v1::ToolkitInfo> AddToolkit(const std::string& path);
 
-  // False only if nothing is there. It starts no daemon, and a frozen one counts as listening.
+  // False only if no address accepts a connection. It starts no daemon, and a frozen one counts as
+  // listening.
   bool DaemonListens() const { return dialer_.Listens(options_.silence_limit); }
 
   // Where the daemon is expected, and whether that is the user's own. Of several, the one that Call
@@ -86,12 +91,10 @@ class Session {
   struct State;
 
   State& CurrentState() const;
-  absl::StatusOr<v1::Reply> CompileWithRetry(const v1::ClientMessage& opening,
-                                             const CallOptions& options);
-  absl::StatusOr<v1::Reply> CompileAt(Attempt& attempt, const v1::ClientMessage& opening,
-                                      const CallOptions& options, Patience& patience);
+  absl::StatusOr<v1::Reply> AskDaemon(const v1::ClientMessage& opening, const CallOptions& options);
+  // Sends the request, and answers the daemon's Questions until its Reply comes.
   absl::StatusOr<v1::Reply> Converse(GrpcCall& call, const v1::ClientMessage& opening,
-                                     const CallOptions& options, Patience& patience);
+                                     const CallOptions& options, CallDeadline& deadline);
 
   const SessionOptions options_;
   const Dialer dialer_;

@@ -1,4 +1,4 @@
-# Like libcubind, whose front it embeds, this uses the standard library and nothing else.
+# This library embeds the code of libcubind.so and, like it, uses only the standard library.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(client_shim MODULE ${sources})
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

@@ -1,4 +1,4 @@
-// The functions that the shim wraps, and the table through which its two libraries meet.
+// The functions that the shim wraps, and the table of handlers that joins its two libraries.
 //
 // libcubind-shim.so (preload/) is in every process. It catches these functions as the program looks
 // them up, and needs libc alone. libcubind-shim-core.so (this folder) is opened on the first call

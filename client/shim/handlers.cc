@@ -1,19 +1,38 @@
 // Wires the wrapped functions to the shim's objects.
+#include <charconv>
+#include <cmath>
 #include <cstring>
 #include <string_view>
 
 #include "client/shim/functions.h"
 #include "client/shim/programs.h"
 #include "client/shim/ptx_rescue.h"
+#include "client/shim/variables.h"
 #include "cubind/export.h"
 
 namespace cubind::shim {
 namespace {
 
+ClientOptions OptionsFromEnvironment() {
+  constexpr double kDay = 86400;
+  ClientOptions options;
+  if (const char* text = std::getenv(kSilenceVariable); text != nullptr && *text != '\0') {
+    double seconds = 0;
+    const char* end = text + std::strlen(text);
+    if (std::from_chars(text, end, seconds).ptr == end && seconds >= 0.001 && seconds <= kDay) {
+      options.silence_limit = std::chrono::milliseconds(std::llround(1000 * seconds));
+    } else {
+      std::fprintf(stderr, "cubind: ignoring %s, which must be a number of seconds such as 2.5\n",
+                   kSilenceVariable);
+    }
+  }
+  return options;
+}
+
 // Made as the library is opened, and never destroyed: threads may compile while the process exits.
 // NOLINTBEGIN(cert-err58-cpp)
 PtxRescue& the_rescue = *new PtxRescue;
-Programs& the_programs = *new Programs(the_rescue);
+Programs& the_programs = *new Programs(OptionsFromEnvironment(), the_rescue);
 // NOLINTEND(cert-err58-cpp)
 
 // No exception may reach a caller written in C. Those that can arise are for want of memory.
@@ -85,6 +104,6 @@ constexpr Handlers kHandlers = {
 }  // namespace cubind::shim
 
 CUBIND_EXPORT const cubind::shim::Handlers* cubind_shim_handlers(int64_t load_micros) {
-  cubind::shim::the_programs.Charge(load_micros);
+  cubind::shim::the_programs.AddLoadTime(load_micros);
   return &cubind::shim::kHandlers;
 }

@@ -39,6 +39,25 @@ bool FailedInFrontEnd(const std::string& log) {
          log.find("catastrophic error") != std::string::npos;
 }
 
+Result Failed(Error error) { return {.error = std::move(error)}; }
+
+// The daemon would accept these requests, but would not compile them as the program's own NVRTC
+// does.
+std::optional<Error> WhyOnlyInProcess(const Request& request) {
+  // Only some releases of NVRTC read this variable, and they do not say how they split it.
+  if (const char* flags = std::getenv("NVRTC_APPEND_FLAGS"); flags != nullptr && *flags != '\0') {
+    return Error{ErrorKind::kInvalidRequest,
+                 "NVRTC_APPEND_FLAGS is set; unset it, and give its options in the program"};
+  }
+  for (const std::string& option : request.options) {
+    if (option == "-pch" || option == "--pch") {
+      return Error{ErrorKind::kInvalidRequest,
+                   "precompiled headers belong to one process; remove the option " + option};
+    }
+  }
+  return std::nullopt;
+}
+
 size_t ClosingNuls(Output output) {
   return output == Output::kLog || output == Output::kPtx ? 1 : 0;
 }
@@ -63,7 +82,7 @@ int Programs::Create(int (*real)(Program*, const char*, const char*, int, String
 }
 
 int Programs::Destroy(int (*real)(Program*), Program* program) {
-  // First, because NVRTC may give the same address to another thread at once.
+  // The state is erased first, because NVRTC may give the same address to another thread at once.
   if (const auto lock = LockTables(); program != nullptr) states_.erase(*program);
   return real(program);
 }
@@ -101,7 +120,7 @@ int Programs::Compile(int (*real)(Program, int, Strings), Program program, int c
   const int code = Serve(
       *state, [&] { return real(program, count, options); }, event);
   event.spent_micros = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1) +
-                       charged_micros_.exchange(0);
+                       load_micros_.exchange(0);
   Tally(event);
   return code;
 }
@@ -109,7 +128,7 @@ int Programs::Compile(int (*real)(Program, int, Strings), Program program, int c
 int Programs::Serve(State& state, const std::function<int()>& compile_in_process,
                     TallyEvent& event) {
   if (state.is_cancelled && state.is_cancelled()) return TakeAnswer(state, kCancelled, {});
-  Result result = relay_.Compile(state.job, state.is_cancelled);
+  Result result = AskDaemon(state);
   const ErrorKind failure = result.error ? result.error->kind : ErrorKind{};
   if (failure == ErrorKind::kCancelled) return TakeAnswer(state, kCancelled, {});
 
@@ -120,17 +139,18 @@ int Programs::Serve(State& state, const std::function<int()>& compile_in_process
     return TakeAnswer(state, result ? 0 : kCompilation, std::move(result));
   }
 
-  // Where the request itself may be at fault, NVRTC has the last word, in its own terms.
-  const bool suspect = failure == ErrorKind::kCompileError ||
-                       failure == ErrorKind::kInvalidRequest ||
-                       failure == ErrorKind::kUnsupportedArch;
+  // If the request itself may be wrong, the program's NVRTC compiles it even under CUBIND_REQUIRED,
+  // so that the program gets NVRTC's own error code and log.
+  const bool maybe_bad_request = failure == ErrorKind::kCompileError ||
+                                 failure == ErrorKind::kInvalidRequest ||
+                                 failure == ErrorKind::kUnsupportedArch;
   const bool required = FallbackPolicy::Required();
-  if (!suspect && !required) relay_.FellBack(*result.error);
-  if (suspect || !required) {
+  if (!maybe_bad_request && !required) policy_.FellBack(*result.error);
+  if (maybe_bad_request || !required) {
     const int code = compile_in_process();
-    const bool blameless = suspect && code == 0;
-    if (blameless && !required) relay_.FellBack(*result.error);
-    if (!blameless || !required) {
+    const bool request_was_good = maybe_bad_request && code == 0;
+    if (request_was_good && !required) policy_.FellBack(*result.error);
+    if (!request_was_good || !required) {
       event.kind = TallyEvent::Kind::kLocal;
       // After a wrong option, NVRTC lets the caller try again.
       state.compiled_in_process = code != kInvalidOption;
@@ -144,6 +164,40 @@ int Programs::Serve(State& state, const std::function<int()>& compile_in_process
       ": " + result.error->message + "\n";
   if (!reported_required_.exchange(true)) std::fputs(log.c_str(), stderr);
   return TakeAnswer(state, kInternalError, {.log = log});
+}
+
+Result Programs::AskDaemon(const State& state) {
+  if (std::optional<Error> reason = WhyOnlyInProcess(state.job.request)) return Failed(*reason);
+  if (!policy_.ShouldAskDaemon()) {
+    return Failed({ErrorKind::kUnavailable, "the daemon failed a moment ago"});
+  }
+  Result result = Send(state);
+  if (result.error && result.error->kind == ErrorKind::kInvalidRequest) {
+    // A daemon that was restarted has forgotten the toolkits that it was told of.
+    pins_.Forget(state.job.library);
+    result = Send(state);
+  }
+  if (!result.error || !FallbackPolicy::Covers(result.error->kind)) policy_.DaemonAnswered();
+  return result;
+}
+
+Result Programs::Send(const State& state) {
+  Expected<std::string> pin = pins_.Get(client_, state.job.library);
+  if (!pin) return Failed(pin.error());
+  Request request = state.job.request;
+  request.toolkit = *std::move(pin);
+  request.verbatim = true;
+  // Every output is fetched now. When the program reads one, the daemon or a header may be gone.
+  request.extra_outputs = {Format::kCubin, Format::kPtx, Format::kLtoIr};
+  request.omit_image = true;
+  if (!state.is_cancelled) return client_.Compile(request);
+
+  PendingResult pending = client_.CompileAsync(std::move(request));
+  while (!pending.WaitFor(std::chrono::milliseconds(5))) {
+    if (state.is_cancelled())
+      return Failed({ErrorKind::kCancelled, "the flow callback cancelled it"});
+  }
+  return pending.Get();
 }
 
 // A program can be compiled again. NVRTC then replaces the log and the PTX, but keeps other outputs

@@ -12,23 +12,26 @@
 #include <string>
 #include <unordered_map>
 
+#include "client/fallback_policy.h"
 #include "client/shim/functions.h"
 #include "client/shim/ptx_rescue.h"
-#include "client/shim/relay.h"
 #include "client/shim/tally.h"
+#include "client/shim/toolkit_pins.h"
 
 namespace cubind::shim {
 
 enum class Output { kLog, kPtx, kCubin, kLtoIr };
 
-// Each method is a handler for the function of NVRTC with a like name. As with NVRTC, different
+// Each method is a handler for the function of NVRTC of the matching name. As with NVRTC, different
 // programs may be used from different threads.
 class Programs {
  public:
-  explicit Programs(PtxRescue& rescue) : rescue_(rescue) {}
+  Programs(ClientOptions options, PtxRescue& rescue)
+      : client_(std::move(options)), rescue_(rescue) {}
 
-  // Adds to the time that the next request is said to have taken.
-  void Charge(int64_t micros) { charged_micros_ += micros; }
+  // Counts the time that loading the shim took toward the next request, in the summary of `cubin
+  // run`.
+  void AddLoadTime(int64_t micros) { load_micros_ += micros; }
 
   int Create(int (*real)(Program*, const char*, const char*, int, Strings, Strings),
              Program* program, const char* source, const char* name, int count, Strings contents,
@@ -54,7 +57,8 @@ class Programs {
 
   struct State {
     Job job;
-    Relay::IsCancelled is_cancelled;
+    // The program's flow callback, polled during a compile on the caller's thread. May be empty.
+    std::function<bool()> is_cancelled;
     // At most one of these is set.
     std::optional<Answer> answer;
     bool compiled_in_process = false;
@@ -64,14 +68,20 @@ class Programs {
   State* Find(Program program);
   // Null unless the shim answers for this program.
   Answer* FindAnswer(Program program);
-  // Returns the nvrtcResult, and leaves in `state` who answers from now on.
+  // Returns the nvrtcResult, and records in `state` whether the shim or NVRTC holds the outputs.
   int Serve(State& state, const std::function<int()>& compile_in_process, TallyEvent& event);
-  // Returns `code`.
+  // Result::outputs has the cubin, the PTX and the LTO-IR. Fails at once for a while after the
+  // daemon has failed.
+  Result AskDaemon(const State& state);
+  Result Send(const State& state);
+  // Stores the outputs in `state`, and returns `code`.
   static int TakeAnswer(State& state, int code, Result result);
 
+  const Client client_;
   PtxRescue& rescue_;
-  Relay relay_;
-  std::atomic<int64_t> charged_micros_ = 0;
+  FallbackPolicy policy_;
+  ToolkitPins pins_;
+  std::atomic<int64_t> load_micros_ = 0;
   std::atomic<bool> reported_required_ = false;
   std::unordered_map<Program, State> states_;  // The map is under LockTables().
 };

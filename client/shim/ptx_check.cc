@@ -35,8 +35,8 @@ int GpuOfThisThread(const Library& driver) {
   return 10 * major + minor;
 }
 
-// Not every release raises the PTX version, so this lets the driver judge a program that does
-// nothing. Without a context it cannot.
+// Whether the driver links an empty kernel of this PTX version. Comparing CUDA releases is not
+// enough, since not every release raises the PTX version. False if the thread has no context.
 bool DriverProvesToAccept(const Library& driver, const std::string& version,
                           const std::string& target) {
   constexpr int kInputPtx = 1;

@@ -30,7 +30,8 @@ void PtxRescue::Remember(std::string_view ptx, const Job& job) {
 
 int PtxRescue::Load(std::string_view image, Use use, const Loader& load) {
   const std::shared_ptr<const Origin> origin = Find(image);
-  // Asked beforehand, since a library reports the refusal only when a kernel is first used.
+  // This is checked before loading, since cuLibraryLoadData reports a refusal only when a kernel is
+  // first used.
   const std::string arch = origin == nullptr ? "" : ArchToRescue(origin->ptx);
   if (arch.empty()) return load(nullptr);
 

@@ -4,8 +4,9 @@
 
 namespace cubind::shim {
 
-// Guards every table in the shim. It is held for moments only, never across a call of the daemon,
-// NVRTC or the driver, and fork() waits for it, so a child finds the tables whole and unlocked.
+// Guards every table in the shim. It is held only briefly, never across a call of the daemon,
+// NVRTC or the driver, and fork() waits for it, so a child finds the tables consistent and
+// unlocked.
 [[nodiscard]] std::unique_lock<std::mutex> LockTables();
 
 }  // namespace cubind::shim

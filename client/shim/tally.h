@@ -1,5 +1,6 @@
-// How the processes under `cubin run` tell it what they did. It names a file in CUBIND_TALLY, and
-// each appends a TallyEvent in one write. The file lasts for that run only.
+// How the processes under `cubin run` tell it what they did. `cubin run` names a file in
+// CUBIND_TALLY, and each process appends a TallyEvent in one write. The file lasts for that run
+// only.
 #pragma once
 
 #include <cstdint>

@@ -45,7 +45,7 @@ struct GrpcCall::Callbacks {
   }
 
   static int OnFrame(nghttp2_session*, const nghttp2_frame* frame, void* self) {
-    Of(self).heard_ = true;
+    Of(self).spoke_http2_ = true;
     if (frame->hd.stream_id != Of(self).stream_id_) return 0;
     const bool on_stream = frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA;
     if (on_stream && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0) Of(self).ended_ = true;
@@ -60,7 +60,7 @@ struct GrpcCall::Callbacks {
   static ssize_t TakeOutbox(nghttp2_session*, int32_t id, uint8_t* buffer, size_t room,
                             uint32_t* flags, nghttp2_data_source*, void* self) {
     GrpcCall& call = Of(self);
-    // Resets an earlier call, whose end flow control has held up.
+    // The stream belongs to an earlier call that flow control kept from ending. This resets it.
     if (id != call.stream_id_) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     const size_t count =
         call.outbox_.copy(reinterpret_cast<char*>(buffer), room, call.outbox_sent_);
@@ -89,20 +89,21 @@ struct GrpcCall::Callbacks {
 
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): untouched pages of received_ cost
 // nothing.
-GrpcCall::GrpcCall(ByteStream stream, Address address)
-    : stream_(std::move(stream)), address_(std::move(address)) {}
+GrpcCall::GrpcCall(Connection connection, Address address)
+    : connection_(std::move(connection)), address_(std::move(address)) {}
 
 GrpcCall::~GrpcCall() { nghttp2_session_del(session_); }
 
-absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(ByteStream stream, const Address& address,
+absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(Connection connection,
+                                                         const Address& address,
                                                          absl::string_view method,
                                                          absl::string_view token,
                                                          absl::string_view route) {
-  std::unique_ptr<GrpcCall> call(new GrpcCall(std::move(stream), address));
+  std::unique_ptr<GrpcCall> call(new GrpcCall(std::move(connection), address));
   if (const int failure = Callbacks::StartSession(*call)) {
     return Unavailable("cannot start HTTP/2: ", nghttp2_strerror(failure));
   }
-  // The largest windows, so that an image never waits for a round trip.
+  // The largest flow-control windows, so that the daemon never waits while it sends an image.
   constexpr std::array<nghttp2_settings_entry, 3> kSettings = {
       {{NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, NGHTTP2_MAX_WINDOW_SIZE},
@@ -117,10 +118,10 @@ absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(ByteStream stream, cons
   return call;
 }
 
-absl::Status GrpcCall::End(Patience& patience) {
+absl::Status GrpcCall::End(CallDeadline& deadline) {
   outbox_closed_ = true;
   nghttp2_session_resume_data(session_, stream_id_);
-  return Flush(patience);
+  return Flush(deadline);
 }
 
 absl::Status GrpcCall::Restart(absl::string_view route) {
@@ -128,13 +129,14 @@ absl::Status GrpcCall::Restart(absl::string_view route) {
   inbox_ = {};
   outcome_ = {};
   const std::string authority = address_.is_unix() ? "localhost" : address_.ToString();
-  std::vector<nghttp2_nv> headers = {HeaderField(":method", "POST"),
-                                     HeaderField(":scheme", stream_.uses_tls() ? "https" : "http"),
-                                     HeaderField(":path", path_),
-                                     HeaderField(":authority", authority),
-                                     HeaderField("te", "trailers"),
-                                     HeaderField("content-type", "application/grpc"),
-                                     HeaderField("user-agent", "cubind/" CUBIND_VERSION)};
+  std::vector<nghttp2_nv> headers = {
+      HeaderField(":method", "POST"),
+      HeaderField(":scheme", connection_.uses_tls() ? "https" : "http"),
+      HeaderField(":path", path_),
+      HeaderField(":authority", authority),
+      HeaderField("te", "trailers"),
+      HeaderField("content-type", "application/grpc"),
+      HeaderField("user-agent", "cubind/" CUBIND_VERSION)};
   const std::string bearer = absl::StrCat("Bearer ", token_);
   if (!token_.empty()) {
     headers.push_back(HeaderField("authorization", bearer));
@@ -153,12 +155,12 @@ absl::Status GrpcCall::Restart(absl::string_view route) {
 absl::Status GrpcCall::Write(const google::protobuf::MessageLite& message, bool last) {
   CUBIND_RETURN_IF_ERROR(AppendGrpcMessage(message, outbox_));
   outbox_closed_ = last;
-  // Fails, harmlessly, if the stream is not waiting for data.
+  // This fails, harmlessly, if the stream is not waiting for data.
   nghttp2_session_resume_data(session_, stream_id_);
   return absl::OkStatus();
 }
 
-absl::Status GrpcCall::Flush(Patience& patience) {
+absl::Status GrpcCall::Flush(CallDeadline& deadline) {
   constexpr size_t kBatchBytes = 256 << 10;
   for (ssize_t count = 1; count > 0;) {
     const uint8_t* frame = nullptr;
@@ -166,30 +168,33 @@ absl::Status GrpcCall::Flush(Patience& patience) {
     if (count < 0) return Http2Failure(count);
     if (count > 0) frames_.append(reinterpret_cast<const char*>(frame), count);
     if (count == 0 || frames_.size() >= kBatchBytes) {
-      CUBIND_RETURN_IF_ERROR(stream_.Send(frames_, patience));
+      CUBIND_RETURN_IF_ERROR(connection_.Send(frames_, deadline));
       frames_.clear();
     }
   }
   return absl::OkStatus();
 }
 
-absl::Status GrpcCall::Exchange(Patience& patience) {
-  CUBIND_RETURN_IF_ERROR(Flush(patience));
+absl::Status GrpcCall::Exchange(CallDeadline& deadline) {
+  CUBIND_RETURN_IF_ERROR(Flush(deadline));
   if (nghttp2_session_want_read(session_) == 0) return Http2Failure(NGHTTP2_ERR_PROTO);
-  CUBIND_ASSIGN_OR_RETURN(const size_t count, stream_.Receive(received_, patience));
+  CUBIND_ASSIGN_OR_RETURN(const size_t count, connection_.Receive(received_, deadline));
+  received_bytes_ = true;
   const ssize_t used =
       nghttp2_session_mem_recv(session_, reinterpret_cast<const uint8_t*>(received_.data()), count);
   return used < 0 ? Http2Failure(used) : absl::OkStatus();
 }
 
-// Acknowledgements that the last message made due wait for the next Read, and share its write.
-absl::Status GrpcCall::Read(google::protobuf::MessageLite& message, Patience& patience) {
+// HTTP/2 acknowledgements for the last message are not sent here. They go out with the next Read's
+// request, which saves a system call.
+absl::Status GrpcCall::Read(google::protobuf::MessageLite& message, CallDeadline& deadline) {
   while (true) {
     const absl::StatusOr<bool> complete = inbox_.Next(message);
-    if (!complete.ok()) return Blame(complete.status());
+    if (!complete.ok()) return Explain(complete.status(), deadline);
     if (*complete) return absl::OkStatus();
     if (ended_) break;
-    if (const absl::Status status = Exchange(patience); !status.ok()) return Blame(status);
+    if (const absl::Status status = Exchange(deadline); !status.ok())
+      return Explain(status, deadline);
   }
   const std::optional<absl::Status> status = outcome_.status();
   // gRPC itself ends calls with no message when a server stops or lacks the method.
@@ -197,19 +202,27 @@ absl::Status GrpcCall::Read(google::protobuf::MessageLite& message, Patience& pa
     return *status;
   }
   if (status && absl::IsUnimplemented(*status)) {
-    return Blame(Unavailable("it does not know this call"));
+    return Explain(Unavailable("it does not know this call"), deadline);
   }
   if (status || outcome_.http_status().empty() || outcome_.http_status() == "200") {
-    return Blame(Unavailable("it ended the call without a reply"));
+    return Explain(Unavailable("it ended the call without a reply"), deadline);
   }
-  return Blame(Unavailable("it answered with HTTP status ", outcome_.http_status()));
+  return Explain(Unavailable("it answered with HTTP status ", outcome_.http_status()), deadline);
 }
 
-absl::Status GrpcCall::Blame(const absl::Status& status) const {
-  if (!absl::IsUnavailable(status)) return status;
+absl::Status GrpcCall::Explain(const absl::Status& status, const CallDeadline& deadline) const {
+  // failed_precondition means that the peer has stopped speaking TLS.
+  if (!absl::IsUnavailable(status) && !absl::IsFailedPrecondition(status)) return status;
+  // In TLS 1.3 the client's handshake completes before the daemon has checked the client's
+  // certificate, and gRPC refuses a certificate by closing the connection.
+  if (connection_.uses_tls() && !received_bytes_ && !deadline.hit_silence_limit()) {
+    return Unauthorized("the daemon hung up after the TLS handshake, as it does when the client's ",
+                        "certificate is missing, expired or not trusted; check --client-cert or ",
+                        "CUBIND_CLIENT_CERT");
+  }
   return Unavailable("the daemon at ", address_.ToString(), " gave no answer: ", status.message(),
                      "; check that cubind is what runs there, read its log, and try again",
-                     address_.is_unix() || stream_.uses_tls()
+                     address_.is_unix() || connection_.uses_tls()
                          ? ""
                          : "; if it uses TLS, give --server-ca or CUBIND_SERVER_CA");
 }

@@ -6,19 +6,21 @@
 #include <memory>
 #include <string>
 
-#include "client/transport/byte_stream.h"
+#include "client/transport/call_deadline.h"
 #include "client/transport/grpc_framing.h"
+#include "common/base/net/connection.h"
 
 struct nghttp2_session;
 
 namespace cubind {
 
 // One call at a time to cubind.v1.Compiler, on a connection of its own. Destroying it cancels the
-// call. For one thread at a time; of no use after any error.
+// call. Not thread-safe. Discard it after any error.
 class GrpcCall {
  public:
   // Sends nothing yet: the handshake leaves with the first message.
-  static absl::StatusOr<std::unique_ptr<GrpcCall>> Open(ByteStream stream, const Address& address,
+  static absl::StatusOr<std::unique_ptr<GrpcCall>> Open(Connection connection,
+                                                        const Address& address,
                                                         absl::string_view method,
                                                         absl::string_view token = "",
                                                         absl::string_view route = "");
@@ -29,36 +31,38 @@ class GrpcCall {
   // Queues a message, which Read sends. After the `last`, the server sees the end of the stream.
   absl::Status Write(const google::protobuf::MessageLite& message, bool last = false);
   // Waits for the next message. If the call ends first, its status is the error.
-  absl::Status Read(google::protobuf::MessageLite& message, Patience& patience);
+  absl::Status Read(google::protobuf::MessageLite& message, CallDeadline& deadline);
 
   // Ends the call without waiting for the server, and keeps the connection for Restart.
-  absl::Status End(Patience& patience);
+  absl::Status End(CallDeadline& deadline);
   // Starts a new call of the same method. A `route` that is not empty goes into its metadata.
   absl::Status Restart(absl::string_view route);
 
-  // Whether the other end has spoken HTTP/2.
-  bool heard() const { return heard_; }
+  bool spoke_http2() const { return spoke_http2_; }
+  // Whether the server has ended the call.
+  bool ended() const { return ended_; }
   const Address& address() const { return address_; }
-  bool peer_is_own_user() const { return stream_.peer_is_own_user(); }
+  bool peer_is_own_user() const { return connection_.peer_is_own_user(); }
 
  private:
   struct Callbacks;
 
-  GrpcCall(ByteStream stream, Address address);
-  absl::Status Flush(Patience& patience);
-  absl::Status Exchange(Patience& patience);
-  // Says whose failure it is, and what to do.
-  absl::Status Blame(const absl::Status& status) const;
+  GrpcCall(Connection connection, Address address);
+  absl::Status Flush(CallDeadline& deadline);
+  absl::Status Exchange(CallDeadline& deadline);
+  // Adds the daemon's address and a remedy to an unavailable status.
+  absl::Status Explain(const absl::Status& status, const CallDeadline& deadline) const;
 
-  ByteStream stream_;
+  Connection connection_;
   const Address address_;
   std::string path_;
   std::string token_;
-  bool heard_ = false;
+  bool received_bytes_ = false;
+  bool spoke_http2_ = false;
   nghttp2_session* session_ = nullptr;
   int32_t stream_id_ = 0;
 
-  // Messages that flow control has not yet let out, from `outbox_sent_` on.
+  // Queued messages. The bytes from `outbox_sent_` on are not sent yet.
   std::string outbox_;
   size_t outbox_sent_ = 0;
   bool outbox_closed_ = false;

@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_join.h"
 #include "client/warm/retarget.h"
-#include "common/plan/error_kind.h"
 #include "common/base/text.h"
+#include "common/plan/error_kind.h"
 
 namespace cubind {
 namespace {
@@ -83,9 +83,10 @@ v1::Reply Replayer::Send(const WarmTask& task, const v1::Request& request) {
   const absl::StatusOr<std::unique_ptr<RecordedFiles>> files = FilesFor(task);
   if (!files.ok()) return FailedReply(files.status());
   while (true) {
-    v1::Reply reply = session_.Compile(
-        request,
-        {.canceller = canceller_, .files = files->get(), .look = task.piped ? nullptr : &look_});
+    v1::Reply reply =
+        session_.Compile(request, {.canceller = canceller_,
+                                   .files = files->get(),
+                                   .file_cache = task.piped ? nullptr : &file_cache_});
     if (reply.has_error() && *files != nullptr && !(*files)->damage().ok()) {
       return FailedReply((*files)->damage());
     }

@@ -33,7 +33,7 @@ class Replayer {
   const Canceller* const canceller_;
   FileIndex disk_;
   // Shared by all tasks, because most of a framework's kernels read the same few hundred headers.
-  SharedLook look_;
+  BatchFileCache file_cache_;
 
   std::once_flag asked_;
   absl::Status capabilities_status_;

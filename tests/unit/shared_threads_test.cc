@@ -3,8 +3,8 @@
 
 #include <future>
 
-#include "common/records/envelope.h"
 #include "common/base/files.h"
+#include "common/records/envelope.h"
 #include "server/store/remote/shared_caches.h"
 #include "tests/unit/support.h"
 
@@ -38,14 +38,15 @@ TEST(Sealer, RefusesASmallEnvelopeThatWouldGrowPastTheLimit) {
 }
 
 // Ignores its deadline, as a read from a dead NFS mount does.
-class StuckBackend : public Backend {
+class StuckBackend : public RemoteBackend {
  public:
   explicit StuckBackend(std::shared_future<void> freed) : freed_(std::move(freed)) {}
-  absl::StatusOr<Blob> Get(const Digest&, uint64_t, Deadline&) override {
+  absl::StatusOr<Blob> Get(const Digest&, uint64_t, TransferDeadline&) override {
     freed_.wait();
     return Blob{};
   }
-  absl::StatusOr<bool> Put(const Digest&, const std::string&, const Blob*, Deadline&) override {
+  absl::StatusOr<bool> Put(const Digest&, const std::string&, const Blob*,
+                           TransferDeadline&) override {
     return true;
   }
 
@@ -53,13 +54,15 @@ class StuckBackend : public Backend {
   std::shared_future<void> freed_;
 };
 
-TEST(Link, LeavesAStuckCallBehindAndComesBackWhenCallsReturn) {
+TEST(CircuitBreaker, LeavesAStuckCallBehindAndComesBackWhenCallsReturn) {
   std::promise<void> free;
-  Link link("stuck", std::make_unique<StuckBackend>(free.get_future().share()), milliseconds(50));
+  CircuitBreaker breaker("stuck", std::make_unique<StuckBackend>(free.get_future().share()),
+                         milliseconds(50));
   const auto read = [&] {
-    return link.Run<Blob>(Link::Purpose::kRead, [](Backend& backend, Deadline& deadline) {
-      return backend.Get(Digest(), 1, deadline);
-    });
+    return breaker.Run<Blob>(CircuitBreaker::Purpose::kRead,
+                             [](RemoteBackend& backend, TransferDeadline& deadline) {
+                               return backend.Get(Digest(), 1, deadline);
+                             });
   };
   EXPECT_FALSE(read().ok());
   EXPECT_THAT(read(), test::FailsWith(Unavailable, "it is down"));
@@ -71,7 +74,7 @@ TEST(FolderBackend, GivesAnExpiredLeaseToOneOfManyRivals) {
   const test::TempFolder folder;
   const auto backend = OpenFolder(Location::Parse("file://" + folder.path()).value()).value();
   const auto lease = [&](const Digest& key, const std::string& token) {
-    Deadline deadline(milliseconds(60000));
+    TransferDeadline deadline(milliseconds(60000));
     return backend->Lease({key, token, std::chrono::hours(1)}, deadline).value();
   };
   for (int round = 0; round < 50; ++round) {

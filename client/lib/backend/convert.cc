@@ -130,7 +130,7 @@ Result FromMessage(v1::Reply reply, const std::string& working_directory) {
 }
 
 Error FromMessage(const v1::Error& error) {
-  // A kind that a later daemon adds is, to this client, a service that failed.
+  // An error kind that only a later daemon knows is reported as unavailable.
   const bool known = error.kind() != v1::ERROR_KIND_UNSPECIFIED && ErrorKind_IsValid(error.kind());
   return {.kind = known ? static_cast<ErrorKind>(error.kind()) : ErrorKind::kUnavailable,
           .message = error.message(),

@@ -6,7 +6,7 @@
 
 namespace cubind {
 
-// `target` stands for `request.target`.
+// `target` is used in place of `request.target`.
 v1::Request ToMessage(const Request& request, const Target& target);
 v1::CapabilitiesRequest ToCapabilitiesMessage(const Request& request, const Target& target);
 

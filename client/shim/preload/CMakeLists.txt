@@ -6,7 +6,7 @@ set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(client_shim_preload PROPERTIES OUTPUT_NAME cubind-shim LINK_DEPENDS "${exports}")
 target_include_directories(client_shim_preload PRIVATE "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(client_shim_preload PRIVATE
-                           CUBIND_SHIM_CORE="$<TARGET_FILE_NAME:client_shim>")
+                           CUBIND_HANDLERS_FILE="$<TARGET_FILE_NAME:client_shim>")
 target_compile_options(client_shim_preload PRIVATE -O2 -fno-exceptions -fno-rtti -fno-sanitize=all)
 target_link_options(client_shim_preload PRIVATE -fno-sanitize=all "LINKER:--version-script=${exports}"
                     LINKER:-z,defs)

@@ -1,10 +1,9 @@
-// Reaches programs that open NVRTC or the driver at run time. dlopen is left alone, so they find
-// the same files as ever, and see their true paths.
+// Wraps the functions for programs that open NVRTC or the driver at run time. dlopen is left alone,
+// so programs find the same files as ever, and see their true paths.
 #include <dlfcn.h>
 
 #include <atomic>
 
-#include "client/shim/preload/real_dlsym.h"
 #include "client/shim/preload/wrappers.h"
 
 namespace cubind::shim {
@@ -21,7 +20,7 @@ constexpr char kFirstGlibc[] = "GLIBC_2.17";
 std::atomic<DlsymFunction> real_dlsym = nullptr;
 
 void* WrappingDlsym(void* handle, const char* name) {
-  return StandInFor(name, RealDlsym()(handle, name));
+  return WrapperFor(name, RealDlsym()(handle, name));
 }
 
 }  // namespace
@@ -34,7 +33,7 @@ DlsymFunction RealDlsym() {
 }
 
 // Says which function answers a call of dlsym. RTLD_NEXT, and RTLD_DEFAULT beyond the global scope,
-// depend on who asks, and so stay with the real one.
+// depend on the calling library, so the real dlsym must get those calls directly.
 extern "C" [[gnu::used]] DlsymFunction cubind_choose_dlsym(void* handle, const char* name) {
   const DlsymFunction real = RealDlsym();
   if (handle == RTLD_NEXT || !IsWrapped(name)) return real;

@@ -1,5 +1,5 @@
-// Reaches programs that are linked with NVRTC or the driver. The dynamic linker still loads those
-// libraries, but binds calls to the definitions here, which come first.
+// Wraps the functions for programs that are linked with NVRTC or the driver. The dynamic linker
+// still loads those libraries, but binds calls to the definitions here, which come first.
 //
 // All of them are `name@VERSION`, not `name@@VERSION`. dlsym skips such symbols, so a program that
 // asks whether NVRTC or the driver is loaded gets the true answer.
@@ -8,7 +8,6 @@
 
 #include <atomic>
 
-#include "client/shim/preload/real_dlsym.h"
 #include "client/shim/preload/wrappers.h"
 
 namespace cubind::shim {
@@ -63,7 +62,7 @@ constexpr int kDriverMissing = 302;  // CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUN
   extern "C" [[gnu::visibility("default")]] int cubind_linked_##tag##_##name parameters { \
     static constinit std::atomic<void*> function = nullptr;                               \
     if (function == nullptr) {                                                            \
-      function = StandInFor(#name, Real##library##Function(#name, version));              \
+      function = WrapperFor(#name, Real##library##Function(#name, version));              \
     }                                                                                     \
     if (function == nullptr) return k##library##Missing;                                  \
     return reinterpret_cast<int(*) parameters>(function.load()) arguments;                \

@@ -9,13 +9,14 @@ namespace {
 
 struct Wrapped {
   const char* name;
-  void* (*stand_in_for)(void* real);
+  void* (*wrapper_for)(void* real);
 };
 
-#define CUBIND_WRAP_NVRTC(name, ...) {#name, &StandIns<&Via<&Handlers::name>::Nvrtc>::For},
-#define CUBIND_WRAP_DRIVER(name, ...) {#name, &StandIns<&Via<&Handlers::name>::Driver>::For},
-constexpr Wrapped kWrapped[] = {{"cuGetProcAddress", &StandIns<&GetProcAddress>::For},
-                                {"cuGetProcAddress_v2", &StandIns<&GetProcAddress2>::For},
+#define CUBIND_WRAP_NVRTC(name, ...) {#name, &Trampolines<&Dispatch<&Handlers::name>::Nvrtc>::For},
+#define CUBIND_WRAP_DRIVER(name, ...) \
+  {#name, &Trampolines<&Dispatch<&Handlers::name>::Driver>::For},
+constexpr Wrapped kWrapped[] = {{"cuGetProcAddress", &Trampolines<&GetProcAddress>::For},
+                                {"cuGetProcAddress_v2", &Trampolines<&GetProcAddress2>::For},
                                 CUBIND_NVRTC_FUNCTIONS(CUBIND_WRAP_NVRTC)
                                     CUBIND_LOAD_FUNCTIONS(CUBIND_WRAP_DRIVER)};
 
@@ -40,7 +41,7 @@ int WrapProcAddress(int result, const char* name, void** function, int version) 
   if (result != 0 || name == nullptr || function == nullptr) return result;
   if (SameName(name, "cuGetProcAddress") && version >= 12000) name = "cuGetProcAddress_v2";
   if (SameName(name, "cuLinkAddData") && version >= 6050) name = "cuLinkAddData_v2";
-  *function = StandInFor(name, *function);
+  *function = WrapperFor(name, *function);
   return result;
 }
 
@@ -58,12 +59,12 @@ int GetProcAddress2(int (*real)(const char*, void**, int, uint64_t, int*), const
 
 bool IsWrapped(const char* name) { return FindWrapped(name) != nullptr; }
 
-void* StandInFor(const char* name, void* real) {
+void* WrapperFor(const char* name, void* real) {
   const Wrapped* wrapped = FindWrapped(name);
   if (wrapped == nullptr || real == nullptr) return real;
   Dl_info info{};
   if (name[0] == 'n' && (dladdr(real, &info) == 0 || !IsNvrtcFile(info.dli_fname))) return real;
-  return wrapped->stand_in_for(real);
+  return wrapped->wrapper_for(real);
 }
 
 bool IsNvrtcFile(const char* path) {

@@ -1,22 +1,22 @@
-// Stand-ins for real functions, which pass each call to the core along with the real function.
+// Wrappers for real functions. Each passes its call, and the real function, to a handler.
 #pragma once
 
 #include <atomic>
 #include <type_traits>
 #include <utility>
 
-#include "client/shim/preload/core_library.h"
+#include "client/shim/preload/load_handlers.h"
 #include "client/shim/variables.h"
 
 namespace cubind::shim {
 
 // Makes plain function pointers that call `kHandler(real, arguments...)`. A process can hold
-// several NVRTCs, so each real function gets a slot, and a stand-in, of its own.
+// several NVRTCs, so each real function gets a slot, and a trampoline, of its own.
 template <auto kHandler>
-class StandIns;
+class Trampolines;
 
 template <typename... Arguments, int (*kHandler)(int (*)(Arguments...), Arguments...)>
-class StandIns<kHandler> {
+class Trampolines<kHandler> {
  public:
   // Returns `real` itself if every slot is taken.
   static void* For(void* real) { return Claim(real, std::make_index_sequence<kSlots>()); }
@@ -32,11 +32,11 @@ class StandIns<kHandler> {
 
   template <size_t... kSlot>
   static void* Claim(void* real, std::index_sequence<kSlot...> /*slots*/) {
-    const Function stand_ins[] = {&Call<kSlot>...};
+    const Function trampolines[] = {&Call<kSlot>...};
     for (size_t slot = 0; slot < kSlots; ++slot) {
       void* held = nullptr;
       if (Reals()[slot].compare_exchange_strong(held, real) || held == real) {
-        return reinterpret_cast<void*>(stand_ins[slot]);
+        return reinterpret_cast<void*>(trampolines[slot]);
       }
     }
     return real;
@@ -48,37 +48,41 @@ class StandIns<kHandler> {
   }
 };
 
-// The handlers for one member of Handlers.
+// Passes a call to one member of Handlers, or to the real function if the handlers are not loaded.
 template <auto kMember>
-struct Via;
+struct Dispatch;
 
 template <typename... Arguments, int (*Handlers::*kMember)(int (*)(Arguments...), Arguments...)>
-struct Via<kMember> {
+struct Dispatch<kMember> {
   using Function = int (*)(Arguments...);
 
   static int Nvrtc(Function real, Arguments... arguments) {
     constexpr int kInternalError = 11;
-    if (const Handlers* core = OpenCore()) return (core->*kMember)(real, arguments...);
+    if (const Handlers* handlers = LoadHandlers()) return (handlers->*kMember)(real, arguments...);
     return IsSwitchedOn("CUBIND_REQUIRED") ? kInternalError : real(arguments...);
   }
 
   // A process that has not called NVRTC has no PTX to rescue.
   static int Driver(Function real, Arguments... arguments) {
-    const Handlers* core = CoreIfOpen();
-    return core != nullptr ? (core->*kMember)(real, arguments...) : real(arguments...);
+    const Handlers* handlers = HandlersIfLoaded();
+    return handlers != nullptr ? (handlers->*kMember)(real, arguments...) : real(arguments...);
   }
 };
 
-// cuGetProcAddress and cuGetProcAddress_v2, which hand out stand-ins too.
+// cuGetProcAddress and cuGetProcAddress_v2, which hand out wrappers too.
 int GetProcAddress(int (*real)(const char*, void**, int, uint64_t), const char* name,
                    void** function, int version, uint64_t flags);
 int GetProcAddress2(int (*real)(const char*, void**, int, uint64_t, int*), const char* name,
                     void** function, int version, uint64_t flags, int* status);
 
+using DlsymFunction = void* (*)(void* handle, const char* name);
+// The dlsym that this library hides.
+DlsymFunction RealDlsym();
+
 bool IsWrapped(const char* name);
 
 // What the program gets when it looks up `name` and the answer is `real`.
-void* StandInFor(const char* name, void* real);
+void* WrapperFor(const char* name, void* real);
 
 // Whether the file's name is that of an NVRTC, and not of a library that forwards to one.
 bool IsNvrtcFile(const char* path);

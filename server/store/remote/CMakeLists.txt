@@ -1,3 +1,3 @@
-cubind_library(server_store common_base_net common_base_flags OpenSSL::SSL PkgConfig::HIREDIS)
+cubind_library(server_store common_base_net common_base_flags PkgConfig::HIREDIS)
 # Only the headers: http_client.cc loads libcurl when a shared cache needs it.
 target_include_directories(server_store_remote SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})

@@ -18,7 +18,8 @@ struct AwsCredentials {
   std::string session_token;
 };
 
-// From AWS_ACCESS_KEY_ID and its fellows, or else the AWS_PROFILE in the shared credentials file.
+// From AWS_ACCESS_KEY_ID and the related variables, or else the AWS_PROFILE in the shared
+// credentials file.
 absl::StatusOr<AwsCredentials> FindAwsCredentials();
 
 }  // namespace cubind

@@ -1,16 +1,17 @@
-// Records lie as in a cache folder, so `cubin cache` and `cubin export` work on it. A lease is the
-// file `leases/KEY`, made with O_EXCL. It holds a token, and its mtime is when it was last renewed.
-// Nothing is ever locked, so a daemon that dies blocks the others for one lease's lifetime at most.
+// Records are laid out as in a cache folder, so `cubin cache` and `cubin export` work on it. A
+// lease is the file `leases/KEY`, made with O_EXCL. It holds a token, and its mtime is when it was
+// last renewed. Nothing is ever locked, so a daemon that dies blocks the others for one lease's
+// lifetime at most.
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include <cstdio>
 #include <thread>
 
-#include "common/records/cache_folder.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
-#include "server/store/remote/backend.h"
+#include "common/records/cache_folder.h"
+#include "server/store/remote/remote_backend.h"
 #include "server/store/remote/team_folder.h"
 
 namespace cubind {
@@ -27,18 +28,18 @@ std::chrono::nanoseconds AgeOnOurClock(const UniqueFd& file) {
   return std::chrono::abs(std::chrono::system_clock::now().time_since_epoch() - LastChangeOf(file));
 }
 
-class FolderBackend final : public Backend {
+class FolderBackend final : public RemoteBackend {
  public:
   explicit FolderBackend(const Location& location)
       : files_(location.path), records_(location.path), read_only_(location.read_only) {}
 
-  absl::StatusOr<Blob> Get(const Digest& key, uint64_t limit, Deadline& deadline) override {
+  absl::StatusOr<Blob> Get(const Digest& key, uint64_t limit, TransferDeadline& deadline) override {
     CUBIND_ASSIGN_OR_RETURN(const UniqueFd file, files_.Open(records_.PathOf(key)));
     if (!file && read_only_ && !FileStamp::Of(files_.root())) {
       return Unavailable("there is no folder ", Quoted(files_.root()));
     }
     if (!file) return Blob{};
-    // Pruning goes by mtime. A thousand readers need not each set it.
+    // Pruning goes by mtime. Setting it once an hour is enough, and spares the file server.
     if (!read_only_ && AgeOnOurClock(file) > std::chrono::hours(1)) futimens(file.get(), nullptr);
     CUBIND_ASSIGN_OR_RETURN(std::string bytes, TeamFolder::ReadAll(file, limit, deadline));
     return Blob{.bytes = std::move(bytes)};
@@ -46,14 +47,14 @@ class FolderBackend final : public Backend {
 
   // The writer of a Manifest nearly always holds its lease, so `replaces` is not looked at.
   absl::StatusOr<bool> Put(const Digest& key, const std::string& bytes, const Blob* /*replaces*/,
-                           Deadline& deadline) override {
+                           TransferDeadline& deadline) override {
     CUBIND_RETURN_IF_ERROR(files_.Replace(records_.PathOf(key), bytes, deadline));
     return true;
   }
 
   bool has_leases() const override { return true; }
 
-  absl::StatusOr<std::string> Lease(const Claim& claim, Deadline& deadline) override {
+  absl::StatusOr<std::string> Lease(const Claim& claim, TransferDeadline& deadline) override {
     const std::string path = LeasePath(claim);
     while (!deadline.passed()) {
       CUBIND_ASSIGN_OR_RETURN(const UniqueFd made, files_.Create(path));
@@ -72,14 +73,14 @@ class FolderBackend final : public Backend {
     return deadline.Error();
   }
 
-  absl::StatusOr<std::string> Holder(const Claim& claim, Deadline& deadline) override {
+  absl::StatusOr<std::string> Holder(const Claim& claim, TransferDeadline& deadline) override {
     return HolderAt(LeasePath(claim), claim, deadline);
   }
 
-  absl::Status Release(const Claim& claim, Deadline& deadline) override {
+  absl::StatusOr<std::string> Release(const Claim& claim, TransferDeadline& deadline) override {
     CUBIND_ASSIGN_OR_RETURN(const std::string holder, Holder(claim, deadline));
     if (holder == claim.token) unlink(LeasePath(claim).c_str());
-    return absl::OkStatus();
+    return "";
   }
 
  private:
@@ -87,7 +88,8 @@ class FolderBackend final : public Backend {
     return absl::StrCat(files_.root(), "/leases/", claim.key.Hex());
   }
 
-  // Machines' clocks differ, so the last word goes to the file server's, which stamps new files.
+  // Machines' clocks differ, so a lease that looks expired is checked against the file server's
+  // clock, which is read from the mtime of a new file.
   absl::StatusOr<bool> HasExpired(const UniqueFd& file, const Claim& claim) const {
     if (AgeOnOurClock(file) < claim.lifetime) return false;
     const std::string path = TemporaryPathBeside(LeasePath(claim));
@@ -99,7 +101,7 @@ class FolderBackend final : public Backend {
 
   // Empty if the file is absent or has expired.
   absl::StatusOr<std::string> HolderAt(const std::string& path, const Claim& claim,
-                                       Deadline& deadline) const {
+                                       TransferDeadline& deadline) const {
     constexpr uint64_t kLongestToken = 256;
     constexpr int kReads = 3;
     for (int reads = 0; reads < kReads; ++reads) {
@@ -109,25 +111,25 @@ class FolderBackend final : public Backend {
       if (expired) return "";
       std::string token = TeamFolder::ReadAll(file, kLongestToken, deadline).value_or("");
       if (!token.empty()) return token;
-      // It has been made, and is about to be written.
+      // The holder has created the file, and is about to write its token.
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
     return "unknown";
   }
 
-  // Two daemons that both saw it expire must not remove each other's new lease. So only the one
-  // that makes a second file may remove it, after looking again. Returns a holder that is in the
-  // way.
+  // Two daemons that both saw a lease expire must not remove each other's new lease. So only the
+  // daemon that creates `KEY.takeover` may remove the lease, after checking it again. Returns the
+  // holder's token if the lease turns out to be live.
   absl::StatusOr<std::string> RemoveExpired(const std::string& path, const Claim& claim,
-                                            Deadline& deadline) const {
+                                            TransferDeadline& deadline) const {
     if (struct stat status{}; lstat(path.c_str(), &status) != 0) return "";
-    const std::string turn = path + ".takeover";
-    CUBIND_ASSIGN_OR_RETURN(const UniqueFd made, files_.Create(turn));
+    const std::string takeover = path + ".takeover";
+    CUBIND_ASSIGN_OR_RETURN(const UniqueFd made, files_.Create(takeover));
     if (!made) {
-      // A turn lasts a moment, so one that is older belongs to a daemon that died in it.
-      const Claim moment{claim.key, claim.token, std::chrono::milliseconds(1500)};
-      CUBIND_ASSIGN_OR_RETURN(const std::string rival, HolderAt(turn, moment, deadline));
-      if (rival.empty() && FileStamp::Of(turn)) remove(turn.c_str());
+      // A takeover is brief, so an older takeover file was left by a daemon that died.
+      const Claim brief{claim.key, claim.token, std::chrono::milliseconds(1500)};
+      CUBIND_ASSIGN_OR_RETURN(const std::string rival, HolderAt(takeover, brief, deadline));
+      if (rival.empty() && FileStamp::Of(takeover)) remove(takeover.c_str());
       return "";
     }
     absl::StatusOr<std::string> holder = HolderAt(path, claim, deadline);
@@ -135,7 +137,7 @@ class FolderBackend final : public Backend {
       const std::string cause = ErrnoText();
       holder = Unavailable("cannot remove ", Quoted(path), ": ", cause);
     }
-    unlink(turn.c_str());
+    unlink(takeover.c_str());
     return holder;
   }
 
@@ -146,7 +148,7 @@ class FolderBackend final : public Backend {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Backend>> OpenFolder(const Location& location) {
+absl::StatusOr<std::unique_ptr<RemoteBackend>> OpenFolder(const Location& location) {
   return std::make_unique<FolderBackend>(location);
 }
 

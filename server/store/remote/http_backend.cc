@@ -1,16 +1,16 @@
-// GET and PUT, which is all that WebDAV, a Bazel cache and S3 have in common. Names are those of a
-// cache folder, so a web server can also publish one of those.
+// Uses only GET and PUT, which is all that WebDAV, a Bazel cache and S3 have in common. Paths are
+// those of a cache folder, so a web server can also publish a cache folder.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "common/records/cache_folder.h"
 #include "common/base/files.h"
 #include "common/base/process.h"
-#include "server/store/remote/backend.h"
+#include "common/records/cache_folder.h"
 #include "server/store/remote/credentials.h"
 #include "server/store/remote/http_client.h"
+#include "server/store/remote/remote_backend.h"
 
 namespace cubind {
 namespace {
@@ -64,7 +64,7 @@ std::string S3ErrorCode(absl::string_view page) {
   return IsPlainName(page, "") ? std::string(page) : "";
 }
 
-class HttpBackend final : public Backend {
+class HttpBackend final : public RemoteBackend {
  public:
   // `region` is empty unless requests are signed.
   HttpBackend(Location location, std::string base, std::string region,
@@ -74,9 +74,9 @@ class HttpBackend final : public Backend {
         region_(std::move(region)),
         client_(std::move(client)) {}
 
-  absl::StatusOr<Blob> Get(const Digest& key, uint64_t limit, Deadline& deadline) override {
+  absl::StatusOr<Blob> Get(const Digest& key, uint64_t limit, TransferDeadline& deadline) override {
     HttpRequest request{.url = UrlOf(key), .limit = std::max(limit, kLargestErrorPage)};
-    CUBIND_RETURN_IF_ERROR(Authorise(request));
+    CUBIND_RETURN_IF_ERROR(AddCredentials(request));
     CUBIND_ASSIGN_OR_RETURN(HttpResponse response, client_->Send(request, deadline));
     if (response.status == 200) return Blob{std::move(response.body), std::move(response.etag)};
     if (response.status == 404 && S3ErrorCode(response.body) != "NoSuchBucket") return Blob{};
@@ -84,14 +84,15 @@ class HttpBackend final : public Backend {
   }
 
   absl::StatusOr<bool> Put(const Digest& key, const std::string& bytes, const Blob* replaces,
-                           Deadline& deadline) override {
+                           TransferDeadline& deadline) override {
     HttpRequest request{.url = UrlOf(key),
                         .body = &bytes,
                         .headers = {"Content-Type: application/octet-stream"},
                         .limit = kLargestErrorPage};
-    const std::string condition = replaces != nullptr && conditions_work_ ? IfStill(*replaces) : "";
+    const std::string condition =
+        replaces != nullptr && conditions_work_ ? UnchangedCondition(*replaces) : "";
     if (!condition.empty()) request.headers.push_back(condition);
-    CUBIND_RETURN_IF_ERROR(Authorise(request));
+    CUBIND_RETURN_IF_ERROR(AddCredentials(request));
     CUBIND_ASSIGN_OR_RETURN(const HttpResponse response, client_->Send(request, deadline));
     if (response.status / 100 == 2) return true;
     if (condition.empty()) return Refusal("PUT", response);
@@ -100,7 +101,7 @@ class HttpBackend final : public Backend {
     return Refusal("PUT", response);
   }
 
-  absl::Status Authorise(HttpRequest& request) const {
+  absl::Status AddCredentials(HttpRequest& request) const {
     if (!region_.empty()) {
       CUBIND_ASSIGN_OR_RETURN(const AwsCredentials aws, FindAwsCredentials());
       request.user = aws.key_id;
@@ -122,7 +123,7 @@ class HttpBackend final : public Backend {
   }
 
  private:
-  static std::string IfStill(const Blob& blob) {
+  static std::string UnchangedCondition(const Blob& blob) {
     if (!blob.bytes) return "If-None-Match: *";
     const bool strong = absl::StartsWith(blob.version, "\"") &&
                         std::ranges::all_of(blob.version, absl::ascii_isgraph);
@@ -171,7 +172,7 @@ absl::Status CheckHttpOptions(const Location& location) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Backend>> OpenHttp(const Location& location) {
+absl::StatusOr<std::unique_ptr<RemoteBackend>> OpenHttp(const Location& location) {
   CUBIND_RETURN_IF_ERROR(CheckHttpOptions(location));
   std::string base = location.ToString();
   std::string region;
@@ -184,7 +185,7 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenHttp(const Location& location) {
   CUBIND_ASSIGN_OR_RETURN(auto client, HttpClient::Open(location, /*sigv4=*/!region.empty()));
   auto backend = std::make_unique<HttpBackend>(location, base, region, std::move(client));
   HttpRequest trial;
-  CUBIND_RETURN_IF_ERROR(backend->Authorise(trial));
+  CUBIND_RETURN_IF_ERROR(backend->AddCredentials(trial));
   return backend;
 }
 

@@ -22,7 +22,7 @@ namespace {
 // What libcurl's callbacks fill in.
 struct Transfer {
   const HttpRequest& request;
-  Deadline& deadline;
+  TransferDeadline& deadline;
   HttpResponse response;
   curl_off_t moved = 0;
   bool too_large = false;
@@ -46,7 +46,7 @@ struct Transfer {
 
   static int OnProgress(void* self, curl_off_t, curl_off_t down, curl_off_t, curl_off_t up) {
     Transfer& transfer = *static_cast<Transfer*>(self);
-    transfer.deadline.Moved(std::max<curl_off_t>(down + up - transfer.moved, 0));
+    transfer.deadline.AddProgress(std::max<curl_off_t>(down + up - transfer.moved, 0));
     transfer.moved = down + up;
     return 0;
   }
@@ -71,7 +71,7 @@ struct HttpClient::Library {
   }
 };
 
-// The multi handle holds the connection, and lets us wait on our own Deadline.
+// The multi handle holds the connection, and lets us wait on our own TransferDeadline.
 struct HttpClient::Handles {
   explicit Handles(const Library& library) : curl(library) {}
   Handles(const Handles&) = delete;
@@ -94,7 +94,7 @@ absl::StatusOr<std::unique_ptr<HttpClient>> HttpClient::Open(const Location& loc
   std::unique_ptr<HttpClient> client(new HttpClient(location));
   CUBIND_RETURN_IF_ERROR(client->curl_->Load());
   const curl_version_info_data& info = *client->curl_->version_info(CURLVERSION_FIRST);
-  // Earlier ones ignore x-amz-content-sha256, and so sign a binary body wrongly.
+  // Earlier versions ignore x-amz-content-sha256, and so sign a binary body wrongly.
   if (sigv4 && info.version_num < CURL_VERSION_BITS(7, 87, 0)) {
     return InvalidRequest("S3 needs libcurl 7.87 or later, and this machine has ", info.version);
   }
@@ -127,7 +127,7 @@ void HttpClient::Prepare(void* easy, const HttpRequest& request) const {
   set(CURLOPT_NOPROGRESS, 0L);
 }
 
-absl::Status HttpClient::Perform(const Handles& handles, const Deadline& deadline) const {
+absl::Status HttpClient::Perform(const Handles& handles, const TransferDeadline& deadline) const {
   curl_->multi_add_handle(handles.multi, handles.easy);
   const absl::Cleanup remove = [&] { curl_->multi_remove_handle(handles.multi, handles.easy); };
   int count = 0;
@@ -144,7 +144,8 @@ absl::Status HttpClient::Perform(const Handles& handles, const Deadline& deadlin
                          : "");
 }
 
-absl::StatusOr<HttpResponse> HttpClient::Send(const HttpRequest& request, Deadline& deadline) {
+absl::StatusOr<HttpResponse> HttpClient::Send(const HttpRequest& request,
+                                              TransferDeadline& deadline) {
   std::unique_ptr<Handles> handles = idle_.Take();
   if (handles == nullptr) handles = std::make_unique<Handles>(*curl_);
   if (handles->easy == nullptr || handles->multi == nullptr) return Unavailable("libcurl failed");

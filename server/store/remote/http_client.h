@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "server/store/remote/deadline.h"
 #include "server/store/remote/idle_pool.h"
 #include "server/store/remote/location.h"
+#include "server/store/remote/transfer_deadline.h"
 
 namespace cubind {
 
@@ -39,7 +39,7 @@ class HttpClient {
   static absl::StatusOr<std::unique_ptr<HttpClient>> Open(const Location& location, bool sigv4);
   ~HttpClient();
 
-  absl::StatusOr<HttpResponse> Send(const HttpRequest& request, Deadline& deadline);
+  absl::StatusOr<HttpResponse> Send(const HttpRequest& request, TransferDeadline& deadline);
 
  private:
   struct Library;
@@ -47,7 +47,7 @@ class HttpClient {
 
   explicit HttpClient(Location location);
   void Prepare(void* easy, const HttpRequest& request) const;
-  absl::Status Perform(const Handles& handles, const Deadline& deadline) const;
+  absl::Status Perform(const Handles& handles, const TransferDeadline& deadline) const;
 
   const Location location_;
   const std::unique_ptr<Library> curl_;

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "absl/container/flat_hash_map.h"
-#include "server/store/remote/link.h"
+#include "server/store/remote/circuit_breaker.h"
 
 namespace cubind {
 
@@ -18,14 +18,14 @@ using LeasePtr = std::shared_ptr<const Claim>;
 class Leases {
  public:
   // Waiting for other daemons ends after `longest_wait`.
-  Leases(Link& link, std::chrono::milliseconds lifetime, std::chrono::milliseconds longest_wait);
-  ~Leases();
+  Leases(CircuitBreaker& breaker, std::chrono::milliseconds lifetime,
+         std::chrono::milliseconds longest_wait);
 
-  // Returns when it is this daemon's turn to compile, or `look` has found the result. `look` is
-  // called whenever another daemon may have stored one. `tick` is called often, and ends the wait
-  // by failing.
+  // Waits until this daemon should compile `key`, or `find_result` returns true. `find_result` is
+  // called whenever another daemon may have stored the result. `tick` is called often, and an error
+  // from it ends the wait.
   absl::StatusOr<LeasePtr> AwaitTurn(const Digest& key,
-                                     const std::function<absl::StatusOr<bool>()>& look,
+                                     const std::function<absl::StatusOr<bool>()>& find_result,
                                      const std::function<absl::Status()>& tick);
 
   void AddTo(v1::SharedCacheStats& stats) const;
@@ -38,16 +38,15 @@ class Leases {
     bool ended = false;
   };
 
-  absl::StatusOr<std::string> Take(const Claim& claim);
   LeasePtr Hold(const Claim& claim);
-  absl::Status AwaitEnd(const Claim& claim, const std::string& holder, Clock::time_point until,
-                        const std::function<absl::Status()>& tick);
-  void Maintain();
+  absl::Status AwaitRelease(const Claim& claim, const std::string& holder, Clock::time_point until,
+                            const std::function<absl::Status()>& tick);
+  void RenewAndRelease(const std::stop_token& stop);
 
-  Link& link_;
+  CircuitBreaker& breaker_;
   const std::chrono::milliseconds lifetime_;
   const std::chrono::milliseconds longest_wait_;
-  // Starts each of this daemon's tokens.
+  // The prefix of this daemon's tokens.
   const std::string identity_;
   std::atomic<uint64_t> serial_ = 0;
   std::atomic<uint64_t> taken_ = 0;
@@ -55,10 +54,11 @@ class Leases {
 
   Mutex mutex_;
   CondVar wake_;
-  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  bool changed_ ABSL_GUARDED_BY(mutex_) = false;
   // By token.
   absl::flat_hash_map<std::string, Held> held_ ABSL_GUARDED_BY(mutex_);
-  std::thread thread_;
+  // Last, so that it is stopped and joined first.
+  std::jthread thread_;
 };
 
 }  // namespace cubind

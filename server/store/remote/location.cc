@@ -71,6 +71,9 @@ absl::Status ReadUrlOptions(absl::string_view query, const Scheme& scheme, Locat
 
 }  // namespace
 
+// Neither libevent 2.1 nor libcurl 7.88 parses all the URLs that the flag takes. Both refuse
+// `file://my dir` and `http://me@example.com@host`. libevent refuses the option `?read-only` and an
+// IPv6 zone, and libcurl refuses a relative folder and a space in a file's name.
 absl::StatusOr<Location> Location::Parse(absl::string_view url) {
   url = absl::StripAsciiWhitespace(url);
   const size_t scheme_end = url.find("://");

@@ -4,10 +4,10 @@
 #include "absl/strings/numbers.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
-#include "server/store/remote/backend.h"
 #include "server/store/remote/credentials.h"
 #include "server/store/remote/idle_pool.h"
 #include "server/store/remote/redis_connection.h"
+#include "server/store/remote/remote_backend.h"
 
 namespace cubind {
 namespace {
@@ -29,7 +29,7 @@ redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
 return ARGV[1])";
 constexpr char kReleaseScript[] = R"(
 if redis.pcall('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end
-return 1)";
+return '')";
 
 absl::Status RedisRefusal(const std::string& error) {
   const auto is = [&](absl::string_view code) { return absl::StartsWith(error, code); };
@@ -41,21 +41,21 @@ absl::Status RedisRefusal(const std::string& error) {
                                       : "");
 }
 
-class RedisBackend final : public Backend {
+class RedisBackend final : public RemoteBackend {
  public:
-  RedisBackend(Location location, Address address, TlsContext tls)
+  RedisBackend(Location location, Address address, std::shared_ptr<TlsContext> tls)
       : location_(std::move(location)),
         address_(std::move(address)),
         tls_(std::move(tls)),
         prefix_(location_.Option("prefix").empty() ? "cubind" : location_.Option("prefix")) {}
 
-  absl::StatusOr<Blob> Get(const Digest& key, uint64_t limit, Deadline& deadline) override {
+  absl::StatusOr<Blob> Get(const Digest& key, uint64_t limit, TransferDeadline& deadline) override {
     CUBIND_ASSIGN_OR_RETURN(RedisReply reply, Call({"GET", RecordName(key)}, limit, deadline));
     return Blob{.bytes = std::move(reply.text)};
   }
 
   absl::StatusOr<bool> Put(const Digest& key, const std::string& bytes, const Blob* replaces,
-                           Deadline& deadline) override {
+                           TransferDeadline& deadline) override {
     const std::string name = RecordName(key);
     CUBIND_ASSIGN_OR_RETURN(const RedisReply reply,
                             replaces == nullptr ? Call({"SET", name, bytes}, kShortReply, deadline)
@@ -67,23 +67,18 @@ class RedisBackend final : public Backend {
 
   bool has_leases() const override { return true; }
 
-  absl::StatusOr<std::string> Lease(const Claim& claim, Deadline& deadline) override {
-    CUBIND_ASSIGN_OR_RETURN(const RedisReply reply,
-                            Call({"EVAL", kLeaseScript, "1", LeaseName(claim), claim.token,
-                                  absl::StrCat(claim.lifetime.count())},
-                                 kShortReply, deadline));
-    return reply.text.value_or("");
+  absl::StatusOr<std::string> Lease(const Claim& claim, TransferDeadline& deadline) override {
+    return CallForToken({"EVAL", kLeaseScript, "1", LeaseName(claim), claim.token,
+                         absl::StrCat(claim.lifetime.count())},
+                        deadline);
   }
 
-  absl::StatusOr<std::string> Holder(const Claim& claim, Deadline& deadline) override {
-    CUBIND_ASSIGN_OR_RETURN(const RedisReply reply,
-                            Call({"GET", LeaseName(claim)}, kShortReply, deadline));
-    return reply.text.value_or("");
+  absl::StatusOr<std::string> Holder(const Claim& claim, TransferDeadline& deadline) override {
+    return CallForToken({"GET", LeaseName(claim)}, deadline);
   }
 
-  absl::Status Release(const Claim& claim, Deadline& deadline) override {
-    return Call({"EVAL", kReleaseScript, "1", LeaseName(claim), claim.token}, kShortReply, deadline)
-        .status();
+  absl::StatusOr<std::string> Release(const Claim& claim, TransferDeadline& deadline) override {
+    return CallForToken({"EVAL", kReleaseScript, "1", LeaseName(claim), claim.token}, deadline);
   }
 
   absl::StatusOr<std::string> Password() const {
@@ -96,31 +91,31 @@ class RedisBackend final : public Backend {
   std::string RecordName(const Digest& key) const { return prefix_ + ":v1:" + key.Hex(); }
   std::string LeaseName(const Claim& claim) const { return prefix_ + ":lease:" + claim.key.Hex(); }
 
-  absl::StatusOr<std::unique_ptr<RedisConnection>> Connect(Deadline& deadline) const {
+  absl::StatusOr<std::unique_ptr<RedisConnection>> Connect(TransferDeadline& deadline) const {
     CUBIND_ASSIGN_OR_RETURN(const std::string password, Password());
-    CUBIND_ASSIGN_OR_RETURN(auto connection, RedisConnection::Open(address_, tls_.get(), deadline));
+    CUBIND_ASSIGN_OR_RETURN(auto connection, RedisConnection::Open(address_, tls_, deadline));
     if (!password.empty()) {
       std::vector<absl::string_view> words = {"AUTH", password};
       if (!location_.user.empty()) words.insert(words.begin() + 1, location_.user);
       CUBIND_ASSIGN_OR_RETURN(const RedisReply reply,
                               connection->Call(words, kShortReply, deadline));
-      // Its own words could repeat the password.
+      // The server's error text could repeat the password.
       if (!reply.error.empty()) return Unavailable("it refused the user or the password");
-      deadline.Restart();
+      CUBIND_RETURN_IF_ERROR(deadline.StartStep());
     }
     if (!location_.path.empty()) {
       CUBIND_ASSIGN_OR_RETURN(
           const RedisReply reply,
           connection->Call({"SELECT", location_.path.substr(1)}, kShortReply, deadline));
       if (!reply.error.empty()) return RedisRefusal(reply.error);
-      deadline.Restart();
+      CUBIND_RETURN_IF_ERROR(deadline.StartStep());
     }
     return connection;
   }
 
   // The server may have closed a kept connection. Every command here can safely be sent twice.
   absl::StatusOr<RedisReply> Call(const std::vector<absl::string_view>& words, uint64_t limit,
-                                  Deadline& deadline) {
+                                  TransferDeadline& deadline) {
     std::unique_ptr<RedisConnection> connection = idle_.Take();
     absl::StatusOr<RedisReply> reply = Unavailable("there is no connection");
     if (connection != nullptr) reply = connection->Call(words, limit, deadline);
@@ -129,7 +124,8 @@ class RedisBackend final : public Backend {
       reply = connection->Call(words, limit, deadline);
     }
     if (!reply.ok()) return reply;
-    // Not kept: after a fail-over, the host's name leads to another server.
+    // The connection is dropped after a refusal: following a fail-over, the host's name leads to
+    // another server.
     if (!reply->error.empty() && !absl::StartsWith(reply->error, "WRONGTYPE")) {
       return RedisRefusal(reply->error);
     }
@@ -137,16 +133,22 @@ class RedisBackend final : public Backend {
     return reply;
   }
 
+  absl::StatusOr<std::string> CallForToken(const std::vector<absl::string_view>& words,
+                                           TransferDeadline& deadline) {
+    CUBIND_ASSIGN_OR_RETURN(const RedisReply reply, Call(words, kShortReply, deadline));
+    return reply.text.value_or("");
+  }
+
   const Location location_;
   const Address address_;
-  const TlsContext tls_;
+  const std::shared_ptr<TlsContext> tls_;
   const std::string prefix_;
   IdlePool<std::unique_ptr<RedisConnection>> idle_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Backend>> OpenRedis(const Location& location) {
+absl::StatusOr<std::unique_ptr<RemoteBackend>> OpenRedis(const Location& location) {
   const std::string& host = location.authority;
   const bool has_port = absl::StrContains(host, ':') && !absl::EndsWith(host, "]");
   const absl::StatusOr<Address> address = Address::Parse(has_port ? host : host + ":6379");
@@ -155,7 +157,7 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenRedis(const Location& location) {
       !location.path.empty() && !absl::SimpleAtoi(location.path.substr(1), &database)) {
     return InvalidRequest("the path must be a database's number; for a name, add ?prefix=NAME");
   }
-  TlsContext tls(nullptr, SSL_CTX_free);
+  std::shared_ptr<TlsContext> tls;
   if (location.scheme == "rediss") {
     CUBIND_ASSIGN_OR_RETURN(tls, MakeTlsContext(location));
   }

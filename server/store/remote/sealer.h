@@ -4,7 +4,7 @@
 //   8 bytes   the header of a skippable zstd frame, 0x184D2A51, of length 32
 //   32 bytes  HMAC-SHA-256 of the envelope's first 40 bytes and the record's frame
 //
-// So it is still an envelope to whoever does not look for the signature.
+// A reader that ignores signatures can therefore still open a signed envelope.
 #pragma once
 
 #include <string>

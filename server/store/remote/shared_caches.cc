@@ -7,7 +7,7 @@
 namespace cubind {
 namespace {
 
-absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(const Location& location) {
+absl::StatusOr<std::unique_ptr<RemoteBackend>> OpenBackend(const Location& location) {
   if (location.kind == Location::Kind::kRedis) return OpenRedis(location);
   return location.kind == Location::Kind::kFolder ? OpenFolder(location) : OpenHttp(location);
 }
@@ -19,21 +19,21 @@ absl::Status AboutFlag(absl::string_view flag, const absl::Status& status) {
 }  // namespace
 
 struct SharedCaches::Member {
-  Member(const Location& location, std::unique_ptr<Backend> backend,
+  Member(const Location& location, std::unique_ptr<RemoteBackend> backend,
          std::chrono::milliseconds timeout, const Sealer& sealer)
-      : link(location.ToString(), std::move(backend), timeout), store(link, sealer) {}
+      : breaker(location.ToString(), std::move(backend), timeout), store(breaker, sealer) {}
 
   v1::SharedCacheStats Stats() const {
     v1::SharedCacheStats stats;
     stats.set_read_only(!queue);
-    link.AddTo(stats);
+    breaker.AddTo(stats);
     store.AddTo(stats);
     if (leases) leases->AddTo(stats);
     if (queue) queue->AddTo(stats);
     return stats;
   }
 
-  Link link;
+  CircuitBreaker breaker;
   SharedStore store;
   // A read-only cache has neither.
   std::optional<Leases> leases;
@@ -67,23 +67,23 @@ absl::Status SharedCaches::Open() {
 absl::Status SharedCaches::Add(const std::string& url) {
   using std::chrono::milliseconds;
   CUBIND_ASSIGN_OR_RETURN(const Location location, Location::Parse(url));
-  // Their metrics would have the same labels.
+  // Two caches with one name would have the same labels in the metrics.
   for (const auto& other : members_) {
-    if (other->link.name() != location.ToString()) continue;
+    if (other->breaker.name() != location.ToString()) continue;
     return InvalidRequest(Quoted(location.ToString()), " is given twice");
   }
-  CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, OpenBackend(location));
+  CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<RemoteBackend> backend, OpenBackend(location));
   const milliseconds usual(location.kind == Location::Kind::kRedis ? 250 : 2000);
   Member& member = *members_.emplace_back(
       std::make_unique<Member>(location, std::move(backend),
                                options_.timeout.count() > 0 ? options_.timeout : usual, sealer_));
-  spdlog::info("using the shared cache {}{}{}", member.link.name(),
+  spdlog::info("using the shared cache {}{}{}", member.breaker.name(),
                location.read_only ? ", read-only" : "", sealer_.signs() ? ", with signatures" : "");
   if (location.read_only) return absl::OkStatus();
-  if (member.link.has_leases()) {
-    member.leases.emplace(member.link, options_.lease, options_.longest_wait);
+  if (member.breaker.has_leases()) {
+    member.leases.emplace(member.breaker, options_.lease, options_.longest_wait);
   }
-  member.queue.emplace(member.link, member.store, options_.queue_bytes);
+  member.queue.emplace(member.breaker, member.store, options_.queue_bytes);
   return absl::OkStatus();
 }
 
@@ -92,19 +92,20 @@ std::vector<Tier> SharedCaches::After(std::vector<Tier> local) const {
   return local;
 }
 
-absl::StatusOr<LeasePtr> SharedCaches::AwaitTurn(const Digest& key,
-                                                 const std::function<absl::StatusOr<bool>()>& look,
-                                                 const std::function<absl::Status()>& tick) {
+absl::StatusOr<LeasePtr> SharedCaches::AwaitTurn(
+    const Digest& key, const std::function<absl::StatusOr<bool>()>& find_result,
+    const std::function<absl::Status()>& tick) {
   for (const auto& member : members_) {
-    if (member->leases && member->link.available() && member->link.takes_writes()) {
-      return member->leases->AwaitTurn(key, look, tick);
+    if (member->leases && member->breaker.available() && member->breaker.takes_writes()) {
+      return member->leases->AwaitTurn(key, find_result, tick);
     }
   }
   return nullptr;
 }
 
 void SharedCaches::Publish(const SharedResult& result, const LeasePtr& lease) {
-  // A signature says that this fleet compiled it, and a cache folder can hold imported bundles.
+  // A signature says that this fleet compiled the result. One from the local cache may have been
+  // imported from a bundle, so it is never signed.
   if (result.only_if_absent && sealer_.signs()) return;
   for (const auto& member : members_) {
     if (member->queue) member->queue->Add(result, member->leases ? lease : nullptr);
@@ -117,11 +118,11 @@ v1::FlushReply SharedCaches::Flush() {
   for (const auto& member : members_) {
     if (!member->queue) continue;
     const uint64_t left = member->queue->Flush(until);
-    const bool works = member->link.available() && member->link.takes_writes();
-    if (left == 0 && member->link.takes_writes()) continue;
+    const bool works = member->breaker.available() && member->breaker.takes_writes();
+    if (left == 0 && member->breaker.takes_writes()) continue;
     reply.set_pending(reply.pending() + left);
     reply.set_problem(absl::StrCat(
-        "not every result is in the shared cache ", member->link.name(), ": ",
+        "not every result is in the shared cache ", member->breaker.name(), ": ",
         works ? "writing takes longer than --shared-flush-timeout" : member->Stats().last_error()));
   }
   return reply;

@@ -20,12 +20,12 @@ class SharedCaches {
   // is down.
   absl::Status Open();
 
-  // `local`, and then these caches, for reading.
+  // The tiers to read from: `local`, followed by these caches.
   std::vector<Tier> After(std::vector<Tier> local) const;
 
   // As Leases::AwaitTurn, in the first cache that has leases and takes writes.
   absl::StatusOr<LeasePtr> AwaitTurn(const Digest& key,
-                                     const std::function<absl::StatusOr<bool>()>& look,
+                                     const std::function<absl::StatusOr<bool>()>& find_result,
                                      const std::function<absl::Status()>& tick);
 
   // Writes in the background to each cache that takes writes, and then lets go of `lease`.

@@ -11,7 +11,7 @@ namespace cubind {
 struct SharedOptions {
   std::vector<std::string> urls;
   std::string signing_key_file;
-  // Zero leaves it to the kind of server.
+  // Zero means the default for the kind of server.
   std::chrono::milliseconds timeout{0};
   std::chrono::milliseconds lease = std::chrono::seconds(10);
   std::chrono::milliseconds longest_wait = std::chrono::seconds(300);

@@ -7,9 +7,10 @@
 
 namespace cubind {
 
-absl::StatusOr<Blob> SharedStore::Fetch(const Digest& key, Link::Purpose purpose) {
-  absl::StatusOr<Blob> blob = link_.Run<Blob>(
-      purpose, [key, limit = sealer_.largest_envelope()](Backend& backend, Deadline& deadline) {
+absl::StatusOr<Blob> SharedStore::Fetch(const Digest& key, CircuitBreaker::Purpose purpose) {
+  absl::StatusOr<Blob> blob =
+      breaker_.Run<Blob>(purpose, [key, limit = sealer_.largest_envelope()](
+                                      RemoteBackend& backend, TransferDeadline& deadline) {
         return backend.Get(key, limit, deadline);
       });
   if (blob.ok() && blob->bytes) bytes_read_ += blob->bytes->size();
@@ -18,7 +19,7 @@ absl::StatusOr<Blob> SharedStore::Fetch(const Digest& key, Link::Purpose purpose
 }
 
 Record SharedStore::Get(const Digest& key) {
-  const absl::StatusOr<Blob> blob = Fetch(key, Link::Purpose::kRead);
+  const absl::StatusOr<Blob> blob = Fetch(key, CircuitBreaker::Purpose::kRead);
   if (!blob.ok() && !absl::IsOutOfRange(blob.status())) return nullptr;
   if (blob.ok() && !blob->bytes) {
     ++absent_;
@@ -31,9 +32,9 @@ Record SharedStore::Get(const Digest& key) {
     ++read_;
     return std::make_shared<const std::string>(*std::move(record));
   }
-  // The compile that follows writes over it.
+  // The record is treated as a miss, and the compile that follows overwrites it.
   if (const uint64_t count = ++rejected_; std::has_single_bit(count)) {
-    spdlog::warn("ignoring {} in the shared cache {}: {} ({} so far)", key.Hex(), link_.name(),
+    spdlog::warn("ignoring {} in the shared cache {}: {} ({} so far)", key.Hex(), breaker_.name(),
                  std::string(record.status().message()), count);
   }
   return nullptr;
@@ -45,9 +46,9 @@ absl::StatusOr<bool> SharedStore::Send(const Digest& key, const std::string& rec
     return LimitExceeded("a result is larger than --shared-max-size");
   }
   const auto envelope = std::make_shared<const std::string>(sealer_.Close(key, record));
-  absl::StatusOr<bool> stored = link_.Run<bool>(
-      Link::Purpose::kWrite,
-      [key, envelope, replaces = std::move(replaces)](Backend& backend, Deadline& deadline) {
+  absl::StatusOr<bool> stored = breaker_.Run<bool>(
+      CircuitBreaker::Purpose::kWrite, [key, envelope, replaces = std::move(replaces)](
+                                           RemoteBackend& backend, TransferDeadline& deadline) {
         return backend.Put(key, *envelope, replaces ? &*replaces : nullptr, deadline);
       });
   if (stored.ok()) bytes_written_ += envelope->size();
@@ -64,8 +65,8 @@ v1::Manifest SharedStore::ManifestIn(const Digest& key, const absl::StatusOr<Blo
   return manifest;
 }
 
-// Most kernels of a framework have one set. Writing it again now and then costs less than asking
-// whether it is there, and mends it if it was evicted or damaged.
+// Most kernels of a framework share one Lookup set. Writing the set again every two seconds at most
+// costs less than asking whether it is there, and repairs it if it was evicted or damaged.
 absl::Status SharedStore::WriteSet(const SharedResult& result) {
   const auto now = Deadline::Clock::now();
   {
@@ -86,13 +87,14 @@ void SharedStore::ForgetSets() {
   fresh_sets_.clear();
 }
 
-absl::Status SharedStore::List(const SharedResult& result) {
-  // Each round lets at least one rival through. The last is unconditional.
+absl::Status SharedStore::AddToManifest(const SharedResult& result) {
+  // Other daemons may update the Manifest at the same time. In each round at least one writer's
+  // conditional write succeeds. The last round writes unconditionally.
   constexpr int kRounds = kManifestLength;
   v1::Manifest own;
   own.add_set_digests(result.set_digest.bytes());
   for (int round = 1;; ++round) {
-    absl::StatusOr<Blob> blob = Fetch(result.key, Link::Purpose::kRead);
+    absl::StatusOr<Blob> blob = Fetch(result.key, CircuitBreaker::Purpose::kRead);
     if (!blob.ok() && !absl::IsOutOfRange(blob.status())) return blob.status();
     const std::string merged = ToRecord(MergeManifests(own, ManifestIn(result.key, blob)));
     const bool conditional = blob.ok() && round < kRounds;
@@ -105,7 +107,7 @@ absl::Status SharedStore::List(const SharedResult& result) {
 
 absl::Status SharedStore::Write(const SharedResult& result) {
   if (result.only_if_absent) {
-    const absl::StatusOr<Blob> blob = Fetch(result.key, Link::Purpose::kRead);
+    const absl::StatusOr<Blob> blob = Fetch(result.key, CircuitBreaker::Purpose::kRead);
     CUBIND_RETURN_IF_ERROR(blob.status());
     const v1::Manifest manifest = ManifestIn(result.key, blob);
     if (std::ranges::count(manifest.set_digests(), result.set_digest.bytes()) > 0) {
@@ -115,7 +117,7 @@ absl::Status SharedStore::Write(const SharedResult& result) {
   CUBIND_RETURN_IF_ERROR(
       Send(EntryKey(result.key, result.set_digest), ToRecord(*result.entry)).status());
   CUBIND_RETURN_IF_ERROR(WriteSet(result));
-  CUBIND_RETURN_IF_ERROR(List(result));
+  CUBIND_RETURN_IF_ERROR(AddToManifest(result));
   ++written_;
   return absl::OkStatus();
 }

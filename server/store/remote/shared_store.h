@@ -4,7 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "common/records/records.h"
-#include "server/store/remote/link.h"
+#include "server/store/remote/circuit_breaker.h"
 #include "server/store/remote/sealer.h"
 #include "server/store/store.h"
 
@@ -16,14 +16,14 @@ struct SharedResult {
   Digest set_digest;
   std::shared_ptr<const v1::LookupSet> set;
   std::shared_ptr<const v1::Entry> entry;
-  // It was made earlier, so the shared cache may well have it.
+  // Set for a result from the local cache, which the shared cache may have already.
   bool only_if_absent = false;
 };
 
 // The records in one shared cache, checked as they are read. Thread-safe.
 class SharedStore : public Store {
  public:
-  SharedStore(Link& link, const Sealer& sealer) : link_(link), sealer_(sealer) {}
+  SharedStore(CircuitBreaker& breaker, const Sealer& sealer) : breaker_(breaker), sealer_(sealer) {}
 
   Record Get(const Digest& key) override;
   // Single records are not written: a result goes in whole, through Write.
@@ -35,15 +35,15 @@ class SharedStore : public Store {
   void AddTo(v1::SharedCacheStats& stats) const;
 
  private:
-  absl::StatusOr<Blob> Fetch(const Digest& key, Link::Purpose purpose);
+  absl::StatusOr<Blob> Fetch(const Digest& key, CircuitBreaker::Purpose purpose);
   absl::StatusOr<bool> Send(const Digest& key, const std::string& record,
                             std::optional<Blob> replaces = std::nullopt);
   absl::Status WriteSet(const SharedResult& result);
   void ForgetSets();
-  absl::Status List(const SharedResult& result);
+  absl::Status AddToManifest(const SharedResult& result);
   v1::Manifest ManifestIn(const Digest& key, const absl::StatusOr<Blob>& blob) const;
 
-  Link& link_;
+  CircuitBreaker& breaker_;
   const Sealer& sealer_;
   std::atomic<uint64_t> read_ = 0;
   std::atomic<uint64_t> absent_ = 0;

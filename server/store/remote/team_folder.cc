@@ -28,7 +28,7 @@ absl::StatusOr<UniqueFd> TeamFolder::Open(const std::string& path) const {
   constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW;
   UniqueFd file(open(path.c_str(), kFlags));
   if (!file && (errno == ENOENT || errno == ESTALE)) {
-    // NFS remembers that a name is absent until it next checks the folder, as opening one makes it.
+    // NFS caches the absence of a name. Opening the folder makes it check again.
     for (size_t slash = root_.size(); slash != path.npos; slash = path.find('/', slash + 1)) {
       if (!UniqueFd(open(path.substr(0, slash).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC))) break;
     }
@@ -42,7 +42,8 @@ absl::StatusOr<UniqueFd> TeamFolder::Open(const std::string& path) const {
   return file;
 }
 
-// Each is made under another name, so that nobody meets it before it has its permissions.
+// Each folder is made under a temporary name, so that no other user sees it before it has its
+// permissions.
 void TeamFolder::MakeFoldersAbove(const std::string& path, mode_t mode) const {
   for (size_t slash = root_.size(); (slash = path.find('/', slash + 1)) != path.npos;) {
     const std::string folder = path.substr(0, slash);
@@ -62,7 +63,7 @@ absl::StatusOr<UniqueFd> TeamFolder::Create(const std::string& path) const {
     if (mkdir(root_.c_str(), 0770) != 0 && errno != EEXIST) return FileFailure("make", root_);
     if (!(root = FileStamp::Of(root_))) return FileFailure("read", root_);
   }
-  // A rival's rename may replace a folder that is still empty, so one retry is not enough.
+  // Another daemon's rename may replace a folder that is still empty, so one retry is not enough.
   constexpr int kTries = 4;
   for (int tries = 1;; ++tries) {
     UniqueFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, root->mode & 0666));
@@ -79,7 +80,7 @@ absl::StatusOr<UniqueFd> TeamFolder::Create(const std::string& path) const {
 }
 
 absl::StatusOr<std::string> TeamFolder::ReadAll(const UniqueFd& file, uint64_t limit,
-                                                Deadline& deadline) {
+                                                TransferDeadline& deadline) {
   struct stat status {};
   fstat(file.get(), &status);
   if (static_cast<uint64_t>(status.st_size) > limit) {
@@ -91,18 +92,18 @@ absl::StatusOr<std::string> TeamFolder::ReadAll(const UniqueFd& file, uint64_t l
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) return Unavailable("cannot read a file: ", ErrnoText());
     if (count == 0) bytes.resize(done);
-    deadline.Moved(count);
+    deadline.AddProgress(count);
     done += count;
   }
   return bytes;
 }
 
 absl::Status TeamFolder::Replace(const std::string& path, absl::string_view bytes,
-                                 Deadline& deadline) const {
+                                 TransferDeadline& deadline) const {
   const std::string temporary = TemporaryPathBeside(path);
   CUBIND_ASSIGN_OR_RETURN(UniqueFd file, Create(temporary));
   while (!bytes.empty() && WriteAll(file.get(), bytes.substr(0, kFileChunk))) {
-    deadline.Moved(kFileChunk);
+    deadline.AddProgress(kFileChunk);
     bytes.remove_prefix(std::min(bytes.size(), kFileChunk));
   }
   // NFS reports a full disk on close.

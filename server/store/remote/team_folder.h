@@ -4,7 +4,7 @@
 #include <string>
 
 #include "common/base/unique_fd.h"
-#include "server/store/remote/deadline.h"
+#include "server/store/remote/transfer_deadline.h"
 
 namespace cubind {
 
@@ -23,9 +23,10 @@ class TeamFolder {
 
   // More than `limit` bytes is limit_exceeded.
   static absl::StatusOr<std::string> ReadAll(const UniqueFd& file, uint64_t limit,
-                                             Deadline& deadline);
+                                             TransferDeadline& deadline);
   // Readers see the old content or the new.
-  absl::Status Replace(const std::string& path, absl::string_view bytes, Deadline& deadline) const;
+  absl::Status Replace(const std::string& path, absl::string_view bytes,
+                       TransferDeadline& deadline) const;
 
  private:
   void MakeFoldersAbove(const std::string& path, mode_t mode) const;

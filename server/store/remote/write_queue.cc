@@ -11,59 +11,55 @@ constexpr std::chrono::milliseconds kBreakerPoll(50);
 
 }  // namespace
 
-WriteQueue::WriteQueue(Link& link, SharedStore& store, uint64_t budget)
-    : link_(link), store_(store), budget_(budget) {
-  for (int i = 0; i < kWriterThreads; ++i) threads_.emplace_back([this] { Work(); });
+WriteQueue::WriteQueue(CircuitBreaker& breaker, SharedStore& store, uint64_t budget)
+    : breaker_(breaker), store_(store), budget_(budget) {
+  for (int i = 0; i < kWriterThreads; ++i)
+    threads_.emplace_back([this](const std::stop_token& stop) { Work(stop); });
 }
 
 WriteQueue::~WriteQueue() {
-  {
-    MutexLock lock(mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_all();
-  for (std::thread& thread : threads_) thread.join();
+  // All are stopped before any is joined, so that none starts another write meanwhile.
+  for (std::jthread& thread : threads_) thread.request_stop();
 }
 
 void WriteQueue::Add(SharedResult result, LeasePtr lease) {
   const uint64_t bytes = result.entry->SpaceUsedLong() + result.set->SpaceUsedLong();
   MutexLock lock(mutex_);
-  // Old results may take half of the budget, so that they never crowd out new ones.
+  // Results copied from the local cache may take only half of the budget, leaving room for new
+  // compiles.
   if (bytes_ > 0 && bytes_ + bytes > (result.only_if_absent ? budget_ / 2 : budget_)) {
     if (!result.only_if_absent) ++dropped_;
     return;
   }
   bytes_ += bytes;
   serials_.insert(++last_serial_);
-  // Other daemons are waiting for one that has a lease.
+  // A result with a lease goes first, because other daemons are waiting for it.
   const auto place = lease != nullptr ? queue_.begin() : queue_.end();
   queue_.insert(place, {std::move(result), std::move(lease), bytes, last_serial_});
   wake_.notify_one();
 }
 
-void WriteQueue::Work() {
+void WriteQueue::Work(const std::stop_token& stop) {
   MutexLock lock(mutex_);
-  while (!stopping_) {
-    if (queue_.empty()) {
-      wake_.wait(mutex_);
-      continue;
-    }
-    if (!link_.available()) {
+  const auto has_work = [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS { return !queue_.empty(); };
+  while (wake_.wait(mutex_, stop, has_work) && !stop.stop_requested()) {
+    if (!breaker_.available()) {
       for (Item& item : queue_) item.lease = nullptr;
-      wake_.wait_for(mutex_, 4 * kBreakerPoll);
+      wake_.wait_for(mutex_, stop, 4 * kBreakerPoll, [this] { return breaker_.available(); });
       continue;
     }
     Item item = std::move(queue_.front());
     queue_.pop_front();
     mutex_.unlock();
     absl::Status status = store_.Write(item.result);
-    // A failed write does not tell a server that is down from one that is full. Reads do.
+    // A write fails both on a server that is down and on one that is full. A read fails only on the
+    // first, and counts toward opening the breaker.
     if (absl::IsUnavailable(status)) store_.Get(item.result.key);
     mutex_.lock();
-    const bool hopeless =
+    const bool give_up =
         absl::IsOutOfRange(status) || (++item.failures >= kWriteAttempts &&
-                                       (link_.available() || absl::IsDeadlineExceeded(status)));
-    if (!status.ok() && !hopeless) {
+                                       (breaker_.available() || absl::IsDeadlineExceeded(status)));
+    if (!status.ok() && !give_up) {
       queue_.push_front(std::move(item));
       continue;
     }
@@ -77,7 +73,7 @@ void WriteQueue::Work() {
 uint64_t WriteQueue::Flush(Deadline::Clock::time_point until) {
   MutexLock lock(mutex_);
   const uint64_t last = last_serial_;
-  while (!serials_.empty() && *serials_.begin() <= last && link_.available() &&
+  while (!serials_.empty() && *serials_.begin() <= last && breaker_.available() &&
          Deadline::Clock::now() < until) {
     finished_.wait_for(mutex_, kBreakerPoll);
   }

@@ -1,4 +1,4 @@
-#include "client/shim/preload/core_library.h"
+#include "client/shim/preload/load_handlers.h"
 
 #include <dlfcn.h>
 
@@ -12,11 +12,11 @@
 namespace cubind::shim {
 namespace {
 
-std::atomic<const Handlers*> core_handlers = nullptr;
-std::atomic<bool> core_failed = false;
+std::atomic<const Handlers*> loaded_handlers = nullptr;
+std::atomic<bool> load_failed = false;
 char own_path[PATH_MAX];
 
-// Now, because LD_PRELOAD may name a relative path or a link that will be gone.
+// Runs at load time, because LD_PRELOAD may name a relative path or a link that will be gone.
 [[gnu::constructor]] void FindOwnPath() {
   Dl_info info{};
   if (dladdr(own_path, &info) == 0 || realpath(info.dli_fname, own_path) == nullptr) {
@@ -32,28 +32,29 @@ int64_t NowMicros() {
 
 }  // namespace
 
-// No lock, which a fork could leave held: threads that race here all get the same answer.
-const Handlers* OpenCore() {
-  if (core_handlers != nullptr || core_failed) return core_handlers;
+// There is no lock, since a fork could leave it held. Threads that race here all get the same
+// answer.
+const Handlers* LoadHandlers() {
+  if (loaded_handlers != nullptr || load_failed) return loaded_handlers;
   const int64_t start = NowMicros();
   // Another library's constructor can compile before ours has run.
   if (own_path[0] == '\0') FindOwnPath();
   const char* slash = strrchr(own_path, '/');
-  char path[PATH_MAX + sizeof CUBIND_SHIM_CORE];
+  char path[PATH_MAX + sizeof CUBIND_HANDLERS_FILE];
   snprintf(path, sizeof path, "%.*s%s",
            slash == nullptr ? 0 : static_cast<int>(slash + 1 - own_path), own_path,
-           CUBIND_SHIM_CORE);
+           CUBIND_HANDLERS_FILE);
   void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   void* entry = library == nullptr ? nullptr : dlsym(library, "cubind_shim_handlers");
   if (entry != nullptr) {
-    core_handlers = reinterpret_cast<decltype(&cubind_shim_handlers)>(entry)(NowMicros() - start);
-  } else if (!core_failed.exchange(true)) {
+    loaded_handlers = reinterpret_cast<decltype(&cubind_shim_handlers)>(entry)(NowMicros() - start);
+  } else if (!load_failed.exchange(true)) {
     fprintf(stderr, "cubind: compiling in this process, without the cache: %s; reinstall cubind\n",
             dlerror());  // NOLINT(concurrency-mt-unsafe): per thread in glibc.
   }
-  return core_handlers;
+  return loaded_handlers;
 }
 
-const Handlers* CoreIfOpen() { return core_handlers; }
+const Handlers* HandlersIfLoaded() { return loaded_handlers; }
 
 }  // namespace cubind::shim

@@ -13,6 +13,7 @@
   X(SSL_CTX_set_default_verify_paths) X(SSL_CTX_set_default_passwd_cb) \
   X(SSL_CTX_use_certificate_chain_file) X(SSL_CTX_use_PrivateKey_file) \
   X(SSL_CTX_check_private_key) X(SSL_new) X(SSL_free) X(SSL_ctrl) X(SSL_set_bio) \
+  X(SSL_get_rbio) X(SSL_get_wbio) \
   X(SSL_set_alpn_protos) X(SSL_get0_alpn_selected) X(SSL_get0_param) X(SSL_set1_host) \
   X(SSL_connect) X(SSL_read_ex) X(SSL_write_ex) X(SSL_get_error) X(SSL_get_verify_result) \
   X(X509_VERIFY_PARAM_set1_ip_asc) X(X509_verify_cert_error_string)
@@ -20,14 +21,17 @@
 
 namespace cubind {
 
-// The functions that the client uses of libssl, and of the libcrypto beneath it.
+// The functions of libssl and libcrypto that cubind uses.
 struct LibSsl {
   static absl::StatusOr<LibSsl> Load() {
-    // The system's knows where its authorities are. The second is the wheel's and the tarball's.
+    // A wheel or tarball bundles a copy, which its daemon already has loaded. Any other process
+    // prefers the system's, which knows where the system's certificate authorities are.
+    const std::string bundled = absl::StrCat("libssl-cubind.so.", OPENSSL_SHLIB_VERSION);
     absl::StatusOr<SharedLibrary> library;
-    for (const char* name : {"libssl.so.", "libssl-cubind.so."}) {
-      if (!library.ok()) library = SharedLibrary::Open(absl::StrCat(name, OPENSSL_SHLIB_VERSION));
+    if (dlopen(bundled.c_str(), RTLD_LAZY | RTLD_NOLOAD) == nullptr) {
+      library = SharedLibrary::Open(absl::StrCat("libssl.so.", OPENSSL_SHLIB_VERSION));
     }
+    if (!library.ok()) library = SharedLibrary::Open(bundled);
     if (!library.ok()) {
       return Unavailable("TLS needs OpenSSL's libssl.so.", OPENSSL_SHLIB_VERSION, "; install it");
     }

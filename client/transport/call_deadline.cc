@@ -1,4 +1,4 @@
-#include "client/transport/patience.h"
+#include "client/transport/call_deadline.h"
 
 #include <poll.h>
 
@@ -11,14 +11,15 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// Lets the daemon's own report of a timeout, which says more, arrive first.
+// The client waits a little past the timeout, because the daemon's own timeout error says more.
 constexpr milliseconds kDeadlineGrace(100);
 // Keeps sums of durations from overflowing, and a wait within what poll takes.
 constexpr milliseconds kLongestWait = std::chrono::days(20);
 
 }  // namespace
 
-Patience::Patience(milliseconds silence_limit, milliseconds timeout, const Canceller* canceller)
+CallDeadline::CallDeadline(milliseconds silence_limit, milliseconds timeout,
+                           const Canceller* canceller)
     : silence_limit_(silence_limit.count() > 0 ? std::min(silence_limit, kLongestWait)
                                                : kLongestWait),
       timeout_(timeout),
@@ -26,7 +27,7 @@ Patience::Patience(milliseconds silence_limit, milliseconds timeout, const Cance
                                     : Clock::time_point::max()),
       canceller_(canceller) {}
 
-absl::Status Patience::Check() const {
+absl::Status CallDeadline::Check() const {
   if (canceller_ != nullptr && canceller_->cancelled()) {
     return Cancelled("the request was cancelled");
   }
@@ -37,7 +38,7 @@ absl::Status Patience::Check() const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> Patience::Poll(int fd, short events, Clock::time_point until) const {
+absl::StatusOr<bool> CallDeadline::Poll(int fd, short events, Clock::time_point until) const {
   std::array<pollfd, 2> watched = {
       pollfd{.fd = fd, .events = events},
       pollfd{.fd = canceller_ == nullptr ? -1 : canceller_->fd(), .events = POLLIN}};
@@ -52,14 +53,14 @@ absl::StatusOr<bool> Patience::Poll(int fd, short events, Clock::time_point unti
   }
 }
 
-absl::Status Patience::Await(int fd, short events) {
+absl::Status CallDeadline::Await(int fd, short events) {
   CUBIND_ASSIGN_OR_RETURN(const bool ready, Poll(fd, events, Clock::now() + silence_limit_));
   if (ready) return absl::OkStatus();
-  met_silence_ = true;
+  hit_silence_limit_ = true;
   return Unavailable("it has been silent for ", silence_limit_.count(), " ms");
 }
 
-absl::Status Patience::Pause(milliseconds pause) const {
+absl::Status CallDeadline::Pause(milliseconds pause) const {
   return Poll(-1, 0, Clock::now() + pause).status();
 }
 

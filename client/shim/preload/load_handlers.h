@@ -6,9 +6,9 @@
 namespace cubind::shim {
 
 // Null, after one warning, if the library cannot be opened.
-const Handlers* OpenCore();
+const Handlers* LoadHandlers();
 
-// Null unless OpenCore has succeeded.
-const Handlers* CoreIfOpen();
+// Null unless LoadHandlers has succeeded.
+const Handlers* HandlersIfLoaded();
 
 }  // namespace cubind::shim

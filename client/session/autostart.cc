@@ -1,4 +1,4 @@
-#include "client/transport/autostart.h"
+#include "client/session/autostart.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -29,11 +29,21 @@ std::string BesideSocket(const Address& address, absl::string_view extension) {
   return absl::StrCat(absl::StripSuffix(address.path, ".sock"), extension);
 }
 
-absl::Status KeepWaitingForStart(const Address& address, Patience::Clock::time_point since,
-                                 const Patience& patience) {
-  if (Patience::Clock::now() - since < kLongestStart) return patience.Pause(kStartPollInterval);
+absl::Status KeepWaitingForStart(const Address& address, Deadline::Clock::time_point since,
+                                 const Deadline& deadline) {
+  if (Deadline::Clock::now() - since < kLongestStart) return deadline.Pause(kStartPollInterval);
   return Unavailable("the daemon did not start within ", kLongestStart.count(), " s; see ",
                      DaemonLogFile(address));
+}
+
+// The `cubind` that belongs to this client, or else the one on PATH. Empty if there is none.
+std::string FindDaemonProgram() {
+  const std::string folder = InstallFolder();
+  for (std::string path : {JoinPath(folder, "cubind"), JoinPath(FolderOf(folder), "bin/cubind")}) {
+    struct stat status {};
+    if (stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) return path;
+  }
+  return FindOnPath("cubind");
 }
 
 std::vector<std::string> DaemonEnvironment() {
@@ -53,14 +63,14 @@ std::vector<std::string> DaemonEnvironment() {
   return kept;
 }
 
-std::string WrittenTo(const UniqueFd& file) {
+std::string ReadStart(const UniqueFd& file) {
   std::array<char, 4096> text{};
   const ssize_t count = pread(file.get(), text.data(), text.size(), 0);
   return std::string(
       absl::StripAsciiWhitespace({text.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))}));
 }
 
-absl::StatusOr<ByteStream> LaunchDaemon(const Address& address, Patience& patience) {
+absl::StatusOr<Connection> LaunchDaemon(const Address& address, Deadline& deadline) {
   const std::string program = FindDaemonProgram();
   if (program.empty()) {
     return Unavailable("no daemon is running, and the program `cubind` is neither in ",
@@ -70,24 +80,25 @@ absl::StatusOr<ByteStream> LaunchDaemon(const Address& address, Patience& patien
   Command command{.arguments = {program, "--detach", "--listen", address.ToString(), "--idle-exit",
                                 "10m", "--log-file", DaemonLogFile(address)},
                   .environment = DaemonEnvironment()};
-  // Unlike a pipe, a file needs no reader, and no writer to close it.
-  const UniqueFd complaints(memfd_create("cubind-stderr", MFD_CLOEXEC));
-  if (complaints) command.descriptors.emplace_back(complaints.get(), STDERR_FILENO);
+  // The daemon's stderr goes to a file in memory. A pipe could fill up, or be held open for ever.
+  const UniqueFd errors(memfd_create("cubind-stderr", MFD_CLOEXEC));
+  if (errors) command.descriptors.emplace_back(errors.get(), STDERR_FILENO);
   CUBIND_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
 
-  // The host program may reap the child first, so the socket is what tells success.
-  const auto since = Patience::Clock::now();
+  // The host program may reap the child first, so success is judged by connecting.
+  const auto since = Deadline::Clock::now();
   while (waitpid(pid, nullptr, WNOHANG) == 0) {
-    if (absl::Status status = KeepWaitingForStart(address, since, patience); !status.ok()) {
-      // This ends only the process that waits for the daemon, which carries on for the next call.
+    if (absl::Status status = KeepWaitingForStart(address, since, deadline); !status.ok()) {
+      // This kills only the launcher. The detached daemon keeps starting, and can serve the next
+      // call.
       kill(pid, SIGKILL);
       WaitForExit(pid);
       return status;
     }
   }
-  absl::StatusOr<ByteStream> stream = ByteStream::Connect(address, patience);
-  if (!absl::IsUnavailable(stream.status())) return stream;
-  const std::string cause = WrittenTo(complaints);
+  absl::StatusOr<Connection> connection = Connection::Open(address, deadline);
+  if (!absl::IsUnavailable(connection.status())) return connection;
+  const std::string cause = ReadStart(errors);
   if (!cause.empty()) return Unavailable("the daemon did not start: ", cause);
   return Unavailable("the daemon ", Quoted(program), " did not start; see ",
                      DaemonLogFile(address));
@@ -97,16 +108,7 @@ absl::StatusOr<ByteStream> LaunchDaemon(const Address& address, Patience& patien
 
 std::string DaemonLogFile(const Address& address) { return BesideSocket(address, ".log"); }
 
-std::string FindDaemonProgram() {
-  const std::string folder = InstallFolder();
-  for (std::string path : {JoinPath(folder, "cubind"), JoinPath(FolderOf(folder), "bin/cubind")}) {
-    struct stat status {};
-    if (stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) return path;
-  }
-  return FindOnPath("cubind");
-}
-
-absl::StatusOr<ByteStream> StartDaemon(const Address& address, Patience& patience) {
+absl::StatusOr<Connection> StartDaemon(const Address& address, Deadline& deadline) {
   const std::string lock_path = BesideSocket(address, ".start");
   const UniqueFd lock(open(lock_path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!lock) {
@@ -116,13 +118,13 @@ absl::StatusOr<ByteStream> StartDaemon(const Address& address, Patience& patienc
   }
   // Closing is not enough: a child forked meanwhile would keep the lock.
   const absl::Cleanup unlock = [&] { flock(lock.get(), LOCK_UN); };
-  const auto since = Patience::Clock::now();
+  const auto since = Deadline::Clock::now();
   while (true) {
-    const bool our_turn = flock(lock.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
-    absl::StatusOr<ByteStream> stream = ByteStream::Connect(address, patience);
-    if (!absl::IsUnavailable(stream.status())) return stream;
-    if (our_turn) return LaunchDaemon(address, patience);
-    CUBIND_RETURN_IF_ERROR(KeepWaitingForStart(address, since, patience));
+    const bool locked = flock(lock.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+    absl::StatusOr<Connection> connection = Connection::Open(address, deadline);
+    if (!absl::IsUnavailable(connection.status())) return connection;
+    if (locked) return LaunchDaemon(address, deadline);
+    CUBIND_RETURN_IF_ERROR(KeepWaitingForStart(address, since, deadline));
   }
 }
 

@@ -8,10 +8,11 @@
 
 namespace cubind {
 
-// One look at each path, shared by a batch of requests that were all made before it was. A cached
-// result then holds for the files as they were at some moment since, which is all that a request is
-// promised. A compile still reads the files as they are. Thread-safe.
-class SharedLook {
+// Lets a batch of requests examine each path once between them when they check cached results. Use
+// it only for requests that existed before it did: each result is then right for the files as they
+// were at some moment after its request was made, which is what cubind promises. A compile does not
+// use it. Thread-safe.
+class BatchFileCache {
  public:
   FileFacts Examine(const std::string& path, FileSource& files) {
     {

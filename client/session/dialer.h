@@ -4,18 +4,24 @@
 #include <string>
 #include <vector>
 
+#include "client/include/cubind/credentials.h"
 #include "client/transport/grpc_call.h"
 
 namespace cubind {
 
-// Finds the daemon, and opens calls to it. Immutable.
+// Addresses with commas between them. The result has at least one.
+absl::StatusOr<std::vector<Address>> ParseAddresses(absl::string_view text);
+
+// Works out the daemon's addresses and opens calls, starting the user's own daemon if need be.
+// Immutable.
 class Dialer {
  public:
   // As in SessionOptions. The environment is read now.
   Dialer(const std::string& address, bool autostart, Credentials credentials = {});
 
-  absl::StatusOr<std::unique_ptr<GrpcCall>> Open(const Address& where, absl::string_view method,
-                                                 absl::string_view route, Patience& patience) const;
+  absl::StatusOr<std::unique_ptr<GrpcCall>> Open(absl::string_view method, const Address& where,
+                                                 absl::string_view route,
+                                                 CallDeadline& deadline) const;
 
   bool Listens(std::chrono::milliseconds silence_limit) const;
 
@@ -25,10 +31,6 @@ class Dialer {
   bool may_start_daemon() const { return autostart_ && is_per_user(); }
 
  private:
-  // Starts TLS if it is wanted, and returns the token to send, if any.
-  absl::StatusOr<std::string> Secure(ByteStream& stream, const Address& where,
-                                     Patience& patience) const;
-
   const std::string named_address_;
   const bool autostart_;
   const Credentials credentials_;

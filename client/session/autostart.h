@@ -2,15 +2,12 @@
 
 #include <string>
 
-#include "client/transport/byte_stream.h"
+#include "common/base/net/connection.h"
 
 namespace cubind {
 
 // Starts the user's own daemon at `address`, unless another process does so first, and connects.
-absl::StatusOr<ByteStream> StartDaemon(const Address& address, Patience& patience);
-
-// The `cubind` that belongs to this client, or else the one on PATH. Empty if there is none.
-std::string FindDaemonProgram();
+absl::StatusOr<Connection> StartDaemon(const Address& address, Deadline& deadline);
 
 // Where a daemon that a client starts writes its log.
 std::string DaemonLogFile(const Address& address);

@@ -1,0 +1,129 @@
+// The Backend that libcubind-core.so offers: a Session behind the public types, and the fallback to
+// compiling in this process.
+#include <cstring>
+
+#include "client/fallback_policy.h"
+#include "client/lib/backend.h"
+#include "client/lib/backend/convert.h"
+#include "client/lib/backend/local_compile.h"
+#include "client/session/session.h"
+#include "client/session/toolkit_match.h"
+#include "common/base/flags/values.h"
+#include "common/base/process.h"
+#include "common/cuda/image/image.h"
+#include "common/plan/error_kind.h"
+
+namespace cubind {
+namespace {
+
+uint64_t ClientCacheBytes() {
+  constexpr uint64_t kUsual = uint64_t{64} << 20;
+  return ParseBytes(GetEnv("CUBIND_CLIENT_CACHE_SIZE")).value_or(kUsual);
+}
+
+absl::StatusOr<Result> CompileInProcess(const Request& request, const Target& target) {
+  CUBIND_ASSIGN_OR_RETURN(v1::Reply reply, CompileLocally(ToMessage(request, target)));
+  Result result = FromMessage(std::move(reply), "");
+  result.in_process = true;
+  return result;
+}
+
+Expected<ToolkitInfo> ToExpected(const absl::StatusOr<v1::ToolkitInfo>& toolkit) {
+  if (!toolkit.ok()) return FromMessage(ToError(toolkit.status()));
+  return FromMessage(*toolkit);
+}
+
+class SessionBackend final : public Backend {
+ public:
+  explicit SessionBackend(const ClientOptions& options)
+      : session_({.address = options.address,
+                  .allow_read = options.allow_read,
+                  .silence_limit = options.silence_limit,
+                  .credentials = options.credentials,
+                  .cache_bytes = ClientCacheBytes()}),
+        fallback_(options.fallback) {}
+
+  Result Compile(const Request& request, const Target& target,
+                 const std::stop_token& stop) override {
+    if (!fallback_ || request.cache_only || FallbackPolicy::Required()) {
+      return AskDaemon(request, target, stop);
+    }
+    if (!policy_.ShouldAskDaemon()) {
+      if (auto local = CompileInProcess(request, target); local.ok()) return *std::move(local);
+    }
+    Result result = AskDaemon(request, target, stop);
+    if (result || result.error->kind == ErrorKind::kCompileError) policy_.DaemonAnswered();
+    if (result || !FallbackPolicy::Covers(result.error->kind)) return result;
+    // A compile in this process could not keep to the caller's timeout.
+    if (result.error->kind == ErrorKind::kTimeout && request.timeout.count() != 0) return result;
+
+    absl::StatusOr<Result> local = CompileInProcess(request, target);
+    if (local.ok()) {
+      policy_.FellBack(*result.error);
+      return *std::move(local);
+    }
+    if (local.status().message() != result.error->message) {
+      absl::StrAppend(&result.error->message,
+                      "; compiling in this process failed too: ", local.status().message());
+    }
+    return result;
+  }
+
+  Expected<Capabilities> GetCapabilities(const Request& request, const Target& target) override {
+    v1::CapabilitiesReply reply;
+    const absl::Status status =
+        session_.Call("Capabilities", ToCapabilitiesMessage(request, target), &reply);
+    if (!status.ok()) return FromMessage(ToError(status));
+    return FromMessage(reply);
+  }
+
+  Expected<ToolkitInfo> AddToolkit(const std::string& path) override {
+    return ToExpected(session_.AddToolkit(path));
+  }
+
+  Expected<ToolkitInfo> MatchToolkit(const std::string& library) override {
+    return ToExpected(cubind::MatchToolkit(session_, library));
+  }
+
+ private:
+  Result AskDaemon(const Request& request, const Target& target, const std::stop_token& stop) {
+    // A Canceller costs a descriptor, so only a compile that can be stopped gets one.
+    std::optional<Canceller> canceller;
+    if (stop.stop_possible()) canceller.emplace();
+    const std::stop_callback on_stop(stop, [&] {
+      if (canceller) canceller->Cancel();
+    });
+    const std::string folder = AbsolutePath(request.working_directory);
+    v1::Request message = ToMessage(request, target);
+    message.set_working_directory(folder);
+    const CallOptions call{.canceller = canceller ? &*canceller : nullptr};
+    return FromMessage(session_.Compile(std::move(message), call), folder);
+  }
+
+  Session session_;
+  const bool fallback_;
+  FallbackPolicy policy_;
+};
+
+std::unique_ptr<Backend> NewBackend(const ClientOptions& options) {
+  return std::make_unique<SessionBackend>(options);
+}
+
+std::optional<Error> WhyImageCannotLoad(std::string_view image, const Target& target) {
+  const absl::StatusOr<ImageInfo> info = ReadImage({image.data(), image.size()});
+  const absl::Status status =
+      info.ok() ? CodeThatLoads(*info, target.gpu, target.driver_version, target.gpu_name).status()
+                : info.status();
+  if (status.ok()) return std::nullopt;
+  return FromMessage(ToError(status));
+}
+
+constexpr BackendLibrary kLibrary = {NewBackend, WhyImageCannotLoad};
+
+}  // namespace
+}  // namespace cubind
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" CUBIND_EXPORT const cubind::BackendLibrary* cubind_backend(const char* version) {
+  return std::strcmp(version, CUBIND_VERSION) == 0 ? &cubind::kLibrary : nullptr;
+}

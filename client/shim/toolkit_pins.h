@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "cubind/client.h"
+
+namespace cubind::shim {
+
+// Remembers which of the daemon's toolkits matches each libnvrtc that the program has loaded.
+// Thread-safe, and usable after fork().
+class ToolkitPins {
+ public:
+  // What Request::toolkit must be for the libnvrtc at `library`. Asks the daemon the first time.
+  Expected<std::string> Get(const Client& client, const std::string& library);
+  void Forget(const std::string& library);
+
+ private:
+  std::map<std::string, std::string> pins_;  // By library. Under LockTables().
+};
+
+}  // namespace cubind::shim

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "client/transport/grpc_call.h"
+#include "common/base/mutex.h"
+
+namespace cubind {
+
+// One RPC, and the daemons that may serve it.
+struct Rpc {
+  // At least one.
+  std::vector<Address> addresses;
+  // Ranks the addresses, and goes into the call's metadata. May be empty.
+  std::string route;
+  // Whether the RPC may use an idle CompileStream call, and leave its own for the next RPC.
+  bool keep_alive = false;
+  // Whether opening a call starts the daemon if none is running.
+  bool starts_daemon = false;
+};
+
+// The client's one retry loop, and what it remembers between RPCs: idle calls, and which daemons
+// failed recently. Thread-safe.
+class Channel {
+ public:
+  using Open = absl::FunctionRef<absl::StatusOr<std::unique_ptr<GrpcCall>>(
+      const Address& where, absl::string_view route, CallDeadline& deadline)>;
+  // Sends the request and reads the reply. It may be called several times.
+  using Exchange = absl::FunctionRef<absl::Status(GrpcCall&)>;
+
+  // Repeats `exchange` until it gives something other than unavailable or overloaded, or there is
+  // nothing left to try.
+  absl::Status Run(Rpc rpc, Open open, Exchange exchange, CallDeadline& deadline);
+
+  // Unix sockets come first, as listed. The others are ranked by `route`, alike in every client, or
+  // else are as listed. Those that failed recently come last.
+  std::vector<Address> Order(std::vector<Address> addresses, absl::string_view route) const;
+
+  // The address of the call that became idle last.
+  std::optional<Address> LastIdleAddress() const;
+
+ private:
+  // Null if there is no idle call to `where`.
+  std::unique_ptr<GrpcCall> TakeIdle(const Address& where, absl::string_view route);
+  void KeepIdle(std::unique_ptr<GrpcCall> call, CallDeadline& deadline);
+  void CloseIdle(const Address& where);
+
+  mutable Mutex mutex_;
+  // Oldest first. Using one again saves connecting and, on a Unix socket, starting a call.
+  std::vector<std::unique_ptr<GrpcCall>> idle_ ABSL_GUARDED_BY(mutex_);
+  // By address: until when a daemon that failed is tried last.
+  std::map<std::string, Deadline::Clock::time_point> demoted_until_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace cubind

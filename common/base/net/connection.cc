@@ -1,0 +1,175 @@
+#include "common/base/net/connection.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "absl/cleanup/cleanup.h"
+#include "common/base/net/loopback.h"
+
+namespace cubind {
+namespace {
+
+absl::StatusOr<UniqueFd> ConnectSocket(const sockaddr* address, socklen_t size,
+                                       Deadline& deadline) {
+  UniqueFd fd(socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!fd) return Unavailable(ErrnoText());
+  // A Unix socket whose backlog is full says EAGAIN, and cannot be polled for room.
+  constexpr int kMostTries = 400;
+  for (int tries = 1; connect(fd.get(), address, size) != 0; ++tries) {
+    if (errno == EINPROGRESS) {
+      CUBIND_RETURN_IF_ERROR(deadline.Await(fd.get(), POLLOUT));
+      int failure = 0;
+      socklen_t failure_size = sizeof failure;
+      getsockopt(fd.get(), SOL_SOCKET, SO_ERROR, &failure, &failure_size);
+      if (failure == 0) break;
+      errno = failure;
+    }
+    if (errno == EACCES && address->sa_family == AF_UNIX) {
+      return Unauthorized("this user may not connect to the daemon's socket; ask its owner for ",
+                          "access, or unset CUBIND_ADDRESS to use a daemon of your own");
+    }
+    if (errno != EAGAIN || tries == kMostTries) return Unavailable(ErrnoText());
+    CUBIND_RETURN_IF_ERROR(deadline.Pause(std::chrono::milliseconds(5)));
+  }
+  return fd;
+}
+
+absl::StatusOr<UniqueFd> ConnectTcp(const Address& address, Deadline& deadline) {
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  const int failure =
+      getaddrinfo(address.host.c_str(), absl::StrCat(address.port).c_str(), &hints, &found);
+  if (failure != 0) return absl::NotFoundError(gai_strerror(failure));
+  const absl::Cleanup free_list = [found] { freeaddrinfo(found); };
+
+  absl::StatusOr<UniqueFd> fd = Unavailable("the name has no address");
+  for (const addrinfo* next = found; next != nullptr && !fd.ok(); next = next->ai_next) {
+    CUBIND_RETURN_IF_ERROR(deadline.StartStep());
+    fd = ConnectSocket(next->ai_addr, next->ai_addrlen, deadline);
+  }
+  const int on = 1;
+  if (fd.ok()) setsockopt(fd->get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  return fd;
+}
+
+}  // namespace
+
+absl::StatusOr<Connection> Connection::Open(const Address& address, Deadline& deadline) {
+  if (!address.is_unix()) {
+    CUBIND_ASSIGN_OR_RETURN(UniqueFd fd, ConnectTcp(address, deadline));
+    return Connection(std::move(fd), false);
+  }
+  const UnixSocketName name(address.path);
+  CUBIND_ASSIGN_OR_RETURN(UniqueFd fd, ConnectSocket(name.get(), UnixSocketName::kSize, deadline));
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  const bool own_user =
+      getsockopt(fd.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+  return Connection(std::move(fd), own_user);
+}
+
+Connection::Connection(UniqueFd socket, bool peer_is_own_user)
+    : socket_(std::move(socket)), owner_(getpid()), peer_is_own_user_(peer_is_own_user) {}
+
+Connection::~Connection() {
+  if (socket_ && owner_ == getpid()) shutdown(socket_.get(), SHUT_RDWR);
+}
+
+bool Connection::IsPrivate() const {
+  sockaddr_storage storage{};
+  auto* peer = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  return uses_tls() || (getpeername(socket_.get(), peer, &size) == 0 &&
+                        (peer->sa_family == AF_UNIX || IsLoopback(peer)));
+}
+
+absl::Status Connection::StartTls(std::shared_ptr<const TlsContext> context,
+                                  const std::string& name, Deadline& deadline) {
+  CUBIND_RETURN_IF_ERROR(deadline.StartStep());
+  CUBIND_ASSIGN_OR_RETURN(session_, context->NewSession(name));
+  tls_ = std::move(context);
+  const auto handshake = [](const LibSsl& ssl, SSL* session) { return ssl.SSL_connect(session); };
+  CUBIND_RETURN_IF_ERROR(RunTls(handshake, deadline));
+  return tls_->CheckProtocol(session_.get());
+}
+
+absl::Status Connection::Send(absl::string_view bytes, Deadline& deadline) {
+  if (!uses_tls()) return SendRaw(bytes, deadline);
+  // In pieces, so that a large message is not held twice.
+  constexpr size_t kPieceBytes = 256 << 10;
+  for (size_t count = 0; !bytes.empty(); bytes.remove_prefix(count)) {
+    const auto encrypt = [&](const LibSsl& ssl, SSL* session) {
+      return ssl.SSL_write_ex(session, bytes.data(), std::min(bytes.size(), kPieceBytes), &count);
+    };
+    CUBIND_RETURN_IF_ERROR(RunTls(encrypt, deadline));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<size_t> Connection::Receive(std::span<char> buffer, Deadline& deadline) {
+  if (!uses_tls()) return ReceiveRaw(buffer, deadline);
+  size_t count = 0;
+  const auto decrypt = [&](const LibSsl& ssl, SSL* session) {
+    return ssl.SSL_read_ex(session, buffer.data(), buffer.size(), &count);
+  };
+  CUBIND_RETURN_IF_ERROR(RunTls(decrypt, deadline));
+  return count;
+}
+
+absl::Status Connection::RunTls(absl::FunctionRef<int(const LibSsl&, SSL*)> call,
+                                Deadline& deadline) {
+  const LibSsl& ssl = tls_->ssl();
+  SSL* const session = session_.get();
+  // The size of a TLS record.
+  std::array<char, 16 << 10> incoming;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  while (true) {
+    ssl.ERR_clear_error();
+    const int result = call(ssl, session);
+    if (result != 1) CUBIND_RETURN_IF_ERROR(tls_->StatusOf(session, result));
+    std::string outgoing(ssl.BIO_ctrl_pending(ssl.SSL_get_wbio(session)), '\0');
+    ssl.BIO_read(ssl.SSL_get_wbio(session), outgoing.data(), static_cast<int>(outgoing.size()));
+    CUBIND_RETURN_IF_ERROR(SendRaw(outgoing, deadline));
+    if (result == 1) return absl::OkStatus();
+    CUBIND_ASSIGN_OR_RETURN(const size_t count, ReceiveRaw(incoming, deadline));
+    ssl.BIO_write(ssl.SSL_get_rbio(session), incoming.data(), static_cast<int>(count));
+  }
+}
+
+absl::Status Connection::SendRaw(absl::string_view bytes, Deadline& deadline) {
+  while (!bytes.empty()) {
+    const ssize_t count = send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (count >= 0) {
+      deadline.AddProgress(count);
+      bytes.remove_prefix(count);
+    } else if (errno == EAGAIN) {
+      CUBIND_RETURN_IF_ERROR(deadline.Await(socket_.get(), POLLOUT));
+    } else if (errno != EINTR) {
+      return Unavailable("the connection was lost: ", ErrnoText());
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<size_t> Connection::ReceiveRaw(std::span<char> buffer, Deadline& deadline) {
+  while (true) {
+    CUBIND_RETURN_IF_ERROR(deadline.Await(socket_.get(), POLLIN));
+    const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);
+    if (count > 0) {
+      deadline.AddProgress(count);
+      return count;
+    }
+    if (count == 0) return Unavailable("it closed the connection");
+    if (errno != EAGAIN && errno != EINTR) {
+      return Unavailable("the connection was lost: ", ErrnoText());
+    }
+  }
+}
+
+}  // namespace cubind

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <span>
+
+#include "absl/functional/function_ref.h"
+#include "common/base/net/address.h"
+#include "common/base/net/deadline.h"
+#include "common/base/net/tls.h"
+#include "common/base/unique_fd.h"
+
+namespace cubind {
+
+// A connected Unix or TCP socket, with or without TLS. It raises no SIGPIPE, and no other program
+// inherits it. Errors are the Deadline's, or else unavailable with the bare cause.
+class Connection {
+ public:
+  // Tries each address of the host in turn. A name that cannot be resolved is not_found.
+  static absl::StatusOr<Connection> Open(const Address& address, Deadline& deadline);
+
+  Connection(Connection&&) = default;
+  Connection& operator=(Connection&&) = default;
+  // The peer sees the end at once, even if a forked child still holds the descriptor.
+  ~Connection();
+
+  // Makes the handshake with a server whose certificate must have `name`. A certificate that is not
+  // trusted is permission_denied, and a server that does not speak TLS is failed_precondition.
+  absl::Status StartTls(std::shared_ptr<const TlsContext> context, const std::string& name,
+                        Deadline& deadline);
+
+  absl::Status Send(absl::string_view bytes, Deadline& deadline);
+  // Waits for at least one byte. The end of the stream is an error.
+  absl::StatusOr<size_t> Receive(std::span<char> buffer, Deadline& deadline);
+
+  // Whether the kernel says that the peer is a process of this user, on this machine.
+  bool peer_is_own_user() const { return peer_is_own_user_; }
+  // Whether the bytes are encrypted or stay on this machine.
+  bool IsPrivate() const;
+  bool uses_tls() const { return tls_ != nullptr; }
+
+ private:
+  Connection(UniqueFd socket, bool peer_is_own_user);
+  absl::Status SendRaw(absl::string_view bytes, Deadline& deadline);
+  absl::StatusOr<size_t> ReceiveRaw(std::span<char> buffer, Deadline& deadline);
+  // Repeats a call of OpenSSL until it returns 1, carrying bytes between its buffers and the
+  // socket.
+  absl::Status RunTls(absl::FunctionRef<int(const LibSsl&, SSL*)> call, Deadline& deadline);
+
+  UniqueFd socket_;
+  pid_t owner_;
+  bool peer_is_own_user_;
+  std::shared_ptr<const TlsContext> tls_;
+  TlsContext::Session session_{nullptr, nullptr};
+};
+
+}  // namespace cubind
