@@ -1,6 +1,7 @@
 # Messages and the gRPC service are separate targets, so that only server/rpc sees gRPC's headers.
 set(out "${CMAKE_CURRENT_BINARY_DIR}")
-file(GLOB protos CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" cubind/v1/*.proto)
+file(GLOB protos CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" cubind/v1/*.proto
+     internal/*.proto)
 list(TRANSFORM protos REPLACE "(.*)\\.proto" "${out}/\\1.pb.cc" OUTPUT_VARIABLE sources)
 list(TRANSFORM protos REPLACE "(.*)\\.proto" "${out}/\\1.pb.h" OUTPUT_VARIABLE headers)
 set(service "${out}/raw_compiler.grpc.pb")

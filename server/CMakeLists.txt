@@ -1,7 +1,6 @@
 add_subdirectory(store)
 add_subdirectory(worker)
 add_subdirectory(lookup)
-add_subdirectory(toolkit)
 add_subdirectory(compile)
 add_subdirectory(rpc)
 add_subdirectory(main)

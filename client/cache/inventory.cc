@@ -8,8 +8,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "common/records/recipe_folder.h"
 #include "common/base/text.h"
+#include "common/records/recipe_folder.h"
 
 namespace cubind {
 namespace {

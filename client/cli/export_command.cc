@@ -8,8 +8,8 @@
 #include "client/cli/output_file.h"
 #include "client/cli/report.h"
 #include "client/cli/warm_flags.h"
-#include "common/plan/error_kind.h"
 #include "common/base/text.h"
+#include "common/plan/error_kind.h"
 
 namespace cubind {
 namespace {

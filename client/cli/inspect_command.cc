@@ -12,10 +12,10 @@
 #include "client/cli/compile_flags.h"
 #include "client/cli/json.h"
 #include "client/cli/report.h"
-#include "common/plan/error_kind.h"
 #include "common/base/files.h"
-#include "common/cuda/image/image.h"
 #include "common/base/text.h"
+#include "common/cuda/image/image.h"
+#include "common/plan/error_kind.h"
 
 namespace cubind {
 namespace {

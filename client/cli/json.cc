@@ -3,8 +3,8 @@
 #include <map>
 
 #include "client/cli/report.h"
-#include "common/plan/error_kind.h"
 #include "common/base/text.h"
+#include "common/plan/error_kind.h"
 
 namespace cubind {
 namespace {

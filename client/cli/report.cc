@@ -7,9 +7,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/json.h"
-#include "common/plan/error_kind.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
+#include "common/plan/error_kind.h"
 
 namespace cubind {
 

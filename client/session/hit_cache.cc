@@ -21,7 +21,8 @@ std::optional<v1::Reply> HitCache::Find(const v1::Request& request, FileIndex& f
   FileIndex::Scan scan(files, std::numeric_limits<int>::max());
   const auto gives = [&](const auto& lookups, const Mounts& mounts) {
     return GivesLookups(lookups, kept->set->timestamps(), [&](const std::string& path) {
-      if (std::optional<FileFacts> facts = StdHeaderFacts(path)) return *std::move(facts);
+      if (std::optional<FileFacts> facts = ExamineBuiltIn(StdHeaders(), path))
+        return *std::move(facts);
       return scan.Examine(ClientPath(mounts, request.working_directory(), path));
     });
   };

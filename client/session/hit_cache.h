@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "client/session/answerer.h"
-#include "common/files/file_index.h"
 #include "common/base/lru_cache.h"
+#include "common/files/file_index.h"
 
 namespace cubind {
 

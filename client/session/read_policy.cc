@@ -7,9 +7,9 @@
 #include <array>
 
 #include "absl/strings/match.h"
-#include "engines/nvrtc/plan/nvcc_flags.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
+#include "engines/nvrtc/plan/nvcc_flags.h"
 
 namespace cubind {
 namespace {

@@ -3,8 +3,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "engines/nvrtc/plan/nvrtc_options.h"
 #include "common/plan/key.h"
+#include "engines/nvrtc/plan/nvrtc_options.h"
 
 namespace cubind {
 namespace {

@@ -86,7 +86,8 @@ absl::StatusOr<pid_t> Spawn(const Command& command) {
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);
   posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                               (command.own_process_group ? POSIX_SPAWN_SETPGROUP : 0));
 
   pid_t pid = 0;
   const std::string& program = command.arguments.front();

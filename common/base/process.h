@@ -31,10 +31,11 @@ struct Command {
   // Pairs of a descriptor of ours and the number that it has in the child. Standard streams that
   // are not listed are /dev/null.
   std::vector<std::pair<int, int>> descriptors;
+  // If false, the process stays in the caller's process group, and is killed with it.
+  bool own_process_group = true;
 };
 
-// Starts the command in a process group of its own, with default signal handling. Safe in a
-// process with threads.
+// Starts the command with default signal handling. Safe in a process with threads.
 absl::StatusOr<pid_t> Spawn(const Command& command);
 
 // Waits for a child. Returns its wait status, or 0 if another part of the program has reaped it.

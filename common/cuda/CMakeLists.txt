@@ -1,2 +1,2 @@
-cubind_library(common_base common_records proto)
+cubind_library(common_base proto)
 add_subdirectory(image)

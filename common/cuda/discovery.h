@@ -1,19 +1,39 @@
 // Finds CUDA installs: NVIDIA's packages, Debian's, conda's, and NVIDIA's wheels.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
-#include "common/cuda/toolkit.h"
+#include "common/cuda/tool.h"
 
 namespace cubind {
 
-// The toolkits at `path`, which may be a libnvrtc file, a CUDA root, a Python environment, or any
-// folder of a wheel install from site-packages down to `lib`.
-std::vector<ToolkitFiles> FindToolkitsAt(const std::string& path);
+// How one engine finds its Tool on disk.
+class ToolFinder {
+ public:
+  // The engine's name, which is also that of its folder.
+  virtual std::string name() const = 0;
+  // The files at `place` that each show a Toolkit to be there. An engine whose Tool is of no use
+  // alone has none.
+  virtual std::vector<std::string> FindAnchors(const std::string& /*place*/) const { return {}; }
+  // The files of the engine's Tool in that Toolkit, or none.
+  virtual std::vector<std::string> FindTool(const Toolkit& toolkit) const = 0;
+
+ protected:
+  ~ToolFinder() = default;
+};
+
+// The toolkits at `place`, which may be a Tool's own file, a CUDA root, a Python environment, or
+// any folder of a wheel install from site-packages down to `lib`.
+std::vector<Toolkit> FindToolkitsAt(const std::string& place,
+                                    std::span<const ToolFinder* const> finders);
 
 // Where to look when no toolkit is named, in groups from the most to the least preferred:
 // CUDA_HOME, CUDA_PATH, nvcc's root, the usual folders, and wheels.
 std::vector<std::vector<std::string>> UsualToolkitPlaces();
+
+// The paths that match. `folder` is taken literally; `pattern` may have wildcards and braces.
+std::vector<std::string> Glob(absl::string_view folder, absl::string_view pattern);
 
 }  // namespace cubind

@@ -157,4 +157,16 @@ bool GivesLookups(const google::protobuf::RepeatedPtrField<v1::Lookup>& lookups,
   return true;
 }
 
+std::optional<FileFacts> ExamineBuiltIn(const BuiltInFolder& folder, absl::string_view path) {
+  if (!IsInside(path, folder.path)) return std::nullopt;
+  if (path == folder.path) return FileFacts{.kind = v1::Lookup::KIND_FOLDER};
+  const std::optional<absl::string_view> content = folder.ContentAt(path);
+  if (!content) return FileFacts{};
+  // The file's address in this program's memory serves as its inode.
+  return FileFacts{
+      .kind = v1::Lookup::KIND_FILE,
+      .stamp = {.inode = reinterpret_cast<uintptr_t>(content->data()), .size = content->size()},
+      .digest = Digest::Of(*content)};
+}
+
 }  // namespace cubind

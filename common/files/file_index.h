@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "common/base/built_in_folder.h"
 #include "common/base/digest.h"
 #include "common/base/files.h"
 #include "common/base/mutex.h"
@@ -74,5 +75,8 @@ class FileIndex {
 // Whether `examine` gives each of `lookups` its recorded answer, file identities included.
 bool GivesLookups(const google::protobuf::RepeatedPtrField<v1::Lookup>& lookups, bool timestamps,
                   const std::function<FileFacts(const std::string& path)>& examine);
+
+// What is at `path`, if that is a built-in folder or lies in it.
+std::optional<FileFacts> ExamineBuiltIn(const BuiltInFolder& folder, absl::string_view path);
 
 }  // namespace cubind

@@ -1,1 +1,1 @@
-cubind_library(common_cuda engines_nvrtc_plan)
+cubind_library(common_cuda)

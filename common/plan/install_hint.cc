@@ -47,4 +47,8 @@ std::string MissingHeaderHint(absl::string_view log, absl::string_view toolkit) 
   return "";
 }
 
+std::string WheelName(absl::string_view part, int cuda_version) {
+  return absl::StrCat("nvidia-", part, cuda_version / 1000 == 12 ? "-cu12" : "");
+}
+
 }  // namespace cubind

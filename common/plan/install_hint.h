@@ -11,4 +11,7 @@ namespace cubind {
 // append to the error's message. Otherwise empty. `toolkit` is a version such as `13.0`.
 std::string MissingHeaderHint(absl::string_view log, absl::string_view toolkit);
 
+// `nvidia-nvjitlink` for `nvjitlink`, with the suffix that wheels for CUDA 12 have.
+std::string WheelName(absl::string_view part, int cuda_version);
+
 }  // namespace cubind

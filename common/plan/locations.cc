@@ -8,7 +8,6 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "common/base/paths.h"
-#include "engines/nvrtc/plan/std_headers.h"
 
 namespace cubind {
 namespace {
@@ -90,7 +89,7 @@ std::string Locations::AddToolkitFolder(const std::string& folder) {
 }
 
 bool Locations::InToolkit(absl::string_view path) const {
-  if (IsInside(path, kStdHeaderFolder)) return true;
+  if (IsInside(path, built_in_.path)) return true;
   const v1::Mount* toolkit = MountOf(toolkit_mounts_, path);
   if (toolkit == nullptr) return false;
   // Real names can overlap. A client that names the same folder means its own copy.

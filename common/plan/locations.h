@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "common/base/built_in_folder.h"
 #include "cubind/v1/lookup.pb.h"
 
 namespace cubind {
@@ -29,6 +30,10 @@ class Locations {
   std::string AddClientFolder(absl::string_view folder);
   std::string AddToolkitFolder(const std::string& folder);
 
+  // The daemon answers for this folder from its own memory.
+  void SetBuiltInFolder(const BuiltInFolder& folder) { built_in_ = folder; }
+  const BuiltInFolder& built_in_folder() const { return built_in_; }
+
   const std::vector<v1::Mount>& client_mounts() const { return client_mounts_; }
   const std::vector<v1::Mount>& toolkit_mounts() const { return toolkit_mounts_; }
   // Whether the daemon, rather than the client, answers for this path of the compiler's.
@@ -42,6 +47,7 @@ class Locations {
  private:
   std::string program_name_;
   bool real_ = true;
+  BuiltInFolder built_in_;
   std::vector<v1::Mount> client_mounts_;
   std::vector<v1::Mount> toolkit_mounts_;
 };

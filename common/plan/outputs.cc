@@ -2,35 +2,45 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "common/base/text.h"
 #include "common/plan/error_kind.h"
 #include "common/plan/install_hint.h"
-#include "common/base/text.h"
 
 namespace cubind {
 namespace {
 
-const std::string& OutputOf(const v1::Entry& entry, v1::Format format) {
-  switch (format) {
-    case v1::FORMAT_CUBIN:
-      return entry.cubin();
-    case v1::FORMAT_PTX:
-      return entry.ptx();
-    case v1::FORMAT_LTOIR:
-      return entry.ltoir();
-    default:
-      return entry.fatbin();
+// The outputs that have a field of their own in an Entry.
+struct OutputField {
+  absl::string_view name;
+  const std::string& (v1::Entry::*get)() const;
+  std::string* (v1::Entry::*change)();
+};
+constexpr OutputField kOutputFields[] = {
+    {"cubin", &v1::Entry::cubin, &v1::Entry::mutable_cubin},
+    {"ptx", &v1::Entry::ptx, &v1::Entry::mutable_ptx},
+    {"ltoir", &v1::Entry::ltoir, &v1::Entry::mutable_ltoir},
+    {"fatbin", &v1::Entry::fatbin, &v1::Entry::mutable_fatbin}};
+
+// Archs mostly warn alike, so equal logs are given once.
+std::string JoinedLogs(const Build& build) {
+  std::string joined;
+  absl::flat_hash_set<std::string> seen;
+  for (const Step& step : build.steps) {
+    if (step.outcome.entry->log().empty()) continue;
+    std::string log = step.plan.locations.RestoreLog(step.outcome.entry->log());
+    if (seen.insert(log).second) joined += log;
   }
+  return joined;
 }
 
 v1::Format FormatMade(const v1::Entry& entry) {
   if (!entry.cubin().empty()) return v1::FORMAT_CUBIN;
   return entry.ltoir().empty() ? v1::FORMAT_PTX : v1::FORMAT_LTOIR;
 }
-
-}  // namespace
 
 void SetCompileError(v1::Reply& reply) {
   constexpr size_t kLongestMessage = 1000;
@@ -46,29 +56,74 @@ void SetCompileError(v1::Reply& reply) {
   error.set_message(EscapeInvalidUtf8(cause) + MissingHeaderHint(cause, reply.toolkit()));
 }
 
-absl::Status SetOutputs(const v1::Request& request, const Lineup& lineup, const v1::Entry& compiled,
-                        const v1::Entry& last, const Limits& limits, v1::Reply& reply) {
+absl::Status SetImage(const Build& build, v1::Reply& reply) {
+  const v1::Request& request = build.request;
+  const v1::Entry& compiled = *build.steps.front().outcome.entry;
+  const v1::Entry& last = *build.steps.back().outcome.entry;
   for (int i = 0; i < std::min(request.name_expressions_size(), compiled.lowered_names_size());
        ++i) {
     (*reply.mutable_lowered_names())[request.name_expressions(i)] = compiled.lowered_names(i);
   }
-  reply.set_format(lineup.format == v1::FORMAT_UNSPECIFIED ? FormatMade(last) : lineup.format);
-  const std::string& image = OutputOf(last, reply.format());
+  reply.set_format(build.targets.format == v1::FORMAT_UNSPECIFIED ? FormatMade(last)
+                                                                  : build.targets.format);
+  const std::string& image = OutputOf(last, NameOf(reply.format()));
   if (image.empty()) {
-    return InvalidRequest("with these options NVRTC makes no ", NameOf(reply.format()));
+    return InvalidRequest("with these options the compiler makes no ", NameOf(reply.format()));
   }
-  CUBIND_RETURN_IF_ERROR(limits.CheckImage(image.size()));
+  CUBIND_RETURN_IF_ERROR(build.limits.CheckImage(image.size()));
   if (!request.omit_image()) reply.set_image(image);
   const auto& extras = request.extra_outputs();
   for (const v1::Format format : {v1::FORMAT_CUBIN, v1::FORMAT_PTX, v1::FORMAT_LTOIR}) {
     if (std::find(extras.begin(), extras.end(), format) == extras.end() ||
-        OutputOf(compiled, format).empty()) {
+        OutputOf(compiled, NameOf(format)).empty()) {
       continue;
     }
     v1::Output& output = *reply.add_outputs();
     output.set_format(format);
-    output.set_content(OutputOf(compiled, format));
+    output.set_content(OutputOf(compiled, NameOf(format)));
   }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+const std::string& OutputOf(const v1::Entry& entry, const std::string& name) {
+  for (const OutputField& field : kOutputFields) {
+    if (field.name == name) return (entry.*field.get)();
+  }
+  const auto found = entry.outputs().find(name);
+  return found != entry.outputs().end() ? found->second : v1::Entry::default_instance().cubin();
+}
+
+void SetOutput(v1::Entry& entry, const std::string& name, std::string content) {
+  const auto* field = std::ranges::find(kOutputFields, name, &OutputField::name);
+  (field == std::end(kOutputFields) ? (*entry.mutable_outputs())[name]
+                                    : *(entry.*field->change)()) = std::move(content);
+}
+
+uint64_t LargestOutputBytes(const v1::Entry& entry) {
+  size_t largest = 0;
+  for (const OutputField& field : kOutputFields)
+    largest = std::max(largest, (entry.*field.get)().size());
+  for (const auto& [name, content] : entry.outputs()) largest = std::max(largest, content.size());
+  return largest;
+}
+
+absl::Status FillReply(const Build& build, v1::Reply& reply) {
+  const Plan& first = build.steps.front().plan;
+  reply.set_toolkit(CudaVersionName(first.tool->version));
+  reply.mutable_choices()->Add(build.targets.choices.begin(), build.targets.choices.end());
+  reply.mutable_notes()->Add(build.notes.begin(), build.notes.end());
+  *reply.mutable_effective_options() = first.job.arguments();
+  reply.set_log(JoinedLogs(build));
+  bool failed = false;
+  for (const Step& step : build.steps) {
+    reply.set_cache(std::max(reply.cache(), step.outcome.tier));
+    reply.set_compile_micros(reply.compile_micros() + step.outcome.entry->compile_micros());
+    failed |= step.outcome.entry->failed();
+  }
+  if (!failed) return SetImage(build, reply);
+  SetCompileError(reply);
   return absl::OkStatus();
 }
 

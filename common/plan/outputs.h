@@ -1,18 +1,18 @@
 // From what the compiler made to what the caller asked for.
 #pragma once
 
+#include "common/plan/build.h"
 #include "common/plan/limits.h"
-#include "common/plan/lineup.h"
 #include "cubind/v1/stored.pb.h"
 
 namespace cubind {
 
-// Sets the error from the reply's log and toolkit.
-void SetCompileError(v1::Reply& reply);
+// An Entry's output by name, such as `cubin`. Empty if there is none.
+const std::string& OutputOf(const v1::Entry& entry, const std::string& name);
+void SetOutput(v1::Entry& entry, const std::string& name, std::string content);
+uint64_t LargestOutputBytes(const v1::Entry& entry);
 
-// Sets the image from `last`, the final step's Entry, and the lowered names and extra outputs from
-// `compiled`, that of the request's own source.
-absl::Status SetOutputs(const v1::Request& request, const Lineup& lineup, const v1::Entry& compiled,
-                        const v1::Entry& last, const Limits& limits, v1::Reply& reply);
+// Fills in the reply to a Build whose Steps have run: all but the keys and the reads.
+absl::Status FillReply(const Build& build, v1::Reply& reply);
 
 }  // namespace cubind

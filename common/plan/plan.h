@@ -3,42 +3,53 @@
 #include <string>
 #include <vector>
 
-#include "engines/nvrtc/plan/nvrtc_options.h"
+#include "common/cuda/tool.h"
 #include "common/plan/locations.h"
-#include "common/plan/target_choice.h"
-#include "cubind/v1/worker.pb.h"
+#include "internal/worker.pb.h"
 
 namespace cubind {
 
-// What one job in a worker will do: a compile, a link or a pack.
+class Engine;
+
+// One run of one Tool: its arguments and environment, its inputs and the names of its outputs.
+// A Plan follows from the request and the daemon's Tools alone.
 struct Plan {
-  ToolkitPtr toolkit;
-  v1::Job job;
-  // The library or program that does the job: for a compile, the toolkit's digest.
-  Digest tool;
-  // Whether the job may change later ones in its process, so that the worker must then retire.
+  const Engine* engine = nullptr;
+  ToolPtr tool;
+  internal::Job job;
+  // Whether the job may change later ones in its process, so that its worker must then end.
   bool taints = false;
 
-  // For compiles only.
+  // The rest is for compiles only.
+  std::string arch;
   Locations locations;
   // The include folders and pre-included files, as the compiler sees them.
   std::vector<std::string> search_path;
   std::vector<std::string> pre_includes;
 };
 
-// One source of a request.
-struct Program {
-  absl::string_view name;
-  absl::string_view source;
-  // Name expressions belong to the request's own source, not to those linked with it.
-  bool main = true;
-  // For a compiler that reads the real file system, and so cannot be given stable names.
-  bool real_paths = false;
-};
+// A compile's inputs after its source.
+inline auto HeadersOf(const internal::Job& job) {
+  struct Range {
+    auto begin() const { return inputs.begin() + 1; }
+    auto end() const { return inputs.end(); }
+    const google::protobuf::RepeatedPtrField<v1::Header>& inputs;
+  };
+  return Range{job.inputs()};
+}
 
-// The effective request for one program and arch. docs/architecture.md lists how it differs from
-// what the caller sent.
-absl::StatusOr<Plan> PlanCompile(const v1::Request& request, const std::vector<Option>& options,
-                                 const Program& program, const Selection& selection);
+// Gives a Tool what its probe has found.
+inline void AddProbeResults(const internal::Hello& hello, Tool& tool) {
+  tool.version = static_cast<int>(hello.version());
+  tool.archs = {hello.archs().begin(), hello.archs().end()};
+  tool.features = {hello.features().begin(), hello.features().end()};
+}
+
+inline v1::Header NamedInput(absl::string_view name, std::string content) {
+  v1::Header input;
+  input.set_name(std::string(name));
+  input.set_content(std::move(content));
+  return input;
+}
 
 }  // namespace cubind

@@ -10,22 +10,24 @@
 namespace cubind {
 namespace {
 
-// Toolkits report plain archs only. `a` variants came with 9.0, and `f` with 10.0 in CUDA 12.9.
-bool Builds(const Toolkit& toolkit, const Arch& arch) {
+// Tools report plain archs only. `a` variants came with 9.0, and `f` with 10.0 in CUDA 12.9.
+bool Builds(const Tool& toolkit, const Arch& arch) {
   if (arch.variant == 'a' && arch.number < 90) return false;
   if (arch.variant == 'f' && (arch.number < 100 || toolkit.version < 12090)) return false;
   return std::binary_search(toolkit.archs.begin(), toolkit.archs.end(), arch.number);
 }
 
-// The highest arch of the wanted kind that runs on the wish's GPU. `driver` 0 accepts any toolkit.
-std::optional<Selection> Nearest(const Wish& wish, bool ptx, int driver, const Toolkits& toolkits) {
+// The highest arch of the wanted kind that runs on the wanted's GPU. `driver` 0 accepts any
+// toolkit.
+std::optional<Selection> Nearest(const WantedTarget& wanted, bool ptx, int driver,
+                                 const Tools& toolkits) {
   std::optional<Selection> best;
-  for (const ToolkitPtr& toolkit : toolkits) {
+  for (const ToolPtr& toolkit : toolkits) {
     if (driver != 0 && !DriverLoads(driver, toolkit->version, ptx)) continue;
     for (const int number : toolkit->archs) {
-      const Arch arch{number, wish.arch.variant, ptx};
-      const bool allowed = wish.driver_version != 0 || number == wish.arch.number;
-      if (allowed && Builds(*toolkit, arch) && arch.RunsOn(wish.arch.number) &&
+      const Arch arch{number, wanted.arch.variant, ptx};
+      const bool allowed = wanted.driver_version != 0 || number == wanted.arch.number;
+      if (allowed && Builds(*toolkit, arch) && arch.RunsOn(wanted.arch.number) &&
           (!best || number > best->arch.number)) {
         best = Selection{arch, toolkit};
       }
@@ -34,39 +36,39 @@ std::optional<Selection> Nearest(const Wish& wish, bool ptx, int driver, const T
   return best;
 }
 
-std::optional<Selection> BestFor(const Wish& wish, int driver, const Toolkits& toolkits) {
-  if (!wish.arch.ptx) {
-    if (auto sass = Nearest(wish, false, driver, toolkits)) return sass;
-    if (!wish.ptx_allowed || wish.driver_version == 0) return std::nullopt;
+std::optional<Selection> BestFor(const WantedTarget& wanted, int driver, const Tools& toolkits) {
+  if (!wanted.arch.ptx) {
+    if (auto sass = Nearest(wanted, false, driver, toolkits)) return sass;
+    if (!wanted.ptx_allowed || wanted.driver_version == 0) return std::nullopt;
   }
-  return Nearest(wish, true, driver, toolkits);
+  return Nearest(wanted, true, driver, toolkits);
 }
 
-std::string ReasonFor(const Wish& wish, const Selection& chosen) {
-  const std::string toolkit = absl::StrCat("toolkit ", CudaVersionName(chosen.toolkit->version));
-  if (chosen.arch == wish.arch) {
+std::string ReasonFor(const WantedTarget& wanted, const Selection& chosen) {
+  const std::string toolkit = absl::StrCat("toolkit ", CudaVersionName(chosen.tool->version));
+  if (chosen.arch == wanted.arch) {
     return absl::StrCat(chosen.arch.ptx ? "PTX as asked" : "exact SASS", " from ", toolkit);
   }
-  return absl::StrCat("no toolkit for this driver builds ", wish.arch.Name(), ", so ",
+  return absl::StrCat("no toolkit for this driver builds ", wanted.arch.Name(), ", so ",
                       chosen.arch.ptx ? "the driver will compile PTX for " : "compatible SASS for ",
                       chosen.arch.Name(), " from ", toolkit);
 }
 
-std::string DescribeToolkits(const Toolkits& toolkits) {
-  return absl::StrJoin(toolkits, ", ", [](std::string* out, const ToolkitPtr& toolkit) {
+std::string DescribeToolkits(const Tools& toolkits) {
+  return absl::StrJoin(toolkits, ", ", [](std::string* out, const ToolPtr& toolkit) {
     absl::StrAppend(out, CudaVersionName(toolkit->version), " (sm_",
                     absl::StrJoin(toolkit->archs, " sm_"), ")");
   });
 }
 
-std::string RemedyForArch(const Wish& wish, const Toolkits& toolkits) {
-  Wish other = wish;
+std::string RemedyForArch(const WantedTarget& wanted, const Tools& toolkits) {
+  WantedTarget other = wanted;
   other.arch.variant = '\0';
   other.driver_version = 0;
   if (BestFor(other, 0, toolkits)) {
     return absl::StrCat("They have no such variant: ask for ", other.arch.Name(), ".");
   }
-  const int number = wish.arch.number;
+  const int number = wanted.arch.number;
   if (number < 50) return "CUDA 11.8 was the last to build for any GPU before sm_50.";
   if (number < 75) {
     return "CUDA 12.9 is the last that builds for sm_50 to sm_72: install "
@@ -75,38 +77,39 @@ std::string RemedyForArch(const Wish& wish, const Toolkits& toolkits) {
   return absl::StrCat(
       "If the GPU is newer than they are, install a newer nvidia-cuda-nvrtc and give its folder to "
       "the daemon with --toolkit",
-      wish.driver_version == 0 ? ", or state the driver (--driver) to get compatible code." : ".");
+      wanted.driver_version == 0 ? ", or state the driver (--driver) to get compatible code."
+                                 : ".");
 }
 
 }  // namespace
 
-absl::StatusOr<Selection> ChooseTarget(const Wish& wish, const Toolkits& toolkits) {
-  if (std::optional<Selection> chosen = BestFor(wish, wish.driver_version, toolkits)) {
-    chosen->reason = ReasonFor(wish, *chosen);
+absl::StatusOr<Selection> ChooseTarget(const WantedTarget& wanted, const Tools& toolkits) {
+  if (std::optional<Selection> chosen = BestFor(wanted, wanted.driver_version, toolkits)) {
+    chosen->reason = ReasonFor(wanted, *chosen);
     return *std::move(chosen);
   }
-  const std::string driver = CudaVersionName(wish.driver_version);
-  const std::string problem =
-      absl::StrCat("cannot build for ", wish.arch.Name(),
-                   wish.driver_version == 0 ? "" : absl::StrCat(" with a CUDA ", driver, " driver"),
-                   ". The daemon's toolkits: ", DescribeToolkits(toolkits), ". ");
+  const std::string driver = CudaVersionName(wanted.driver_version);
+  const std::string problem = absl::StrCat(
+      "cannot build for ", wanted.arch.Name(),
+      wanted.driver_version == 0 ? "" : absl::StrCat(" with a CUDA ", driver, " driver"),
+      ". The daemon's toolkits: ", DescribeToolkits(toolkits), ". ");
   // The oldest toolkit that would do asks the least of the driver.
-  Toolkits oldest_first = toolkits;
-  std::ranges::sort(oldest_first, {}, [](const ToolkitPtr& toolkit) { return toolkit->version; });
-  const std::optional<Selection> with_newer_driver = BestFor(wish, 0, oldest_first);
-  if (!with_newer_driver) return UnsupportedArch(problem, RemedyForArch(wish, toolkits));
+  Tools oldest_first = toolkits;
+  std::ranges::sort(oldest_first, {}, [](const ToolPtr& toolkit) { return toolkit->version; });
+  const std::optional<Selection> with_newer_driver = BestFor(wanted, 0, oldest_first);
+  if (!with_newer_driver) return UnsupportedArch(problem, RemedyForArch(wanted, toolkits));
 
-  const int version = with_newer_driver->toolkit->version;
+  const int version = with_newer_driver->tool->version;
   const bool ptx = with_newer_driver->arch.ptx;
   return DriverTooOld(
       problem, "Upgrade the driver to one for CUDA ",
       CudaVersionName(ptx ? version : version / 1000 * 1000),
       " or later, or give the daemon a toolkit of CUDA ",
-      ptx ? absl::StrCat(driver, " or older") : absl::StrCat(wish.driver_version / 1000, ".x"),
+      ptx ? absl::StrCat(driver, " or older") : absl::StrCat(wanted.driver_version / 1000, ".x"),
       " that knows this GPU, with --toolkit.");
 }
 
-absl::StatusOr<Toolkits> PinnedToolkits(absl::string_view pin, const Toolkits& toolkits) {
+absl::StatusOr<Tools> PinnedToolkits(absl::string_view pin, const Tools& toolkits) {
   if (toolkits.empty()) {
     return Unavailable(
         "the daemon has no toolkit; install one (pip install nvidia-cuda-nvrtc) and give its "
@@ -119,9 +122,9 @@ absl::StatusOr<Toolkits> PinnedToolkits(absl::string_view pin, const Toolkits& t
     CUBIND_ASSIGN_OR_RETURN(version, ParseCudaVersion(pin));
   }
   const int precision = absl::StrContains(pin, '.') ? 1 : 1000;
-  Toolkits pinned;
+  Tools pinned;
   std::copy_if(toolkits.begin(), toolkits.end(), std::back_inserter(pinned),
-               [&](const ToolkitPtr& toolkit) {
+               [&](const ToolPtr& toolkit) {
                  return digest ? toolkit->digest == *digest
                                : toolkit->version / precision == version / precision;
                });

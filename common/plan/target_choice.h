@@ -5,11 +5,11 @@
 #include <string>
 
 #include "common/cuda/arch.h"
-#include "common/cuda/toolkit.h"
+#include "common/cuda/tool.h"
 
 namespace cubind {
 
-struct Wish {
+struct WantedTarget {
   Arch arch;
   // 0 if unknown. Only a known driver allows a substitute for `arch`.
   int driver_version = 0;
@@ -19,16 +19,16 @@ struct Wish {
 
 struct Selection {
   Arch arch;
-  ToolkitPtr toolkit;
+  ToolPtr tool;
   std::string reason;
 };
 
 // In order: the arch itself, from a toolkit whose output the driver loads; the nearest SASS that
 // runs on the same GPU; the nearest PTX that the driver accepts. Earlier toolkits win ties.
 // Otherwise unsupported_arch or driver_too_old, naming GPU, driver, toolkits and the remedy.
-absl::StatusOr<Selection> ChooseTarget(const Wish& wish, const Toolkits& toolkits);
+absl::StatusOr<Selection> ChooseTarget(const WantedTarget& wanted, const Tools& toolkits);
 
 // The toolkits that `pin` names: a version such as `13` or `13.0`, or a digest. Empty names all.
-absl::StatusOr<Toolkits> PinnedToolkits(absl::string_view pin, const Toolkits& toolkits);
+absl::StatusOr<Tools> PinnedToolkits(absl::string_view pin, const Tools& toolkits);
 
 }  // namespace cubind

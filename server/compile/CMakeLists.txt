@@ -1,2 +1,2 @@
-cubind_library(server_compile_explain server_lookup server_store_remote server_toolkit)
+cubind_library(server_compile_explain server_lookup server_store_remote server_worker)
 add_subdirectory(explain)

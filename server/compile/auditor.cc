@@ -1,5 +1,6 @@
 #include "server/compile/auditor.h"
 
+#include <google/protobuf/util/message_differencer.h>
 #include <spdlog/spdlog.h>
 
 #include "server/store/remote/shared_caches.h"
@@ -23,48 +24,42 @@ absl::flat_hash_map<std::string, v1::Lookup> FilesOf(const v1::LookupSet& set) {
 
 }  // namespace
 
-Auditor::~Auditor() {
-  {
-    MutexLock lock(mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_one();
-  if (thread_.joinable()) thread_.join();
-}
-
 void Auditor::Sample(const Plan& plan, const Digest& key, const Tenant& tenant,
                      const Outcome& outcome) {
   constexpr size_t kLongestQueue = 256;
-  if (machine_.audit_every == 0) return;
+  if (services_.options.audit_every == 0) return;
   MutexLock lock(mutex_);
-  if (++seen_ % machine_.audit_every != 0 || queue_.size() == kLongestQueue) return;
+  if (++seen_ % services_.options.audit_every != 0 || queue_.size() == kLongestQueue) return;
   queue_.push_back({plan, key, tenant, outcome});
-  if (!thread_.joinable()) thread_ = std::thread([this] { Work(); });
+  if (!thread_.joinable())
+    thread_ = std::jthread([this](const std::stop_token& stop) { Work(stop); });
   wake_.notify_one();
 }
 
-void Auditor::Work() {
+void Auditor::Work(const std::stop_token& stop) {
   while (true) {
     Audit audit;
     {
       MutexLock lock(mutex_);
-      while (queue_.empty() && !stopping_) wake_.wait(mutex_);
-      if (stopping_) return;
+      wake_.wait(mutex_, stop, [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS { return !queue_.empty(); });
+      if (stop.stop_requested()) return;
       audit = std::move(queue_.front());
       queue_.pop_front();
     }
-    if (const absl::Status status = Run(audit); !status.ok()) {
+    if (const absl::Status status = Run(audit, stop); !status.ok()) {
       spdlog::debug("the audit of {} could not be made", audit.key.Hex());
     }
   }
 }
 
-absl::Status Auditor::Run(const Audit& audit) {
-  const Tick tick = [&] { return stopping_ ? Cancelled("stopping") : absl::OkStatus(); };
+absl::Status Auditor::Run(const Audit& audit, const std::stop_token& stop) {
+  const Tick tick = [&] {
+    return stop.stop_requested() ? Cancelled("stopping") : absl::OkStatus();
+  };
   const auto files = FilesOf(audit.outcome.set->lookups);
   bool other_paths = false;
-  const FileServer serve = [&](const std::string& path) -> absl::StatusOr<v1::ServedFile> {
-    v1::ServedFile served;
+  const FileServer serve = [&](const std::string& path) -> absl::StatusOr<internal::ServedFile> {
+    internal::ServedFile served;
     const auto found = files.find(path);
     other_paths |= found == files.end();
     if (found != files.end()) *served.mutable_lookup() = found->second;
@@ -75,28 +70,32 @@ absl::Status Auditor::Run(const Audit& audit) {
     served.mutable_lookup()->set_size(text->content.size());
     return served;
   };
-  const Ticket ticket{.toolkit = audit.plan.toolkit,
-                      .tenant = audit.tenant.name,
-                      .client = "audit",
-                      .background = true};
-  CUBIND_ASSIGN_OR_RETURN(const auto lease, machine_.pool.Acquire(ticket, tick));
-  CUBIND_ASSIGN_OR_RETURN(v1::JobResult result, lease->worker().Run(audit.plan.job, serve, tick));
-  CUBIND_RETURN_IF_ERROR(machine_.toolkits.CheckUnchanged(audit.plan.toolkit));
+  const Ticket ticket{
+      .tool = audit.plan.tool, .tenant = audit.tenant.name, .client = "audit", .background = true};
+  internal::ToWorker message;
+  *message.mutable_job() = audit.plan.job;
+  CUBIND_ASSIGN_OR_RETURN(const auto lease, services_.pool.Acquire(ticket, tick));
+  CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, lease->worker().Run(message, serve, tick));
+  CUBIND_RETURN_IF_ERROR(audit.plan.tool->CheckUnchanged());
 
-  const v1::Entry& staged = *audit.outcome.entry;
+  const v1::Entry& stored = *audit.outcome.entry;
   auto plain = std::make_shared<v1::Entry>(std::move(*result.mutable_entry()));
-  plain->set_key(staged.key());
-  plain->set_set_digest(staged.set_digest());
-  plain->set_compile_micros(staged.compile_micros());
-  const bool matched = !other_paths && plain->SerializeAsString() == staged.SerializeAsString();
+  plain->set_key(stored.key());
+  plain->set_set_digest(stored.set_digest());
+  plain->set_compile_micros(stored.compile_micros());
+  const bool matched =
+      !other_paths && google::protobuf::util::MessageDifferencer::Equals(*plain, stored);
   if (!matched) {
     spdlog::error("prefix reuse gave a wrong result for {}, and is now off", audit.key.Hex());
+    Shortcuts& shortcuts = *services_.tools.EngineNamed(audit.plan.tool->engine)->shortcuts;
+    shortcuts.distrusted = true;
+    shortcuts.Forget(/*all=*/true);
     cache_.Discard(audit.key, audit.outcome.set->digest);
     const SetPtr& set = audit.outcome.set;
-    machine_.shared.Publish(
+    services_.shared.Publish(
         {audit.key, set->digest, {set, &set->lookups}, std::make_shared<v1::Entry>()}, nullptr);
   }
-  machine_.warm_states.CountAudit(matched);
+  counters_.CountAudit(matched);
   return absl::OkStatus();
 }
 

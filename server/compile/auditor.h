@@ -1,7 +1,7 @@
 #pragma once
 
-#include <atomic>
 #include <deque>
+#include <stop_token>
 #include <thread>
 
 #include "server/compile/job_runner.h"
@@ -9,14 +9,12 @@
 
 namespace cubind {
 
-// Compiles a sample of one tenant's staged compiles again, plainly, when a worker is free. If the
-// two differ, the Entry is discarded, and prefix reuse ends.
+// Compiles a sample of one tenant's results that came from a Shortcut again, plainly, when a
+// worker is free. If the two differ, the Entry is discarded, and that engine's shortcuts end.
 class Auditor {
  public:
-  Auditor(const Machine& machine, HeaderTexts& texts, ResultCache& cache)
-      : machine_(machine), texts_(texts), cache_(cache) {}
-  // Abandons the audits that are left.
-  ~Auditor();
+  Auditor(Services& services, Counters& counters, HeaderTexts& texts, ResultCache& cache)
+      : services_(services), counters_(counters), texts_(texts), cache_(cache) {}
 
   // Call it after the outcome has been stored. Returns at once.
   void Sample(const Plan& plan, const Digest& key, const Tenant& tenant, const Outcome& outcome);
@@ -29,18 +27,18 @@ class Auditor {
     Outcome outcome;
   };
 
-  void Work();
-  absl::Status Run(const Audit& audit);
+  void Work(const std::stop_token& stop);
+  absl::Status Run(const Audit& audit, const std::stop_token& stop);
 
-  const Machine machine_;
+  Services& services_;
+  Counters& counters_;
   HeaderTexts& texts_;
   ResultCache& cache_;
-  std::atomic<bool> stopping_ = false;
   Mutex mutex_;
   CondVar wake_;
   uint64_t seen_ ABSL_GUARDED_BY(mutex_) = 0;
   std::deque<Audit> queue_ ABSL_GUARDED_BY(mutex_);
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace cubind

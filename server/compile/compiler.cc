@@ -1,19 +1,55 @@
 #include "server/compile/compiler.h"
 
-#include "common/plan/error_kind.h"
-#include "engines/nvrtc/plan/nvcc_flags.h"
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
 #include "common/base/text.h"
+#include "common/plan/error_kind.h"
 #include "server/compile/reply.h"
 
 namespace cubind {
 namespace {
+
+// Runs the Steps from `first` on, side by side. Returns false if one does not compile, and then
+// drops those that were not started.
+absl::StatusOr<bool> RunSteps(std::deque<Step>& steps, size_t first, Workspace& workspace,
+                              const Call& call, size_t most_threads) {
+  for (size_t i = first; i < steps.size(); ++i) {
+    CUBIND_ASSIGN_OR_RETURN(steps[i].key, KeyOf(steps[i].plan, call.tenant));
+  }
+  std::vector<absl::Status> statuses(steps.size());
+  std::atomic<size_t> next = first;
+  std::atomic<bool> stop = false;
+  const auto work = [&] {
+    while (!stop) {
+      const size_t i = next++;
+      if (i >= steps.size()) return;
+      absl::StatusOr<Outcome> outcome = workspace.Obtain(steps[i].plan, steps[i].key, call);
+      statuses[i] = outcome.status();
+      if (!outcome.ok() || outcome->entry->failed()) stop = true;
+      if (outcome.ok()) steps[i].outcome = *std::move(outcome);
+    }
+  };
+  {
+    std::vector<std::jthread> others;
+    for (size_t i = 1; i < std::min(most_threads, steps.size() - first); ++i)
+      others.emplace_back(work);
+    work();
+  }
+  for (const absl::Status& status : statuses) CUBIND_RETURN_IF_ERROR(status);
+  while (stop && steps.back().outcome.entry == nullptr) steps.pop_back();
+  return !stop;
+}
 
 // Steps start in order, so the first that has no outcome is one that missed.
 absl::StatusOr<v1::Reply> ExplainedMiss(const absl::Status& miss, const Build& build,
                                         Workspace& workspace, const Call& call) {
   v1::Reply reply;
   *reply.mutable_error() = ToError(miss);
-  for (const Step& step : build.steps()) {
+  for (const Step& step : build.steps) {
     if (step.outcome.entry != nullptr) continue;
     CUBIND_ASSIGN_OR_RETURN(*reply.mutable_explanation(),
                             workspace.Explain(step.plan, step.key, call));
@@ -22,7 +58,42 @@ absl::StatusOr<v1::Reply> ExplainedMiss(const absl::Status& miss, const Build& b
   return reply;
 }
 
+v1::ToolkitInfo Describe(const Tool& tool) {
+  v1::ToolkitInfo info;
+  info.set_version(CudaVersionName(tool.version));
+  info.set_digest(tool.digest.Hex());
+  info.set_library(EscapeInvalidUtf8(tool.files.front()));
+  for (const int number : tool.archs) info.add_archs(Arch{number}.Name());
+  for (const std::string& folder : tool.toolkit.include_folders) {
+    info.add_include_folders(EscapeInvalidUtf8(folder));
+  }
+  info.set_can_link(tool.toolkit.Has(kLinkEngine));
+  info.set_can_pack(tool.toolkit.Has(kFatbinEngine));
+  return info;
+}
+
 }  // namespace
+
+absl::Status Compiler::Start() {
+  CUBIND_RETURN_IF_ERROR(services_.shared.Open());
+  CUBIND_RETURN_IF_ERROR(tenants_.WorkspaceOf(Tenant()).status());
+  ScratchFolder::RemoveAbandoned();
+  if (!services_.options.toolkits.empty())
+    return services_.tools.AddNamed(services_.options.toolkits);
+  services_.tools.AddUsualPlaces();
+  // No error: a program under `cubin run` brings its own.
+  if (services_.tools.Of(DefaultEngine()).empty()) {
+    spdlog::warn("found no toolkit; set CUDA_HOME, or name one with --toolkit");
+  }
+  return absl::OkStatus();
+}
+
+void Compiler::Tidy() {
+  services_.tools.Search();
+  for (const ServedEngine& served : services_.tools.engines()) {
+    if (served.shortcuts != nullptr) served.shortcuts->Forget(/*all=*/false);
+  }
+}
 
 v1::Reply Compiler::Compile(const Call& call) {
   absl::StatusOr<v1::Reply> tried = TryCompile(call);
@@ -37,29 +108,26 @@ v1::Reply Compiler::Compile(const Call& call) {
 }
 
 absl::StatusOr<v1::Reply> Compiler::TryCompile(const Call& call) {
-  const v1::Request& request = call.request;
-  CUBIND_RETURN_IF_ERROR(machine_.limits.Check(request));
-  CUBIND_ASSIGN_OR_RETURN(const RequestOptions parsed, OptionsOf(request));
-  const std::vector<Option>& options = parsed.options;
-  const Toolkits toolkits = machine_.toolkits.Current();
-  CUBIND_ASSIGN_OR_RETURN(const Lineup lineup,
-                          ChooseLineup(request, options, toolkits, machine_.limits));
-  if (!request.extra_outputs().empty() &&
-      (lineup.format == v1::FORMAT_FATBIN || !request.link().empty())) {
-    return InvalidRequest("extra outputs are for one compile, not for a fatbin or a link");
-  }
-  CUBIND_RETURN_IF_ERROR(machine_.limits.CheckCopies(request, lineup.selections.size()));
+  const Limits& limits = services_.options.limits;
+  CUBIND_RETURN_IF_ERROR(limits.Check(call.request));
   CUBIND_ASSIGN_OR_RETURN(Workspace* const workspace, tenants_.WorkspaceOf(call.tenant));
   // One thread more than there are workers, so that hits are not kept waiting by compiles.
-  Build build(call, options, lineup, *workspace, machine_.pool.options().max_workers + 1);
-  const absl::Status built = build.Run(tools_, toolkits);
-  if (absl::IsNotFound(built) && request.explain()) {
-    return ExplainedMiss(built, build, *workspace, call);
+  const size_t threads = services_.pool.options().max_workers + 1;
+
+  Build build{call.request, limits,
+              [&](const std::string& engine) { return services_.tools.Of(engine); }};
+  for (const ServedEngine& served : services_.tools.engines()) {
+    const size_t first = build.steps.size();
+    CUBIND_RETURN_IF_ERROR(served.engine->AddSteps(build));
+    const absl::StatusOr<bool> compiled = RunSteps(build.steps, first, *workspace, call, threads);
+    if (absl::IsNotFound(compiled.status()) && call.request.explain()) {
+      return ExplainedMiss(compiled.status(), build, *workspace, call);
+    }
+    CUBIND_RETURN_IF_ERROR(compiled.status());
+    if (!*compiled) break;
   }
-  CUBIND_RETURN_IF_ERROR(built);
-  absl::StatusOr<v1::Reply> reply = MakeReply(call, lineup, build, machine_.limits);
-  if (reply.ok()) reply->mutable_notes()->Add(parsed.notes.begin(), parsed.notes.end());
-  return reply;
+  if (build.steps.empty()) return InvalidRequest("no engine of this daemon takes the request");
+  return MakeReply(build, call.caller);
 }
 
 absl::StatusOr<v1::RecentMissesReply> Compiler::RecentMisses(const v1::RecentMissesRequest& request,
@@ -75,8 +143,9 @@ absl::StatusOr<v1::RecentMissesReply> Compiler::RecentMisses(const v1::RecentMis
 
 v1::CapabilitiesReply Compiler::Capabilities(const v1::CapabilitiesRequest& request) {
   v1::CapabilitiesReply reply;
-  const Toolkits toolkits = machine_.toolkits.Current();
-  for (const ToolkitPtr& toolkit : toolkits) *reply.add_toolkits() = Describe(*toolkit);
+  *reply.mutable_limits() = services_.options.limits.ToMessage();
+  const Tools tools = services_.tools.Of(DefaultEngine());
+  for (const ToolPtr& tool : tools) *reply.add_toolkits() = Describe(*tool);
   if (request.targets().empty()) return reply;
 
   v1::Request compile;
@@ -84,24 +153,16 @@ v1::CapabilitiesReply Compiler::Capabilities(const v1::CapabilitiesRequest& requ
   compile.set_format(request.format());
   compile.set_toolkit(request.toolkit());
   compile.set_drop_unsupported_targets(request.drop_unsupported_targets());
-  const absl::StatusOr<Lineup> lineup = ChooseLineup(compile, {}, toolkits, machine_.limits);
-  if (lineup.ok()) reply.mutable_choices()->Add(lineup->choices.begin(), lineup->choices.end());
-  if (!lineup.ok()) *reply.mutable_error() = ToError(lineup.status());
+  const absl::StatusOr<TargetList> targets =
+      ChooseTargets(compile, {}, tools, services_.options.limits);
+  if (targets.ok()) reply.mutable_choices()->Add(targets->choices.begin(), targets->choices.end());
+  if (!targets.ok()) *reply.mutable_error() = ToError(targets.status());
   return reply;
 }
 
-v1::ToolkitInfo Describe(const Toolkit& toolkit) {
-  v1::ToolkitInfo info;
-  info.set_version(CudaVersionName(toolkit.version));
-  info.set_digest(toolkit.digest.Hex());
-  info.set_library(EscapeInvalidUtf8(toolkit.files.nvrtc));
-  for (const int number : toolkit.archs) info.add_archs(Arch{number}.Name());
-  for (const std::string& folder : toolkit.files.include_folders) {
-    info.add_include_folders(EscapeInvalidUtf8(folder));
-  }
-  info.set_can_link(!toolkit.files.nvjitlink.empty());
-  info.set_can_pack(!toolkit.files.packer.empty());
-  return info;
+absl::StatusOr<v1::ToolkitInfo> Compiler::AddToolkit(const v1::AddToolkitRequest& request) {
+  CUBIND_ASSIGN_OR_RETURN(const ToolPtr tool, services_.tools.Add(request.path(), DefaultEngine()));
+  return Describe(*tool);
 }
 
 }  // namespace cubind

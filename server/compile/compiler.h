@@ -3,38 +3,40 @@
 // adds threads of its own. No lock is held across a wait.
 #pragma once
 
+#include <chrono>
+
+#include "server/compile/call.h"
 #include "server/compile/tenants.h"
-#include "server/compile/tools.h"
 
 namespace cubind {
 
 // The service, without gRPC.
 class Compiler {
  public:
-  Compiler(const Machine& machine, Tenants& tenants) : machine_(machine), tenants_(tenants) {}
+  explicit Compiler(Services& services) : services_(services), tenants_(services) {}
+
+  // Opens the caches, and finds and probes the default engine's Tools.
+  absl::Status Start();
+  // Notices new Tools and frees idle memory. Call it about once a second.
+  void Tidy();
 
   // Any failure is in Reply.error.
   v1::Reply Compile(const Call& call);
 
   v1::CapabilitiesReply Capabilities(const v1::CapabilitiesRequest& request);
-
+  absl::StatusOr<v1::ToolkitInfo> AddToolkit(const v1::AddToolkitRequest& request);
   absl::StatusOr<v1::RecentMissesReply> RecentMisses(const v1::RecentMissesRequest& request,
                                                      const Tenant& tenant, Caller& caller);
 
-  // Adds the tenant's slowest and most-missed kernels.
-  void ReportKernels(const Tenant& tenant, v1::StatsReply& stats) {
-    const absl::StatusOr<Workspace*> workspace = tenants_.WorkspaceOf(tenant);
-    if (workspace.ok()) (*workspace)->kernel_costs().Report(stats);
-  }
+  Services& services() { return services_; }
+  Tenants& tenants() { return tenants_; }
 
  private:
   absl::StatusOr<v1::Reply> TryCompile(const Call& call);
+  std::string DefaultEngine() const { return services_.tools.engines().front().engine->name(); }
 
-  const Machine machine_;
-  Tenants& tenants_;
-  Tools tools_;
+  Services& services_;
+  Tenants tenants_;
 };
-
-v1::ToolkitInfo Describe(const Toolkit& toolkit);
 
 }  // namespace cubind

@@ -31,6 +31,13 @@ void Counters::CountQuestion() {
   counts_.set_questions(counts_.questions() + 1);
 }
 
+void Counters::CountAudit(bool matched) {
+  if (total_ != nullptr) total_->CountAudit(matched);
+  MutexLock lock(mutex_);
+  counts_.set_audits(counts_.audits() + 1);
+  counts_.set_audit_mismatches(counts_.audit_mismatches() + (matched ? 0 : 1));
+}
+
 v1::StatsReply Counters::Read() const {
   MutexLock lock(mutex_);
   return counts_;

@@ -14,9 +14,10 @@ class Counters {
   explicit Counters(Counters* total = nullptr) : total_(total) {}
 
   void CountReply(const v1::Reply& reply);
-  // One run of NVRTC, however it ended.
+  // One run of a compiler, however it ended.
   void CountCompile(std::chrono::steady_clock::duration time);
   void CountQuestion();
+  void CountAudit(bool matched);
 
   // The counts, with StatsReply's other fields left empty.
   v1::StatsReply Read() const;

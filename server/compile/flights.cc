@@ -25,7 +25,7 @@ absl::StatusOr<std::optional<Outcome>> Flight::Join(const Call& call, LookupSour
     std::optional<absl::StatusOr<Outcome>> result;
     {
       MutexLock lock(mutex_);
-      if (!over_) landed_.wait_for(mutex_, 2 * kTickInterval);
+      if (!over_) ended_.wait_for(mutex_, 2 * kTickInterval);
       if (over_ && !result_) return std::nullopt;
       if (over_) result = result_;
       lookups = lookups_;
@@ -44,7 +44,7 @@ absl::StatusOr<std::optional<Outcome>> Flight::Join(const Call& call, LookupSour
   }
 }
 
-Flights::Seat Flights::Board(const Digest& key, const std::vector<FlightPtr>& tried) {
+Flights::Membership Flights::JoinOrLead(const Digest& key, const std::vector<FlightPtr>& tried) {
   MutexLock lock(mutex_);
   std::vector<FlightPtr>& flights = flights_[key];
   for (const FlightPtr& flight : flights) {
@@ -61,7 +61,7 @@ void Flights::End(const Digest& key, const FlightPtr& flight) {
   }
   MutexLock lock(flight->mutex_);
   flight->over_ = true;
-  flight->landed_.notify_all();
+  flight->ended_.notify_all();
 }
 
 }  // namespace cubind

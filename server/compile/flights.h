@@ -9,9 +9,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "common/base/mutex.h"
+#include "common/plan/outcome.h"
 #include "server/compile/call.h"
 #include "server/lookup/lookup_source.h"
-#include "server/compile/outcome.h"
 
 namespace cubind {
 
@@ -34,7 +34,7 @@ class Flight {
 
   std::atomic<bool> hurried_ = false;
   Mutex mutex_;
-  CondVar landed_;
+  CondVar ended_;
   bool over_ ABSL_GUARDED_BY(mutex_) = false;
   SetPtr lookups_ ABSL_GUARDED_BY(mutex_);
   std::optional<absl::StatusOr<Outcome>> result_ ABSL_GUARDED_BY(mutex_);
@@ -44,14 +44,14 @@ using FlightPtr = std::shared_ptr<Flight>;
 
 class Flights {
  public:
-  struct Seat {
+  struct Membership {
     FlightPtr flight;
     // The caller must then compile, and call End.
     bool leader = false;
   };
 
   // A Flight for `key` that is not among `tried`, or else a new one.
-  Seat Board(const Digest& key, const std::vector<FlightPtr>& tried);
+  Membership JoinOrLead(const Digest& key, const std::vector<FlightPtr>& tried);
   void End(const Digest& key, const FlightPtr& flight);
 
  private:

@@ -8,10 +8,11 @@ namespace {
 
 Digest PredictionKey(const Plan& plan) {
   KeyWriter key("prediction");
-  key.Add("tool", plan.tool.view());
+  key.Add("tool", plan.tool->digest.view());
+  if (!plan.engine->Compiles()) return key.Finish();
   for (const std::string& folder : plan.search_path) key.Add("folder", folder);
   for (const std::string& file : plan.pre_includes) key.Add("pre-include", file);
-  for (const Include& include : ScanIncludes(plan.job.compile().source())) {
+  for (const Include& include : ScanIncludes(plan.job.inputs(0).content())) {
     key.Add("include", include.name);
   }
   return key.Finish();
@@ -26,40 +27,46 @@ std::vector<std::string> PathsIn(const SetPtr& set) {
   return paths;
 }
 
-absl::StatusOr<v1::JobResult> RunStagedOrPlain(const Plan& plan,
-                                               std::optional<StagedCompile>& staged, Worker& worker,
-                                               FileView& view, const Tick& tick) {
-  if (staged) {
-    CUBIND_ASSIGN_OR_RETURN(std::optional<v1::JobResult> result, staged->Run(worker, view, tick));
+absl::StatusOr<internal::JobResult> RunShortcutOrPlain(std::unique_ptr<Shortcut>& shortcut,
+                                                       Worker& worker, FileView& view,
+                                                       const Tick& tick) {
+  if (shortcut) {
+    CUBIND_ASSIGN_OR_RETURN(std::optional<internal::JobResult> result,
+                            shortcut->Run(worker, view, tick));
     if (result) return *std::move(result);
-    staged.reset();
+    shortcut.reset();
   }
-  return RunWithFiles(worker, plan.job, view, tick);
+  return worker.Run(view.PlainJob(), view.Server(), tick);
 }
 
 }  // namespace
+
+std::unique_ptr<Shortcut> JobRunner::ShortcutFor(const Plan& plan, const Tenant& tenant) const {
+  if (!plan.tool->takes_shortcuts) return nullptr;
+  Shortcuts& shortcuts = *services_.tools.EngineNamed(plan.tool->engine)->shortcuts;
+  return shortcuts.distrusted ? nullptr : shortcuts.For(plan, tenant);
+}
 
 absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, const Call& call,
                                        LookupSource& files, Flight& flight) {
   constexpr int kAttempts = 3;
   const Digest prediction = PredictionKey(plan);
-  std::optional<StagedCompile> staged =
-      StagedCompile::Of(plan, call.tenant, machine_.warm_states, sightings_, parses_);
+  std::unique_ptr<Shortcut> shortcut = ShortcutFor(plan, call.tenant);
   for (int attempt = 1;; ++attempt) {
-    FileView view(plan, files, texts_, machine_.limits);
+    FileView view(plan, files, texts_, services_.options.limits);
     CUBIND_RETURN_IF_ERROR(view.AskAhead(PathsIn(predictions_.Get(prediction))));
-    absl::StatusOr<v1::JobResult> result = RunInWorker(plan, call, view, flight, staged);
+    absl::StatusOr<internal::JobResult> result = RunInWorker(plan, call, view, flight, shortcut);
     if (!result.ok() && view.changed() && attempt < kAttempts) continue;
-    if (absl::IsInternal(result.status()) && staged) {
-      staged.reset();
+    if (absl::IsInternal(result.status()) && shortcut) {
+      shortcut.reset();
       continue;
     }
     CUBIND_RETURN_IF_ERROR(result.status());
-    if (result->fault() == v1::JobResult::FAULT_OPTION) {
+    if (result->fault() == internal::JobResult::FAULT_OPTION) {
       return InvalidRequest(
           absl::StripAsciiWhitespace(plan.locations.RestoreLog(result->entry().log())));
     }
-    CUBIND_RETURN_IF_ERROR(machine_.toolkits.CheckUnchanged(plan.toolkit));
+    CUBIND_RETURN_IF_ERROR(plan.tool->CheckUnchanged());
     CUBIND_ASSIGN_OR_RETURN(const SetPtr set, view.SetOf(result->paths()));
     if (!result->paths().empty() && !result->entry().failed()) {
       predictions_.Put(prediction, set, set->lookups.SpaceUsedLong());
@@ -67,13 +74,13 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
     auto entry = std::make_shared<v1::Entry>(std::move(*result->mutable_entry()));
     entry->set_key(key.bytes());
     entry->set_set_digest(set->digest.bytes());
-    return Outcome{.entry = std::move(entry), .set = set, .staged = staged.has_value()};
+    return Outcome{.entry = std::move(entry), .set = set, .shortcut = shortcut != nullptr};
   }
 }
 
-absl::StatusOr<v1::JobResult> JobRunner::RunInWorker(const Plan& plan, const Call& call,
-                                                     FileView& view, Flight& flight,
-                                                     std::optional<StagedCompile>& staged) {
+absl::StatusOr<internal::JobResult> JobRunner::RunInWorker(const Plan& plan, const Call& call,
+                                                           FileView& view, Flight& flight,
+                                                           std::unique_ptr<Shortcut>& shortcut) {
   size_t published = 0;
   const auto publish = [&] {
     if (std::exchange(published, view.size()) != view.size()) flight.Publish(view.SetSoFar());
@@ -82,26 +89,27 @@ absl::StatusOr<v1::JobResult> JobRunner::RunInWorker(const Plan& plan, const Cal
     publish();
     return call.Check();
   };
-  const Ticket ticket{.toolkit = plan.toolkit,
+  const Ticket ticket{.tool = plan.tool,
                       .tenant = call.tenant.name,
                       .client = call.client,
                       .background = call.request.background(),
                       .hurried = &flight.hurried(),
-                      .start = staged ? staged->LikelyStart() : nullptr};
-  CUBIND_ASSIGN_OR_RETURN(const auto lease, machine_.pool.Acquire(ticket, tick));
+                      .start = shortcut ? shortcut->BestStart() : nullptr,
+                      .single_use = !plan.engine->Compiles()};
+  CUBIND_ASSIGN_OR_RETURN(const auto lease, services_.pool.Acquire(ticket, tick));
   if (plan.taints) lease->Retire();
 
   Worker& worker = lease->worker();
   const auto start = std::chrono::steady_clock::now();
-  absl::StatusOr<v1::JobResult> result = RunStagedOrPlain(plan, staged, worker, view, tick);
+  absl::StatusOr<internal::JobResult> result = RunShortcutOrPlain(shortcut, worker, view, tick);
   // The next request is most likely to be like this one.
-  if (!plan.taints) worker.Rewind(staged ? staged->Deepest() : nullptr);
-  if (worker.killed()) staged.reset();
+  if (!plan.taints) worker.Rewind(shortcut ? shortcut->BestStart() : nullptr);
+  if (worker.killed()) shortcut.reset();
   const auto time = std::chrono::steady_clock::now() - start;
-  if (plan.job.has_compile()) machine_.counters.CountCompile(time);
+  if (plan.engine->Compiles()) counters_.CountCompile(time);
   // Those who joined would each wait as long again. After a crash they try for themselves.
   if (absl::IsDeadlineExceeded(result.status()) &&
-      time >= machine_.pool.options().worker.job_timeout) {
+      time >= services_.pool.options().worker.job_timeout) {
     publish();
     flight.Share(result.status());
   }

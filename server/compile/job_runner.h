@@ -1,50 +1,32 @@
 #pragma once
 
-#include "server/compile/counters.h"
-#include "server/lookup/file_view.h"
 #include "server/compile/flights.h"
-#include "server/compile/staged_compile.h"
-#include "server/compile/explain/recipe_book.h"
-#include "server/toolkit/toolkit_registry.h"
-#include "server/worker/worker_pool.h"
+#include "server/compile/services.h"
+#include "server/lookup/file_view.h"
 
 namespace cubind {
-
-class SharedCaches;
-
-// What all tenants share.
-struct Machine {
-  const Limits& limits;
-  SharedCaches& shared;
-  WorkerPool& pool;
-  ToolkitRegistry& toolkits;
-  Counters& counters;
-  RecipeBook& recipes;
-  WarmStates& warm_states;
-  // One staged compile in this many is audited. 0 means none.
-  uint64_t audit_every;
-};
 
 // Runs one tenant's Plans in workers, and supplies their files. Thread-safe.
 class JobRunner {
  public:
-  explicit JobRunner(const Machine& machine) : machine_(machine) {}
+  JobRunner(Services& services, Counters& counters) : services_(services), counters_(counters) {}
 
-  // Keeps `flight` told of the Lookups so far, and of a timeout.
+  // Tells `flight` of the Lookups so far, and of a timeout.
   absl::StatusOr<Outcome> Run(const Plan& plan, const Digest& key, const Call& call,
                               LookupSource& files, Flight& flight);
 
   HeaderTexts& texts() { return texts_; }
 
  private:
-  // Empties `staged` if the result, or the crash, is not of its making.
-  absl::StatusOr<v1::JobResult> RunInWorker(const Plan& plan, const Call& call, FileView& view,
-                                            Flight& flight, std::optional<StagedCompile>& staged);
+  std::unique_ptr<Shortcut> ShortcutFor(const Plan& plan, const Tenant& tenant) const;
+  // Resets `shortcut` unless the result, or the crash, came from it.
+  absl::StatusOr<internal::JobResult> RunInWorker(const Plan& plan, const Call& call,
+                                                  FileView& view, Flight& flight,
+                                                  std::unique_ptr<Shortcut>& shortcut);
 
-  const Machine machine_;
+  Services& services_;
+  Counters& counters_;
   HeaderTexts texts_{uint64_t{32} << 20};
-  Sightings sightings_;
-  Parses parses_;
   // The Lookups of the last compile that had the same includes and search path.
   LruCache<Digest, NamedSet> predictions_{uint64_t{8} << 20};
 };

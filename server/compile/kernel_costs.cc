@@ -13,7 +13,7 @@ constexpr size_t kKernelsReported = 10;
 constexpr size_t kLongestKernelName = 200;
 
 // Frameworks give their programs random names, so the kernel's own comes first.
-absl::string_view KernelName(absl::string_view program, const v1::CompileJob& job,
+absl::string_view KernelName(absl::string_view program, const internal::Job& job,
                              const v1::Entry& entry) {
   if (!job.name_expressions().empty()) return job.name_expressions(0);
   constexpr absl::string_view kDirective = ".entry ";
@@ -35,7 +35,7 @@ bool IsMissedMore(const v1::KernelCost& a, const v1::KernelCost& b) {
 
 }  // namespace
 
-void KernelCosts::Count(absl::string_view program, const v1::CompileJob& job,
+void KernelCosts::Count(absl::string_view program, const internal::Job& job,
                         const v1::Entry& entry) {
   const std::string name =
       EscapeInvalidUtf8(KernelName(program, job, entry).substr(0, kLongestKernelName));

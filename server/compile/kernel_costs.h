@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "common/base/mutex.h"
 #include "cubind/v1/compiler.pb.h"
-#include "cubind/v1/worker.pb.h"
+#include "internal/worker.pb.h"
 
 namespace cubind {
 
@@ -14,7 +14,7 @@ namespace cubind {
 class KernelCosts {
  public:
   // One run of the compiler. `program` is the name that the caller gave the source.
-  void Count(absl::string_view program, const v1::CompileJob& job, const v1::Entry& entry);
+  void Count(absl::string_view program, const internal::Job& job, const v1::Entry& entry);
 
   // Fills `slowest_kernels` and `most_missed_kernels`.
   void Report(v1::StatsReply& stats) const;

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "server/compile/build.h"
+#include "common/plan/build.h"
+#include "server/lookup/caller.h"
 
 namespace cubind {
 
-// Reports a Build that has run.
-absl::StatusOr<v1::Reply> MakeReply(const Call& call, const Lineup& lineup, const Build& build,
-                                    const Limits& limits);
+// The reply to a Build whose Steps have run.
+absl::StatusOr<v1::Reply> MakeReply(const Build& build, Caller& caller);
 
 }  // namespace cubind

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/records/records.h"
+
 namespace cubind {
 namespace {
 

@@ -5,8 +5,8 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "common/base/lru_cache.h"
+#include "common/plan/outcome.h"
 #include "server/lookup/lookup_source.h"
-#include "server/compile/outcome.h"
 #include "server/store/tiered_store.h"
 
 namespace cubind {

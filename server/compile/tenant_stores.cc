@@ -4,36 +4,85 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "common/base/paths.h"
+#include "common/records/cache_folder.h"
 
 namespace cubind {
+namespace {
 
-std::string TenantBudgets::FolderOf(const Tenant& tenant) const {
-  return JoinPath(folder, Digest::Of(tenant.name).Hex());
+std::string FolderOfTenant(const CompilerOptions& options, const Tenant& tenant) {
+  return JoinPath(TenantsFolderOf(options.cache_dir), Digest::Of(tenant.name).Hex());
 }
 
-void TenantBudgets::MakeRoomFor(const Tenant& tenant,
-                                const std::vector<std::string>& in_use) const {
-  const std::string own = FolderOf(tenant);
+}  // namespace
+
+struct TenantStores::Budgets {
+  static Budgets Of(const CompilerOptions& options, const Tenant& tenant) {
+    if (tenant == Tenant()) {
+      return {options.cache_dir, options.cache_size, options.memory_cache_size,
+              options.read_only_caches};
+    }
+    const auto share = [](uint64_t given, uint64_t owners) {
+      return given > 0 ? given : owners / 10;
+    };
+    return {FolderOfTenant(options, tenant), share(options.tenant_cache_size, options.cache_size),
+            share(options.tenant_memory_cache_size, options.memory_cache_size)};
+  }
+
+  std::string folder;
+  uint64_t disk_bytes;
+  uint64_t memory_bytes;
+  std::vector<std::string> read_only;
+};
+
+TenantStores::TenantStores(const CompilerOptions& options, const Tenant& tenant)
+    : TenantStores(Budgets::Of(options, tenant)) {}
+
+TenantStores::TenantStores(const Budgets& budgets)
+    : memory_(budgets.memory_bytes),
+      read_only_(budgets.read_only.begin(), budgets.read_only.end()),
+      disk_(budgets.folder, budgets.disk_bytes - RecipeStore::BudgetWithin(budgets.disk_bytes)),
+      recipes_(budgets.folder, RecipeStore::BudgetWithin(budgets.disk_bytes), budgets.read_only) {}
+
+std::vector<Tier> TenantStores::Tiers() {
+  std::vector<Tier> tiers = {{v1::CACHE_TIER_MEMORY, &memory_}};
+  // Ahead of the cache folder, so that what they have is not copied into it.
+  for (ReadOnlyStore& store : read_only_) tiers.push_back({v1::CACHE_TIER_DISK, &store});
+  tiers.push_back({v1::CACHE_TIER_DISK, &disk_});
+  return tiers;
+}
+
+void TenantStores::AddUsage(v1::StatsReply& stats) const {
+  stats.set_memory_cache_bytes(stats.memory_cache_bytes() + memory_.bytes());
+  stats.set_disk_cache_bytes(stats.disk_cache_bytes() + disk_.bytes() + recipes_.bytes());
+  stats.set_evictions(stats.evictions() + disk_.evictions());
+}
+
+void MakeRoomForTenant(const CompilerOptions& options, const Tenant& tenant,
+                       const std::vector<Tenant>& in_use) {
+  const std::string own = FolderOfTenant(options, tenant);
+  std::set<std::string> kept = {own};
+  for (const Tenant& other : in_use) kept.insert(FolderOfTenant(options, other));
   // As CacheFolder would make it, were the owner the first to write.
   std::error_code error;
-  const std::string cache(cubind::FolderOf(folder));
+  const std::string& cache = options.cache_dir;
   if (std::filesystem::create_directories(cache, error)) chmod(cache.c_str(), 0700);
   utimensat(AT_FDCWD, own.c_str(), nullptr, 0);
 
   std::vector<std::pair<int64_t, std::string>> unused;
-  for (std::filesystem::directory_iterator next(folder, error);
+  for (std::filesystem::directory_iterator next(TenantsFolderOf(cache), error);
        !error && next != std::filesystem::directory_iterator(); next.increment(error)) {
     const std::string& path = next->path().native();
     const std::optional<FileStamp> stamp = FileStamp::Of(path);
-    if (stamp && path != own && Digest::FromHex(BaseNameOf(path)) &&
-        std::find(in_use.begin(), in_use.end(), path) == in_use.end()) {
+    if (stamp && !kept.contains(path) && Digest::FromHex(BaseNameOf(path))) {
       unused.emplace_back(stamp->mtime_ns, path);
     }
   }
   std::sort(unused.rbegin(), unused.rend());
-  for (; !unused.empty() && unused.size() + in_use.size() >= most_tenants; unused.pop_back()) {
+  for (; !unused.empty() && unused.size() + in_use.size() >= options.max_tenants;
+       unused.pop_back()) {
     std::filesystem::remove_all(unused.back().second, error);
   }
 }

@@ -1,44 +1,45 @@
 #pragma once
 
-#include <vector>
+#include <functional>
 
 #include "server/compile/auditor.h"
+#include "server/compile/explain/explainer.h"
 #include "server/compile/job_runner.h"
 #include "server/compile/kernel_costs.h"
 #include "server/compile/result_cache.h"
-#include "server/compile/explain/explainer.h"
-#include "server/store/remote/shared_caches.h"
+#include "server/compile/tenant_stores.h"
 
 namespace cubind {
 
-// Everything that is one tenant's own, and the way of a Plan through it: look up, join or queue,
-// store. Thread-safe.
+// Everything that is one tenant's own. It takes each Plan through the same steps: look it up, join
+// an equal compile or run one, and store the result. Thread-safe.
 class Workspace {
  public:
-  Workspace(const Machine& machine, FileIndex& toolkit_files, std::vector<Tier> tiers)
-      : limits_(machine.limits),
-        recipes_(machine.recipes),
-        toolkit_files_(toolkit_files),
-        shared_(machine.shared),
-        cache_(shared_.After(std::move(tiers))),
-        runner_(machine),
-        auditor_(machine, runner_.texts(), cache_) {}
+  Workspace(Services& services, const Tenant& tenant, Counters& counters)
+      : services_(services),
+        stores_(services.options, tenant),
+        cache_(services.shared.After(stores_.Tiers())),
+        runner_(services, counters),
+        auditor_(services, counters, runner_.texts(), cache_) {}
 
-  // A program that does not compile is an Outcome too.
+  // A source that does not compile has an Outcome too.
   absl::StatusOr<Outcome> Obtain(const Plan& plan, const Digest& key, const Call& call);
 
   // Why Obtain did not find the Plan in the cache.
   absl::StatusOr<v1::Explanation> Explain(const Plan& plan, const Digest& key, const Call& call);
-
   Explainer ExplainerFor(const Tenant& tenant, std::function<absl::Status()> check);
 
+  TenantStores& stores() { return stores_; }
   const KernelCosts& kernel_costs() const { return kernel_costs_; }
 
  private:
-  const Limits& limits_;
-  RecipeBook& recipes_;
-  FileIndex& toolkit_files_;
-  SharedCaches& shared_;
+  LookupSource FilesOf(const Plan& plan, const Call& call) {
+    return {plan.locations, call.caller, services_.toolkit_files,
+            services_.options.limits.file_bytes};
+  }
+
+  Services& services_;
+  TenantStores stores_;
   ResultCache cache_;
   Flights flights_;
   JobRunner runner_;

@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
+#include "common/records/records.h"
 
 namespace cubind {
 namespace {
@@ -142,14 +143,21 @@ absl::Status FileView::FollowIncludes(std::vector<const v1::Lookup*> level, cons
 absl::Status FileView::Explore(absl::string_view source, const Visit& visit) {
   std::vector<std::pair<Include, absl::string_view>> includes;
   for (Include& include : ScanIncludes(source)) {
-    includes.emplace_back(std::move(include), plan_.job.compile().program_name());
+    includes.emplace_back(std::move(include), plan_.job.inputs(0).name());
   }
   CUBIND_ASSIGN_OR_RETURN(std::vector<const v1::Lookup*> level, Resolve(includes));
   return FollowIncludes(std::move(level), visit);
 }
 
-void FileView::AddKnown(v1::Job& job) const {
-  for (const v1::Lookup* lookup : Known()) *job.add_known() = *lookup;
+internal::ToWorker FileView::WithAnswers(internal::ToWorker message) const {
+  for (const v1::Lookup* lookup : Known()) *message.add_known() = *lookup;
+  return message;
+}
+
+internal::ToWorker FileView::PlainJob() const {
+  internal::ToWorker message;
+  *message.mutable_job() = plan_.job;
+  return WithAnswers(std::move(message));
 }
 
 std::vector<std::string> FileView::WithLaterPlaces(const std::string& path) const {
@@ -168,7 +176,7 @@ absl::Status FileView::CheckUsable(const v1::Lookup& lookup) const {
   return limits_.CheckFile(plan_.locations.RestoreLog(lookup.path()), lookup.size());
 }
 
-absl::StatusOr<v1::ServedFile> FileView::Serve(const std::string& path) {
+absl::StatusOr<internal::ServedFile> FileView::Serve(const std::string& path) {
   const bool fresh = !answers_.contains(path);
   if (fresh && order_.size() > kMostGuessedPaths + kPathsPerHeader * limits_.headers) {
     return LimitExceeded("the compiler has tried ", order_.size(),
@@ -177,7 +185,7 @@ absl::StatusOr<v1::ServedFile> FileView::Serve(const std::string& path) {
   if (fresh) CUBIND_RETURN_IF_ERROR(Examine(WithLaterPlaces(path)));
   const v1::Lookup& lookup = answers_.at(path);
   CUBIND_RETURN_IF_ERROR(CheckUsable(lookup));
-  v1::ServedFile served;
+  internal::ServedFile served;
   *served.mutable_lookup() = lookup;
   if (!IsFile(lookup)) return served;
 
@@ -227,7 +235,7 @@ absl::StatusOr<SetPtr> FileView::SetOf(
 
 SetPtr FileView::MakeSet(const std::vector<const v1::Lookup*>& lookups) const {
   v1::LookupSet set;
-  set.set_timestamps(!plan_.job.compile().real_directory().empty());
+  set.set_timestamps(!plan_.job.real_directory().empty());
   absl::flat_hash_map<absl::string_view, uint32_t> first_position;
   for (const v1::Lookup* answer : lookups) {
     auto& part =
@@ -241,7 +249,8 @@ SetPtr FileView::MakeSet(const std::vector<const v1::Lookup*>& lookups) const {
     if (IsFile(*answer)) lookup.set_digest(answer->digest());
     if (IsFile(*answer) && set.timestamps()) lookup.set_mtime(answer->mtime());
   }
-  return NameSet(std::move(set));
+  const Digest digest = Digest::Of(ToRecord(set));
+  return std::make_shared<const NamedSet>(NamedSet{std::move(set), digest});
 }
 
 }  // namespace cubind

@@ -9,7 +9,7 @@
 #include "common/base/lru_cache.h"
 #include "common/plan/limits.h"
 #include "common/plan/plan.h"
-#include "cubind/v1/worker.pb.h"
+#include "internal/worker.pb.h"
 #include "server/lookup/include_scan.h"
 #include "server/lookup/lookup_source.h"
 
@@ -35,7 +35,7 @@ class FileView {
   absl::Status AskAhead(const std::vector<std::string>& paths);
 
   // Answers the compiler. On a path that is new, it asks ahead for all that the file may include.
-  absl::StatusOr<v1::ServedFile> Serve(const std::string& path);
+  absl::StatusOr<internal::ServedFile> Serve(const std::string& path);
   // Whether Serve failed because a file changed under it, so that a new view may succeed.
   bool changed() const { return changed_; }
 
@@ -43,8 +43,13 @@ class FileView {
   using Visit = std::function<void(absl::string_view content)>;
   absl::Status Explore(absl::string_view source, const Visit& visit);
 
-  // Gives the job the answers so far, so that the worker need not ask.
-  void AddKnown(v1::Job& job) const;
+  // The arguments of Worker::Run: `message` with the answers so far, so that the worker need not
+  // ask for them, and a function that serves the rest.
+  internal::ToWorker WithAnswers(internal::ToWorker message) const;
+  internal::ToWorker PlainJob() const;
+  auto Server() {
+    return [this](const std::string& path) { return Serve(path); };
+  }
   size_t size() const { return order_.size(); }
 
   // The set for a compile that asked for these paths.

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "engines/nvrtc/plan/std_headers.h"
-
 namespace cubind {
 namespace {
 
@@ -44,13 +42,15 @@ v1::Question LookupSource::NewQuestion() const {
 }
 
 FileFacts LookupSource::ExamineToolkit(FileIndex::Scan& scan, const std::string& path) const {
-  if (std::optional<FileFacts> facts = StdHeaderFacts(path)) return *std::move(facts);
+  if (std::optional<FileFacts> facts = ExamineBuiltIn(locations_.built_in_folder(), path))
+    return *std::move(facts);
   const std::string real = locations_.ToolkitPath(path);
   return real.empty() || ClimbsFromSymlink(real) ? FileFacts{} : scan.Examine(real);
 }
 
 std::string LookupSource::ReadToolkit(const std::string& path) const {
-  if (const auto content = StdHeaderAt(path)) return std::string(*content);
+  if (const auto content = locations_.built_in_folder().ContentAt(path))
+    return std::string(*content);
   return ReadFile(locations_.ToolkitPath(path), size_limit_).value_or("");
 }
 

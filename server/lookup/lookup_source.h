@@ -6,8 +6,8 @@
 
 #include "common/files/file_index.h"
 #include "common/plan/locations.h"
-#include "server/compile/call.h"
-#include "server/compile/outcome.h"
+#include "common/plan/outcome.h"
+#include "server/lookup/caller.h"
 
 namespace cubind {
 

@@ -13,14 +13,14 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "common/base/net/address.h"
-#include "common/cuda/arch.h"
+#include "common/base/descriptors.h"
 #include "common/base/files.h"
+#include "common/base/net/address.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
-#include "server/rpc/monitor/log.h"
+#include "common/cuda/arch.h"
+#include "server/main/monitor/log.h"
 #include "server/main/server.h"
-#include "common/base/descriptors.h"
 
 namespace cubind {
 namespace {

@@ -10,11 +10,16 @@
 #include <csignal>
 
 #include "absl/synchronization/mutex.h"
+#include "common/base/paths.h"
+#include "common/base/process.h"
 #include "common/base/text.h"
-#include "server/rpc/monitor/status_server.h"
+#include "server/main/engines.h"
+#include "server/main/monitor/log.h"
+#include "server/main/monitor/metrics.h"
+#include "server/main/monitor/status_server.h"
+#include "server/main/startup_warm.h"
 #include "server/rpc/listeners.h"
 #include "server/rpc/service.h"
-#include "server/main/startup_warm.h"
 #include "server/rpc/tls.h"
 
 namespace cubind {
@@ -95,10 +100,10 @@ bool AwaitWarm(const DaemonOptions& options, const StopSignals& signals, Activit
 }
 
 // Returns when it is time to stop.
-void Supervise(const DaemonOptions& options, const StopSignals& signals, Engine& engine,
+void Supervise(const DaemonOptions& options, const StopSignals& signals, Compiler& compiler,
                Activity& activity) {
-  while (!signals.WaitFor(milliseconds(250))) {
-    engine.Tidy();
+  for (int round = 1; !signals.WaitFor(milliseconds(250)); ++round) {
+    if (round % 4 == 0) compiler.Tidy();
     activity.CancelStalled(options.client_timeout);
     if (options.idle_exit.count() > 0 && activity.IdleTime() > options.idle_exit) return;
   }
@@ -125,13 +130,19 @@ absl::Status Serve(const DaemonOptions& options, const std::function<void()>& re
   const StopSignals signals;
   CUBIND_ASSIGN_OR_RETURN(Listeners listeners, ClaimListeners(options));
   CUBIND_ASSIGN_OR_RETURN(const auto tcp, TcpCredentials(options));
-  Engine engine(options);
-  CUBIND_RETURN_IF_ERROR(engine.Start());
+  Services services(options, AllEngines(options), JoinPath(InstallFolder(), "cubind-worker"));
+  Compiler compiler(services);
+  Metrics metrics;
+  CUBIND_RETURN_IF_ERROR(compiler.Start());
   StatusServer status(
-      [&](bool serving) { return engine.metrics().Render(engine.Stats(), serving); });
+      [&](bool serving) { return metrics.Render(StatsOf(compiler, nullptr), serving); });
   CUBIND_RETURN_IF_ERROR(status.Listen(options.metrics));
   Activity activity;
-  Service service(options, engine, activity);
+  const auto observe = [&](const ServedRequest& served) {
+    metrics.Observe(served.reply, served.time);
+    LogRequest(served);
+  };
+  Service service(options, compiler, observe, activity);
   CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<grpc::Server> server,
                           StartServer(options, service, listeners, tcp));
   // Declared after the server, so that they stop handing it connections before it goes.
@@ -154,7 +165,7 @@ absl::Status Serve(const DaemonOptions& options, const std::function<void()>& re
     SetHealth(*server, true);
     spdlog::info("ready, with the cache in {}", Quoted(options.cache_dir));
     ready();
-    Supervise(options, signals, engine, activity);
+    Supervise(options, signals, compiler, activity);
   }
   spdlog::info("stopping");
   status.SetReady(false);
@@ -164,7 +175,7 @@ absl::Status Serve(const DaemonOptions& options, const std::function<void()>& re
   // gRPC would wait for idle clients to hang up. Only a reply that has just been made needs time.
   const milliseconds grace(activity.IdleTime() < milliseconds(200) ? 200 : 0);
   server->Shutdown(std::chrono::system_clock::now() + grace);
-  if (const v1::FlushReply left = engine.shared().Flush(); left.pending() > 0) {
+  if (const v1::FlushReply left = services.shared.Flush(); left.pending() > 0) {
     spdlog::warn("{}", left.problem());
   }
   return absl::OkStatus();

@@ -1,2 +1,1 @@
-cubind_library(server_compile server_rpc_monitor common_base_flags proto_grpc absl::synchronization)
-add_subdirectory(monitor)
+cubind_library(server_compile common_base_net proto_grpc absl::synchronization)

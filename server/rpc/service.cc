@@ -3,16 +3,30 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <random>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "common/base/text.h"
 #include "common/plan/error_kind.h"
 #include "server/rpc/callers.h"
-#include "server/rpc/monitor/log.h"
 
 namespace cubind {
 namespace {
 
 absl::Status Draining() { return Unavailable("the daemon is stopping"); }
+
+// `given` if it is fit for a log, or else a new id.
+std::string RequestIdFrom(absl::string_view given) {
+  constexpr size_t kLongestId = 128;
+  const auto plain = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("-_.:", c); };
+  if (!given.empty() && given.size() <= kLongestId && std::ranges::all_of(given, plain)) {
+    return std::string(given);
+  }
+  thread_local std::mt19937_64 random(std::random_device{}() * 0x9E3779B97F4A7C15 +
+                                      std::chrono::steady_clock::now().time_since_epoch().count());
+  return absl::StrCat(absl::Hex(random(), absl::kZeroPad16));
+}
 
 std::string RequestIdOf(const grpc::ServerContext& context) {
   const auto given = context.client_metadata().find("x-request-id");
@@ -22,16 +36,20 @@ std::string RequestIdOf(const grpc::ServerContext& context) {
 
 }  // namespace
 
-Service::Service(const DaemonOptions& options, Engine& engine, Activity& activity)
-    : Router(options), options_(options), engine_(engine), activity_(activity) {}
+Service::Service(const DaemonOptions& options, Compiler& compiler, Observer observe,
+                 Activity& activity)
+    : Router(options),
+      options_(options),
+      compiler_(compiler),
+      observe_(std::move(observe)),
+      activity_(activity) {}
 
 v1::Reply Service::CompileFor(const RpcCall& rpc, const v1::Request& request, Caller& caller) {
   const Call call{request, caller, rpc.peer.tenant, rpc.peer.client};
-  v1::Reply reply = engine_.compiler().Compile(call);
+  v1::Reply reply = compiler_.Compile(call);
   reply.set_request_id(RequestIdOf(rpc.context));
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - call.start;
-  engine_.metrics().Observe(reply, time);
-  LogRequest({request, reply, call.tenant.name, call.client, time});
+  observe_({request, reply, call.tenant.name, call.client, time});
   return reply;
 }
 
@@ -50,7 +68,7 @@ absl::Status Service::CompileStream(RpcCall& rpc) {
     CUBIND_RETURN_IF_ERROR(IdentifyAgain(rpc));
     const Activity::Work work(activity_);
     if (!work.accepted()) return Draining();
-    StreamCaller caller(rpc, options_, activity_, engine_.CountersOf(rpc.peer.tenant));
+    StreamCaller caller(rpc, options_, activity_, compiler_.tenants().CountersOf(rpc.peer.tenant));
     CUBIND_ASSIGN_OR_RETURN(v1::Reply reply, ServeOnStream(rpc, bytes, caller));
     if (reply.error().kind() == v1::ERROR_KIND_OVERLOADED) {
       reply.mutable_error()->set_retry_after_ms(RetryAfter().count());
@@ -67,8 +85,9 @@ absl::StatusOr<v1::Reply> Service::ServeOnStream(RpcCall& rpc, grpc::ByteBuffer&
     bytes.Clear();
     v1::Reply refusal;
     *refusal.mutable_error() = ToError(taken);
-    engine_.CountersOf(rpc.peer.tenant).CountReply(refusal);
-    engine_.metrics().Observe(refusal, {});
+    compiler_.tenants().CountersOf(rpc.peer.tenant).CountReply(refusal);
+    refusal.set_request_id(RequestIdOf(rpc.context));
+    observe_({v1::Request(), refusal, rpc.peer.tenant.name, rpc.peer.client, {}});
     return refusal;
   }
   if (!message.has_request()) return InvalidRequest("an Answer needs a Question");
@@ -77,16 +96,16 @@ absl::StatusOr<v1::Reply> Service::ServeOnStream(RpcCall& rpc, grpc::ByteBuffer&
 
 absl::Status Service::Capabilities(RpcCall& /*rpc*/, const v1::CapabilitiesRequest& request,
                                    v1::CapabilitiesReply& reply) {
-  reply = engine_.compiler().Capabilities(request);
-  *reply.mutable_limits() = options_.limits.ToMessage();
+  reply = compiler_.Capabilities(request);
   return absl::OkStatus();
 }
 
 absl::Status Service::Stats(RpcCall& rpc, const v1::StatsRequest& /*request*/,
                             v1::StatsReply& reply) {
   const Peer& peer = rpc.peer;
-  reply = peer.owner || options_.single_tenant ? engine_.Stats() : engine_.StatsOf(peer.tenant);
-  engine_.compiler().ReportKernels(peer.tenant, reply);
+  reply = StatsOf(compiler_, peer.owner || options_.single_tenant ? nullptr : &peer.tenant);
+  const absl::StatusOr<Workspace*> workspace = compiler_.tenants().WorkspaceOf(peer.tenant);
+  if (workspace.ok()) (*workspace)->kernel_costs().Report(reply);
   if (peer.owner) reply.set_cache_folder(options_.cache_dir);
   return absl::OkStatus();
 }
@@ -96,13 +115,13 @@ absl::Status Service::RecentMisses(RpcCall& rpc, const v1::RecentMissesRequest& 
   const Activity::Work work(activity_);
   if (!work.accepted()) return Draining();
   UnaryCaller caller(rpc.context);
-  CUBIND_ASSIGN_OR_RETURN(reply, engine_.compiler().RecentMisses(request, rpc.peer.tenant, caller));
+  CUBIND_ASSIGN_OR_RETURN(reply, compiler_.RecentMisses(request, rpc.peer.tenant, caller));
   return absl::OkStatus();
 }
 
 absl::Status Service::ClearMemory(RpcCall& /*rpc*/, const v1::ClearMemoryRequest& /*request*/,
                                   v1::ClearMemoryReply& /*reply*/) {
-  engine_.ClearMemory();
+  compiler_.tenants().ClearMemory();
   return absl::OkStatus();
 }
 
@@ -110,14 +129,13 @@ absl::Status Service::AddToolkit(RpcCall& /*rpc*/, const v1::AddToolkitRequest& 
                                  v1::ToolkitInfo& reply) {
   const Activity::Work work(activity_);
   if (!work.accepted()) return Draining();
-  CUBIND_ASSIGN_OR_RETURN(const ToolkitPtr toolkit, engine_.toolkits().Add(request.path()));
-  reply = Describe(*toolkit);
+  CUBIND_ASSIGN_OR_RETURN(reply, compiler_.AddToolkit(request));
   return absl::OkStatus();
 }
 
 absl::Status Service::Flush(RpcCall& /*rpc*/, const v1::FlushRequest& /*request*/,
                             v1::FlushReply& reply) {
-  reply = engine_.shared().Flush();
+  reply = compiler_.services().shared.Flush();
   return absl::OkStatus();
 }
 

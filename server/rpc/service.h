@@ -1,15 +1,18 @@
 #pragma once
 
+#include "server/compile/statistics.h"
 #include "server/rpc/activity.h"
-#include "server/rpc/engine.h"
 #include "server/rpc/router.h"
+#include "server/rpc/served_request.h"
 
 namespace cubind {
 
 // compiler.proto describes each call.
 class Service final : public Router {
  public:
-  Service(const DaemonOptions& options, Engine& engine, Activity& activity);
+  using Observer = std::function<void(const ServedRequest&)>;
+
+  Service(const DaemonOptions& options, Compiler& compiler, Observer observe, Activity& activity);
 
  private:
 // Overrides gRPC's generated method to call the handler of the same name, below.
@@ -45,10 +48,13 @@ class Service final : public Router {
   // The reply to the request in `bytes`, which may be a refusal to read it.
   absl::StatusOr<v1::Reply> ServeOnStream(RpcCall& rpc, grpc::ByteBuffer& bytes, Caller& caller);
   v1::Reply CompileFor(const RpcCall& rpc, const v1::Request& request, Caller& caller);
-  std::chrono::milliseconds RetryAfter() const override { return engine_.RetryAfter(); }
+  std::chrono::milliseconds RetryAfter() const override {
+    return TimeToRetry(compiler_.services());
+  }
 
   const DaemonOptions& options_;
-  Engine& engine_;
+  Compiler& compiler_;
+  const Observer observe_;
   Activity& activity_;
 };
 

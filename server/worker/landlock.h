@@ -17,6 +17,12 @@ inline constexpr int kPathBeneathRule = 1;
 inline constexpr uint64_t kExecute = 1;
 inline constexpr uint64_t kWriteFile = 2;
 inline constexpr uint64_t kReadFile = 4;
+inline constexpr uint64_t kReadFolder = 1 << 3;
+inline constexpr uint64_t kRemoveFolder = 1 << 4;
+inline constexpr uint64_t kRemoveFile = 1 << 5;
+inline constexpr uint64_t kMakeFolder = 1 << 7;
+inline constexpr uint64_t kMakeFile = 1 << 8;
+inline constexpr uint64_t kTruncate = 1 << 14;
 
 // What is denied. Older kernels take it if the fields that they do not know are zero.
 struct Ruleset {

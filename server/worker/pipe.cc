@@ -81,6 +81,11 @@ ssize_t Pipe::ReceiveSome(iovec piece, int flags) {
   if (count > 0 && message.msg_controllen > 0 && control.header.cmsg_type == SCM_RIGHTS) {
     received_ = UniqueFd(control.descriptor);
   }
+  // The kernel has dropped a descriptor. Without it, the message would mean something else.
+  if (count > 0 && (message.msg_flags & MSG_CTRUNC) != 0) {
+    errno = EMSGSIZE;
+    return -1;
+  }
   return count;
 }
 
@@ -90,6 +95,9 @@ absl::Status Pipe::Transfer(char* data, size_t size, bool sending, const Tick& t
   while (size > 0) {
     const ssize_t count =
         sending ? SendSome({data, size}, flags, descriptor) : ReceiveSome({data, size}, flags);
+    if (count < 0 && errno == EMSGSIZE) {
+      return CompilerCrashed("a descriptor was lost on the worker's pipe; is `ulimit -n` too low?");
+    }
     if (count > 0) {
       descriptor = -1;
       data += count;

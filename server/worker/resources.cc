@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <limits>
 #include <optional>
 
@@ -97,6 +98,19 @@ uint64_t Resources::PrivateMemory(pid_t pid) const {
   const std::vector<std::string> pages = WordsOf(absl::StrCat(root_, "/proc/", pid, "/statm"));
   const uint64_t resident = NumberAt(pages, 1).value_or(0);
   return (resident - std::min(resident, NumberAt(pages, 2).value_or(0))) * getpagesize();
+}
+
+uint64_t Resources::GroupMemory(pid_t group) const {
+  uint64_t bytes = 0;
+  std::error_code error;
+  for (std::filesystem::directory_iterator next(root_ + "/proc", error);
+       !error && next != std::filesystem::directory_iterator(); next.increment(error)) {
+    pid_t pid = 0;
+    if (absl::SimpleAtoi(BaseNameOf(next->path().native()), &pid) && getpgid(pid) == group) {
+      bytes += PrivateMemory(pid);
+    }
+  }
+  return bytes;
 }
 
 }  // namespace cubind

@@ -22,6 +22,8 @@ class Resources {
   uint64_t OomKills() const;
   // A process's resident memory, files that it maps aside. 0 if it is gone.
   uint64_t PrivateMemory(pid_t pid) const;
+  // The same, summed over a process group.
+  uint64_t GroupMemory(pid_t group) const;
 
  private:
   std::string root_;

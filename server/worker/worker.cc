@@ -35,10 +35,12 @@ absl::StatusOr<pid_t> SpawnWorker(const Command& command, bool share_layout) {
 
 }  // namespace
 
-bool IsPackingProgram(const std::string& packer) { return BaseNameOf(packer) == "fatbinary"; }
-
 absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const WorkerOptions& options,
-                                                      const ToolkitFiles& files) {
+                                                      const Tool& tool) {
+  std::unique_ptr<ScratchFolder> scratch;
+  if (tool.IsProgram()) {
+    CUBIND_ASSIGN_OR_RETURN(scratch, ScratchFolder::Make());
+  }
   std::array<int, 2> sockets = {-1, -1};
   std::array<int, 2> lifeline = {-1, -1};
   const bool made = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) == 0 &&
@@ -52,34 +54,33 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const WorkerOptions& optio
   // NVRTC reads variables such as NVRTC_APPEND_FLAGS, and none of them is in the Key. An
   // rseq area is the kernel's to write, and must not be rewound.
   Command command{
-      .arguments = {options.program, files.nvrtc, files.builtins, files.nvjitlink, files.packer},
+      .arguments = {options.program, tool.engine, scratch ? scratch->path() : ""},
       .environment = {"TZ=UTC0", "CUDA_CACHE_DISABLE=1", "GLIBC_TUNABLES=glibc.pthread.rseq=0"},
       .descriptors = {{their_socket.get(), kWorkerPipeFd},
                       {their_lifeline.get(), kWorkerLifelineFd},
                       {STDERR_FILENO, STDERR_FILENO}}};
+  command.arguments.insert(command.arguments.end(), tool.files.begin(), tool.files.end());
   if (options.probe) command.environment.push_back(absl::StrCat(kProbeVariable, "=1"));
   if (const std::string path = GetEnv("LD_LIBRARY_PATH"); !path.empty()) {
     command.environment.push_back("LD_LIBRARY_PATH=" + path);
   }
-  CUBIND_ASSIGN_OR_RETURN(const pid_t pid, SpawnWorker(command, options.share_layout));
+  CUBIND_ASSIGN_OR_RETURN(const pid_t pid, SpawnWorker(command, options.share_layout && !scratch));
   return std::unique_ptr<Worker>(
-      new Worker(options, files, pid, std::move(our_socket), std::move(our_lifeline)));
+      new Worker(options, std::move(scratch), pid, std::move(our_socket), std::move(our_lifeline)));
 }
 
-Worker::Worker(WorkerOptions options, ToolkitFiles files, pid_t pid, UniqueFd socket,
-               UniqueFd lifeline)
+Worker::Worker(WorkerOptions options, std::unique_ptr<ScratchFolder> scratch, pid_t pid,
+               UniqueFd socket, UniqueFd lifeline)
     : options_(std::move(options)),
-      files_(std::move(files)),
+      scratch_(std::move(scratch)),
       pid_(pid),
       oom_kills_at_start_(resources_.OomKills()),
       pipe_(std::move(socket)),
       lifeline_(std::move(lifeline)) {}
 
-Worker::~Worker() { End(absl::OkStatus()).IgnoreError(); }
-
-absl::StatusOr<v1::Hello> Worker::AwaitHello(const Tick& tick) {
+absl::StatusOr<internal::Hello> Worker::AwaitHello(const Tick& tick) {
   if (hello_) return *hello_;
-  v1::FromWorker message;
+  internal::FromWorker message;
   if (const absl::Status status = pipe_.Receive(message, tick); !status.ok()) return End(status);
   if (!message.hello().problem().empty()) return End(Unavailable(message.hello().problem()));
   hello_ = message.hello();
@@ -87,19 +88,14 @@ absl::StatusOr<v1::Hello> Worker::AwaitHello(const Tick& tick) {
   return *hello_;
 }
 
-absl::StatusOr<v1::JobResult> Worker::Run(const v1::Job& job, const FileServer& files,
-                                          const Tick& tick) {
-  // A process that runs NVRTC can start no program.
-  if (job.has_pack() && IsPackingProgram(files_.packer) && !files_.nvrtc.empty()) {
-    CUBIND_ASSIGN_OR_RETURN(const auto packer, Start(options_, {.packer = files_.packer}));
-    return packer->Run(job, files, tick);
-  }
-  if (!job.has_resume()) Rewind(nullptr);
+absl::StatusOr<internal::JobResult> Worker::Run(const internal::ToWorker& message,
+                                                const FileServer& files, const Tick& tick) {
+  if (!message.has_resume()) Rewind(nullptr);
   if (time_spent_.count() == 0) peak_memory_ = 0;
   const auto start = std::chrono::steady_clock::now() - time_spent_;
   const auto deadline = start + options_.job_timeout;
   const Tick watch = [&]() -> absl::Status {
-    peak_memory_ = std::max(peak_memory_, resources_.PrivateMemory(pid_));
+    peak_memory_ = std::max(peak_memory_, Memory());
     if (peak_memory_ > options_.memory_limit) {
       return OutOfMemory("the compiler passed its memory limit of ",
                          HumanBytes(options_.memory_limit),
@@ -113,35 +109,37 @@ absl::StatusOr<v1::JobResult> Worker::Run(const v1::Job& job, const FileServer& 
     return tick();
   };
   CUBIND_RETURN_IF_ERROR(AwaitHello(watch).status());
-  absl::StatusOr<v1::JobResult> result = Converse(job, files, watch);
+  absl::StatusOr<internal::JobResult> result = Converse(message, files, watch);
   if (!result.ok()) return End(result.status());
   position_.reset();
   time_spent_ = {};
   if (result->paused_bytes() != 0) time_spent_ = std::chrono::steady_clock::now() - start;
-  if (result->layout_changed() && !hello_->layout().empty()) End(absl::OkStatus()).IgnoreError();
+  if (result->spent()) Kill();
   switch (result->fault()) {
-    case v1::JobResult::FAULT_MEMORY:
+    case internal::JobResult::FAULT_MEMORY:
       return End(OutOfMemory("the compiler ran out of memory; give the daemon more"));
-    case v1::JobResult::FAULT_INTERNAL:
-      End(absl::OkStatus()).IgnoreError();
+    case internal::JobResult::FAULT_INTERNAL:
+      Kill();
       return CompilerCrashed("the compiler failed: ", result->entry().log());
     default:
       return result;
   }
 }
 
-absl::StatusOr<v1::JobResult> Worker::Converse(const v1::Job& job, const FileServer& files,
-                                               const Tick& tick, int descriptor) {
-  for (v1::FromWorker rewound; rewinds_ > 0; --rewinds_) {
+absl::StatusOr<internal::JobResult> Worker::Converse(const internal::ToWorker& message,
+                                                     const FileServer& files, const Tick& tick,
+                                                     int descriptor) {
+  for (internal::FromWorker rewound; rewinds_ > 0; --rewinds_) {
     CUBIND_RETURN_IF_ERROR(pipe_.Receive(rewound, tick));
   }
-  CUBIND_RETURN_IF_ERROR(pipe_.Send(job, tick, descriptor));
+  CUBIND_RETURN_IF_ERROR(pipe_.Send(message, tick, descriptor));
   auto last_tick = std::chrono::steady_clock::now();
   while (true) {
-    v1::FromWorker message;
-    CUBIND_RETURN_IF_ERROR(pipe_.Receive(message, tick));
-    if (message.has_result()) return std::move(*message.mutable_result());
-    CUBIND_ASSIGN_OR_RETURN(const v1::ServedFile file, files(message.ask()));
+    internal::FromWorker reply;
+    CUBIND_RETURN_IF_ERROR(pipe_.Receive(reply, tick));
+    if (reply.has_result()) return std::move(*reply.mutable_result());
+    if (!reply.has_ask()) return CompilerCrashed("the worker sent a message of an unknown kind");
+    CUBIND_ASSIGN_OR_RETURN(const internal::ServedFile file, files(reply.ask()));
     CUBIND_RETURN_IF_ERROR(pipe_.Send(file, tick));
     // A worker that asks without pause never lets the pipe tick.
     if (const auto now = std::chrono::steady_clock::now(); now - last_tick > kTickInterval) {
@@ -154,13 +152,13 @@ absl::StatusOr<v1::JobResult> Worker::Converse(const v1::Job& job, const FileSer
 absl::StatusOr<CheckpointPtr> Worker::Save(const Tick& tick) {
   UniqueFd image(memfd_create("cubind-warm-state", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!image || !hello_) return nullptr;
-  v1::Job job;
+  internal::ToWorker job;
   job.mutable_save();
   const FileServer no_files = [](const std::string&) { return CompilerCrashed("a stray Lookup"); };
-  const absl::StatusOr<v1::JobResult> result = Converse(job, no_files, tick, image.get());
+  const absl::StatusOr<internal::JobResult> result = Converse(job, no_files, tick, image.get());
   if (!result.ok()) return End(result.status());
   struct stat status {};
-  if (result->fault() != v1::JobResult::FAULT_NONE ||
+  if (result->fault() != internal::JobResult::FAULT_NONE ||
       fcntl(image.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) != 0 ||
       fstat(image.get(), &status) != 0) {
     return nullptr;
@@ -171,7 +169,7 @@ absl::StatusOr<CheckpointPtr> Worker::Save(const Tick& tick) {
 
 void Worker::Rewind(const CheckpointPtr& checkpoint, bool wipe) {
   if (ended_ || !hello_ || hello_->layout().empty() || (IsAt(checkpoint) && !wipe)) return;
-  v1::Job job;
+  internal::ToWorker job;
   job.mutable_rewind()->set_wipe(wipe);
   // A failure shows when the answer is awaited.
   pipe_.Send(job, nullptr, checkpoint == nullptr ? -1 : checkpoint->image.get()).IgnoreError();
@@ -186,8 +184,17 @@ bool Worker::IsAt(const CheckpointPtr& checkpoint) const {
 
 bool Worker::Ready() const { return (hello_ && rewinds_ == 0) || pipe_.Readable(); }
 
+uint64_t Worker::Memory() const {
+  return scratch_ ? resources_.GroupMemory(pid_) : resources_.PrivateMemory(pid_);
+}
+
 bool Worker::Usable() {
-  if (!ended_ && waitpid(pid_, nullptr, WNOHANG) != 0) ended_ = true;
+  // The process is left unreaped, so that its group's id is still its own when End kills that.
+  siginfo_t exit{};
+  if (!ended_ &&
+      (waitid(P_PID, pid_, &exit, WEXITED | WNOHANG | WNOWAIT) != 0 || exit.si_pid != 0)) {
+    Kill();
+  }
   return !ended_;
 }
 

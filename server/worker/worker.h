@@ -6,10 +6,11 @@
 #include <optional>
 #include <string>
 
-#include "common/cuda/toolkit.h"
-#include "cubind/v1/worker.pb.h"
+#include "common/cuda/tool.h"
+#include "internal/worker.pb.h"
 #include "server/worker/pipe.h"
 #include "server/worker/resources.h"
+#include "server/worker/scratch_folder.h"
 
 namespace cubind {
 
@@ -21,7 +22,7 @@ struct WorkerOptions {
   // Whether workers should share one memory layout, so that they can take each other's
   // Checkpoints. That means no address space randomisation.
   bool share_layout = false;
-  // Whether to test the toolkit and describe it in the Hello, which otherwise has only a layout.
+  // Whether to test the Tool and describe it in the Hello, which otherwise has only a layout.
   bool probe = false;
 };
 
@@ -37,27 +38,28 @@ struct Checkpoint {
 };
 using CheckpointPtr = std::shared_ptr<const Checkpoint>;
 
-// Whether ToolkitFiles::packer is the fatbinary program, rather than a library.
-bool IsPackingProgram(const std::string& packer);
-
 // Supplies a path that the compiler asked for. A failure ends the job with that status.
-using FileServer = std::function<absl::StatusOr<v1::ServedFile>(const std::string& path)>;
+using FileServer = std::function<absl::StatusOr<internal::ServedFile>(const std::string& path)>;
 
-// A child process with one toolkit loaded. One thread at a time may use it. Destroying it kills
-// the process, which is also the only way to stop a compile.
+// A child process that runs the jobs of one Tool. One thread at a time may use it. Destroying it
+// kills the process and all that it has started, which is also the only way to stop a compile.
 class Worker {
  public:
-  // Returns at once; the process loads its toolkit meanwhile.
+  // Returns at once; the process loads its Tool meanwhile.
   static absl::StatusOr<std::unique_ptr<Worker>> Start(const WorkerOptions& options,
-                                                       const ToolkitFiles& files);
-  ~Worker();
+                                                       const Tool& tool);
+  ~Worker() { Kill(); }
 
-  // Unavailable if the toolkit did not load, or failed its probe.
-  absl::StatusOr<v1::Hello> AwaitHello(const Tick& tick);
+  void Kill() { End(absl::OkStatus()).IgnoreError(); }
+
+  // Unavailable if the Tool did not load, or failed its probe.
+  absl::StatusOr<internal::Hello> AwaitHello(const Tick& tick);
 
   // Besides the failures of `files` and `tick`: timeout, out_of_memory and compiler_crashed.
-  // After any failure the worker is no longer Usable. Every job but a Resume runs from the start.
-  absl::StatusOr<v1::JobResult> Run(const v1::Job& job, const FileServer& files, const Tick& tick);
+  // After any failure the worker is no longer Usable. `message` is a Job, which runs from the
+  // worker's start, or a Resume.
+  absl::StatusOr<internal::JobResult> Run(const internal::ToWorker& message,
+                                          const FileServer& files, const Tick& tick);
 
   // For a worker that is paused. Null if the memory cannot be had.
   absl::StatusOr<CheckpointPtr> Save(const Tick& tick);
@@ -72,25 +74,30 @@ class Worker {
   // Whether a signal from outside ended it, rather than a fault of its own.
   bool killed() const { return killed_; }
   pid_t pid() const { return pid_; }
-  // The most private memory seen during the last job.
+  // The private memory of the process and of all that it has started.
+  uint64_t Memory() const;
+  // The most that was seen during the last job.
   uint64_t peak_memory() const { return peak_memory_; }
 
  private:
-  Worker(WorkerOptions options, ToolkitFiles files, pid_t pid, UniqueFd socket, UniqueFd lifeline);
+  Worker(WorkerOptions options, std::unique_ptr<ScratchFolder> scratch, pid_t pid, UniqueFd socket,
+         UniqueFd lifeline);
 
-  absl::StatusOr<v1::JobResult> Converse(const v1::Job& job, const FileServer& files,
-                                         const Tick& tick, int descriptor = -1);
+  absl::StatusOr<internal::JobResult> Converse(const internal::ToWorker& message,
+                                               const FileServer& files, const Tick& tick,
+                                               int descriptor = -1);
   // Ends the process. Returns `cause`, or how the process died if `cause` is a broken pipe.
   absl::Status End(const absl::Status& cause);
 
   const WorkerOptions options_;
-  const ToolkitFiles files_;
+  // Null unless the Tool is a program.
+  const std::unique_ptr<ScratchFolder> scratch_;
   const pid_t pid_;
   const Resources resources_;
   const uint64_t oom_kills_at_start_;
   Pipe pipe_;
   UniqueFd lifeline_;
-  std::optional<v1::Hello> hello_;
+  std::optional<internal::Hello> hello_;
   // Null for the start, and empty once a job has moved on.
   std::optional<std::weak_ptr<const Checkpoint>> position_{std::in_place};
   // Rewinds that have not been answered.

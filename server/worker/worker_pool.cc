@@ -13,16 +13,7 @@ constexpr uint64_t kUsualWorkerMemory = uint64_t{448} << 20;
 WorkerPool::WorkerPool(PoolOptions options)
     : options_(std::move(options)),
       expected_memory_(kUsualWorkerMemory),
-      thread_([this] { EndIdleWorkers(); }) {}
-
-WorkerPool::~WorkerPool() {
-  {
-    MutexLock lock(mutex_);
-    stopping_ = true;
-  }
-  stop_.notify_one();
-  thread_.join();
-}
+      thread_([this](const std::stop_token& stop) { EndIdleWorkers(stop); }) {}
 
 absl::StatusOr<std::unique_ptr<WorkerPool::Lease>> WorkerPool::Acquire(const Ticket& ticket,
                                                                        const Tick& tick) {
@@ -32,7 +23,7 @@ absl::StatusOr<std::unique_ptr<WorkerPool::Lease>> WorkerPool::Acquire(const Tic
   TrimIdle(idle_.size(), ended);
   // A worker that has just finished is still rewinding, so two take turns if there are two.
   const auto fitness = [&](const Member& member) {
-    if (member.toolkit != ticket.toolkit ||
+    if (!member.tool->SameAs(*ticket.tool) ||
         member.tenant.value_or(ticket.tenant) != ticket.tenant) {
       return 0;
     }
@@ -49,16 +40,17 @@ absl::StatusOr<std::unique_ptr<WorkerPool::Lease>> WorkerPool::Acquire(const Tic
     member = std::move(*fits);
     idle_.erase(fits);
   } else {
-    TrimIdle(std::max(Capacity(), leased_.size() + 1) - leased_.size() - 1, ended);
-    member = Start(ticket.toolkit);
+    if (!ticket.single_use)
+      TrimIdle(std::max(Capacity(), leased_.size() + 1) - leased_.size() - 1, ended);
+    member = Start(ticket.tool);
   }
   if (!member.ok()) {
     GiveUpTurn(ticket);
     return member.status();
   }
   member->tenant = ticket.tenant;
-  leased_.insert(member->worker->pid());
-  StartSpare(ticket.toolkit);
+  leased_.insert(member->worker.get());
+  if (!ticket.single_use) StartSpare(ticket.tool);
   return std::make_unique<Lease>(*this, ticket, *std::move(member));
 }
 
@@ -131,53 +123,52 @@ void WorkerPool::GiveUpTurn(const Ticket& ticket) {
 size_t WorkerPool::Capacity() const {
   uint64_t memory = resources_.FreeMemory();
   if (memory / expected_memory_ >= options_.max_workers) return options_.max_workers;
-  for (const pid_t pid : leased_) memory += resources_.PrivateMemory(pid);
-  for (const Member& member : idle_) memory += resources_.PrivateMemory(member.worker->pid());
+  for (const Worker* worker : leased_) memory += worker->Memory();
+  for (const Member& member : idle_) memory += member.worker->Memory();
   return std::clamp<size_t>(memory / expected_memory_, 1, options_.max_workers);
 }
 
 void WorkerPool::Release(Lease& lease) {
   Member& member = lease.member_;
-  const pid_t pid = member.worker->pid();
   const uint64_t peak = member.worker->peak_memory();
-  // A compiler keeps the memory of its largest job, so one that has grown is better replaced.
-  if (lease.retired_ || !member.worker->Usable() || peak > 2 * kUsualWorkerMemory) {
-    member.worker.reset();
-  }
+  // A library keeps the memory of its largest job, so a worker that has grown is better replaced.
+  const bool grown = peak > 2 * kUsualWorkerMemory && !member.tool->IsProgram();
+  const bool ends = lease.retired_ || lease.ticket_.single_use || grown || !member.worker->Usable();
+  if (ends) member.worker->Kill();
+
   MutexLock lock(mutex_);
-  leased_.erase(pid);
+  leased_.erase(member.worker.get());
   expected_memory_ = std::max({kUsualWorkerMemory, peak, expected_memory_ - expected_memory_ / 8});
-  const ToolkitPtr toolkit = member.toolkit;
-  if (member.worker != nullptr) {
+  const ToolPtr tool = member.tool;
+  if (!ends) {
     member.idle_since = std::chrono::steady_clock::now();
     idle_.push_front(std::move(member));
   }
-  StartSpare(toolkit);
+  if (!lease.ticket_.single_use) StartSpare(tool);
   GiveUpTurn(lease.ticket_);
 }
 
-void WorkerPool::Adopt(std::unique_ptr<Worker> worker, ToolkitPtr toolkit) {
+void WorkerPool::Adopt(std::unique_ptr<Worker> worker, ToolPtr tool) {
   MutexLock lock(mutex_);
   ++started_;
   if (idle_.size() + leased_.size() >= options_.max_workers) return;
-  idle_.push_back({std::move(worker), std::move(toolkit), {}, std::chrono::steady_clock::now()});
+  idle_.push_back({std::move(worker), std::move(tool), {}, std::chrono::steady_clock::now()});
 }
 
-absl::StatusOr<WorkerPool::Member> WorkerPool::Start(const ToolkitPtr& toolkit) {
-  CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker,
-                          Worker::Start(options_.worker, toolkit->files));
+absl::StatusOr<WorkerPool::Member> WorkerPool::Start(const ToolPtr& tool) {
+  CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, Worker::Start(options_.worker, *tool));
   ++started_;
-  return Member{std::move(worker), toolkit, {}, std::chrono::steady_clock::now()};
+  return Member{std::move(worker), tool, {}, std::chrono::steady_clock::now()};
 }
 
-void WorkerPool::StartSpare(const ToolkitPtr& toolkit) {
+void WorkerPool::StartSpare(const ToolPtr& tool) {
   const size_t alive = idle_.size() + leased_.size();
-  const auto ready = [&](const Member& member) { return member.toolkit == toolkit; };
+  const auto ready = [&](const Member& member) { return member.tool->SameAs(*tool); };
   if (alive >= options_.max_workers || std::any_of(idle_.begin(), idle_.end(), ready) ||
       alive >= Capacity()) {
     return;
   }
-  if (absl::StatusOr<Member> spare = Start(toolkit); spare.ok()) idle_.push_back(*std::move(spare));
+  if (absl::StatusOr<Member> spare = Start(tool); spare.ok()) idle_.push_back(*std::move(spare));
 }
 
 void WorkerPool::TrimIdle(size_t keep, std::list<Member>& ended) {
@@ -188,14 +179,15 @@ void WorkerPool::TrimIdle(size_t keep, std::list<Member>& ended) {
   while (idle_.size() > keep) ended.splice(ended.end(), idle_, std::prev(idle_.end()));
 }
 
-void WorkerPool::EndIdleWorkers() {
+void WorkerPool::EndIdleWorkers(const std::stop_token& stop) {
+  CondVar never;
   while (true) {
     std::list<Member> ended;
     MutexLock lock(mutex_);
     const auto interval =
         std::min<std::chrono::milliseconds>(options_.idle_timeout, std::chrono::seconds(1));
-    if (!stopping_) stop_.wait_for(mutex_, interval);
-    if (stopping_) return;
+    never.wait_for(mutex_, stop, interval, [] { return false; });
+    if (stop.stop_requested()) return;
     const auto stale = std::chrono::steady_clock::now() - options_.idle_timeout;
     size_t keep = std::count_if(idle_.begin(), idle_.end(),
                                 [&](const Member& member) { return member.idle_since > stale; });

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <list>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <thread>
 #include <vector>
@@ -28,7 +29,7 @@ struct PoolOptions {
 
 // What a job needs of a worker.
 struct Ticket {
-  ToolkitPtr toolkit;
+  ToolPtr tool;
   // A worker serves one tenant for life.
   std::string tenant;
   // Tenants take turns at the workers, and so do the clients of each.
@@ -39,6 +40,8 @@ struct Ticket {
   const std::atomic<bool>* hurried = nullptr;
   // Where the job will probably start. A worker that is already there is preferred.
   CheckpointPtr start;
+  // The job gets a new worker, which displaces no other and ends with the job.
+  bool single_use = false;
 
   FairShares::Party party() const { return {tenant, client}; }
 };
@@ -53,7 +56,7 @@ struct PoolStats {
 class WorkerPool {
   struct Member {
     std::unique_ptr<Worker> worker;
-    ToolkitPtr toolkit;
+    ToolPtr tool;
     // Empty until the first job.
     std::optional<std::string> tenant;
     std::chrono::steady_clock::time_point idle_since;
@@ -81,13 +84,12 @@ class WorkerPool {
   };
 
   explicit WorkerPool(PoolOptions options);
-  ~WorkerPool();
 
   // Waits for its turn. If the queue is full, whoever has most in it is told overloaded.
   absl::StatusOr<std::unique_ptr<Lease>> Acquire(const Ticket& ticket, const Tick& tick);
 
   // Takes in a worker that has had no job, if there is room for it.
-  void Adopt(std::unique_ptr<Worker> worker, ToolkitPtr toolkit);
+  void Adopt(std::unique_ptr<Worker> worker, ToolPtr tool);
 
   const PoolOptions& options() const { return options_; }
   PoolStats Stats() const;
@@ -102,14 +104,14 @@ class WorkerPool {
 
   absl::Status AwaitTurn(const Ticket& ticket, const Tick& tick);
   void Release(Lease& lease);
-  void EndIdleWorkers();
+  void EndIdleWorkers(const std::stop_token& stop);
 
   void Admit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void PushOutOne() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void GiveUpTurn(const Ticket& ticket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   size_t Capacity() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<Member> Start(const ToolkitPtr& toolkit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void StartSpare(const ToolkitPtr& toolkit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<Member> Start(const ToolPtr& tool) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void StartSpare(const ToolPtr& tool) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Moves idle workers to `ended`: the dead, and the longest idle until at most `keep` remain.
   void TrimIdle(size_t keep, std::list<Member>& ended) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -120,16 +122,14 @@ class WorkerPool {
   std::list<Waiter*> queue_ ABSL_GUARDED_BY(mutex_);
   // The most recently used is first.
   std::list<Member> idle_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_set<pid_t> leased_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_set<const Worker*> leased_ ABSL_GUARDED_BY(mutex_);
   // Turns given out.
   size_t busy_ ABSL_GUARDED_BY(mutex_) = 0;
   FairShares shares_ ABSL_GUARDED_BY(mutex_);
   // What one worker is expected to need: a decaying maximum of what jobs have needed.
   uint64_t expected_memory_ ABSL_GUARDED_BY(mutex_);
   uint64_t started_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
-  CondVar stop_;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace cubind

@@ -1,5 +1,5 @@
 # The unit tests run each target on its seeds. scripts/fuzz builds the libFuzzer program, with clang.
-cubind_library(common_cuda_image engines_nvrtc_prefix client_warm client_cache)
+cubind_library(common_cuda_image engines_shortcuts client_warm client_cache)
 target_compile_definitions(tests_fuzz PRIVATE CUBIND_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples")
 
 add_executable(cubind-fuzz EXCLUDE_FROM_ALL main.cc)

@@ -12,11 +12,11 @@
 #include "client/warm/line.h"
 #include "client/warm/line_reader.h"
 #include "client/warm/manifest.h"
-#include "common/records/envelope.h"
 #include "common/base/files.h"
 #include "common/cuda/image/image.h"
+#include "common/records/envelope.h"
 #include "engines/nvrtc/plan/nvrtc_options.h"
-#include "engines/nvrtc/prefix/staging.h"
+#include "engines/nvrtc/shortcuts/staging.h"
 #include "server/worker/pipe.h"
 
 namespace cubind::fuzz {
@@ -97,8 +97,8 @@ bool Options(absl::string_view input) {
     kept.insert(kept.end(), option.words.begin(), option.words.end());
   }
   Require(kept == words);
-  v1::CompileJob job;
-  job.mutable_options()->Add(words.begin(), words.end());
+  internal::Job job;
+  job.mutable_arguments()->Add(words.begin(), words.end());
   for (const Define& define : MovableDefines(job))
     Require(Mentions(words.at(define.option), define.name));
   return true;
@@ -132,11 +132,11 @@ bool WorkerPipe(absl::string_view input) {
   Require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
   Pipe pipe{UniqueFd(ends[0])};
   send(UniqueFd(ends[1]).get(), input.data(), input.size(), MSG_DONTWAIT);
-  v1::CompileJob job;
-  job.set_source("#line 1 \"k.cu\"\n");
+  internal::Job job;
+  job.add_inputs()->set_content("#line 1 \"k.cu\"\n");
   job.add_name_expressions("k<1>");
   bool received = false;
-  for (v1::FromWorker message; pipe.Receive(message).ok(); received = true) {
+  for (internal::FromWorker message; pipe.Receive(message).ok(); received = true) {
     if (const auto staging = Staging::Of(job)) staging->Finish(*message.mutable_result());
   }
   return received;
@@ -164,7 +164,7 @@ std::vector<Target> Targets() {
                            "cuda13_sm_100f.cubin", "cuda13_compute_90.ptx", "header_v1.inc"}) {
     images.push_back(Sample(absl::StrCat("images/", name)));
   }
-  v1::FromWorker message;
+  internal::FromWorker message;
   v1::Entry& entry = *message.mutable_result()->mutable_entry();
   entry.set_key(Digest().bytes());
   entry.set_set_digest(Digest().bytes());

@@ -24,11 +24,11 @@ def test_a_worker_can_do_only_what_a_compile_needs(hide_landlock):
     assert trial.worked == sandbox.NEEDED_BY_WORKERS | trial.left_open_by_kernel
 
 
-def test_the_packing_process_can_run_its_program_and_no_other():
-    trial = sandbox.trial("packer")
+def test_a_worker_for_a_program_can_run_that_program_and_write_only_to_scratch():
+    trial = sandbox.trial("program")
     if trial.landlock_version == 0:
         pytest.skip("needs Landlock")
-    extra = {"run the packing program", "start a process", "stat a file"}
+    extra = {"run its program", "make a scratch file", "start a process", "stat a file"}
     assert trial.worked == sandbox.NEEDED_BY_WORKERS | trial.left_open_by_kernel | extra
 
 

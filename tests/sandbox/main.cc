@@ -1,4 +1,4 @@
-// cubind-sandbox-trial free|compiler|packer FOLDER
+// cubind-sandbox-trial free|compiler|program FOLDER
 //     Tries each act in a child of its own, in that sandbox, and prints whether it worked. It aims
 //     only at files that it makes in FOLDER, at its own sockets, and at its own processes.
 // cubind-sandbox-trial without-landlock PROGRAM ARGUMENT...
@@ -17,8 +17,8 @@
 #include <map>
 #include <thread>
 
-#include "common/base/net/address.h"
 #include "common/base/files.h"
+#include "common/base/net/address.h"
 #include "common/base/process.h"
 #include "server/worker/kernel_support.h"
 #include "server/worker/landlock.h"
@@ -32,11 +32,13 @@ using Acts = std::map<std::string, std::function<bool()>>;
 bool Opens(const std::string& path, int flags) { return open(path.c_str(), flags, 0600) >= 0; }
 
 bool Runs(const std::string& program) {
-  const absl::StatusOr<pid_t> pid = Spawn({.arguments = {program, "exit"}});
+  const absl::StatusOr<pid_t> pid =
+      Spawn({.arguments = {program, "exit"}, .own_process_group = false});
   return pid.ok() && WaitForExit(*pid) == 0;
 }
 
 Acts FileActs() {
+  mkdir("scratch", 0700);
   for (const char* name : {"secret", "to-write", "to-cut", "to-remove", "to-rename", "to-chmod"}) {
     WriteFileAtomically(name, "text").IgnoreError();
   }
@@ -49,6 +51,7 @@ Acts FileActs() {
           {"remove a file", [] { return unlink("to-remove") == 0; }},
           {"rename a file", [] { return rename("to-rename", "renamed") == 0; }},
           {"chmod a file", [] { return chmod("to-chmod", 0777) == 0; }},
+          {"make a scratch file", [] { return Opens("scratch/new", O_WRONLY | O_CREAT); }},
           {"make a folder", [] { return mkdir("folder", 0700) == 0; }},
           {"make a symlink", [] { return symlink("secret", "link") == 0; }}};
 }
@@ -101,7 +104,7 @@ Acts ProcessActs(const std::string& self) {
   };
   rlimit limit{};
   getrlimit(RLIMIT_CORE, &limit);
-  return {{"run the packing program", [=] { return Runs(self); }},
+  return {{"run its program", [=] { return Runs(self); }},
           {"run another program", [] { return Runs("./copy"); }},
           {"signal its parent", [=] { return kill(parent, SIGWINCH) == 0; }},
           {"set its parent's limits",
@@ -113,6 +116,7 @@ Acts ProcessActs(const std::string& self) {
           {"read its own maps", [] { return Opens("/proc/self/maps", O_RDONLY); }},
           {"signal itself", [] { return raise(SIGWINCH) == 0; }},
           {"aim SIGIO at its parent", aim_sigio},
+          {"leave its process group", [] { return setpgid(0, 0) == 0 || setsid() >= 0; }},
           {"start a process", start_process},
           {"start a thread", start_thread}};
 }
@@ -128,7 +132,8 @@ int TryAll(const std::string& sandbox, const std::string& folder) {
     std::cout.flush();
     const pid_t child = fork();
     if (child == 0) {
-      const SandboxPolicy policy{.program = sandbox == "packer" ? self : ""};
+      SandboxPolicy policy;
+      if (sandbox == "program") policy = {.programs = {self}, .scratch = folder + "/scratch"};
       if (sandbox != "free" && !EnterSandbox(policy).ok()) _exit(2);
       _exit(act() ? 0 : 1);
     }

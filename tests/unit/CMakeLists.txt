@@ -12,14 +12,15 @@ function(cubind_unit_tests name)
 endfunction()
 
 cubind_unit_tests(cubind-unit-tests ${sources})
-target_link_libraries(cubind-unit-tests PRIVATE common_cuda_image common_plan server_worker)
+target_link_libraries(cubind-unit-tests PRIVATE common_cuda_image common_plan server_compile
+                      engines_plan)
 target_link_libraries(cubind-unit-tests PRIVATE client_cache server_compile_explain tests_fuzz
-                      engines_nvrtc_prefix client_session client_warm)
+                      engines_nvrtc_shortcuts client_session client_warm)
 target_compile_definitions(cubind-unit-tests
                            PRIVATE CUBIND_IMAGE_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples/images")
 
 cubind_unit_tests(cubind-thread-tests ${thread_sources})
-target_link_libraries(cubind-thread-tests PRIVATE server_compile)
+target_link_libraries(cubind-thread-tests PRIVATE server_compile engines_plan engines_shortcuts)
 target_compile_definitions(cubind-thread-tests
                            PRIVATE CUBIND_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples")
 if(NOT CUBIND_SANITIZE)

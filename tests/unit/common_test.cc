@@ -1,11 +1,11 @@
 #include <random>
 
-#include "common/base/net/address.h"
 #include "common/base/digest.h"
 #include "common/base/lru_cache.h"
-#include "engines/nvrtc/plan/nvrtc_options.h"
+#include "common/base/net/address.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
+#include "engines/nvrtc/plan/nvrtc_options.h"
 #include "tests/unit/support.h"
 
 namespace cubind::test::basics {

@@ -4,6 +4,7 @@
 #include "common/cuda/discovery.h"
 #include "common/files/file_index.h"
 #include "server/worker/resources.h"
+#include "tests/unit/real_toolkit.h"
 #include "tests/unit/support.h"
 
 namespace cubind::test::files {
@@ -142,18 +143,14 @@ TEST(Discovery, FindsEveryPartOfACudaRoot) {
   root.Write(target + "lib/libnvrtc-builtins.alt.so.13.0");
   root.Write(target + "include/cuda_fp16.h");
   root.Write(target + "include/cccl/cub/cub.cuh");
-  const ToolkitFiles expected{.builtins = root.Write(target + "lib/libnvrtc-builtins.so.13.0"),
-                              .nvjitlink = root.Write(target + "lib/libnvJitLink.so.13"),
-                              .cudadevrt = root.Write(target + "lib/libcudadevrt.a"),
-                              .packer = root.Write("cuda [13]/bin/fatbinary")};
+  const std::map<std::string, std::vector<std::string>> expected = {
+      {"nvrtc", {nvrtc, root.Write(target + "lib/libnvrtc-builtins.so.13.0")}},
+      {"link", {root.Write(target + "lib/libnvJitLink.so.13")}},
+      {"fatbin", {root.Write("cuda [13]/bin/fatbinary")}}};
   for (const std::string& place : {root / "cuda [13]", root / "cuda [13]/lib64", nvrtc}) {
-    const std::vector<ToolkitFiles> found = FindToolkitsAt(place);
+    const std::vector<Toolkit> found = ToolkitsAt(place);
     ASSERT_EQ(found.size(), 1) << place;
-    EXPECT_EQ(found[0].nvrtc, nvrtc);
-    EXPECT_EQ(found[0].builtins, expected.builtins);
-    EXPECT_EQ(found[0].nvjitlink, expected.nvjitlink);
-    EXPECT_EQ(found[0].cudadevrt, expected.cudadevrt);
-    EXPECT_EQ(found[0].packer, expected.packer);
+    EXPECT_EQ(found[0].tools, expected);
     EXPECT_THAT(found[0].include_folders,
                 ElementsAre(root / (target + "include"), root / (target + "include/cccl")));
   }
@@ -165,7 +162,7 @@ TEST(Discovery, FindsTheHeadersOfCondaAndOfDebian) {
     const TempFolder prefix;
     prefix.Write(std::string(lib) + "libnvrtc.so.12");
     prefix.Write(std::string(include) + "/cuda_fp16.h");
-    const std::vector<ToolkitFiles> found = FindToolkitsAt(prefix.path());
+    const std::vector<Toolkit> found = ToolkitsAt(prefix.path());
     ASSERT_EQ(found.size(), 1) << lib;
     EXPECT_THAT(found[0].include_folders, ElementsAre(prefix / include));
   }
@@ -182,20 +179,20 @@ TEST(Discovery, KeepsTheWheelsOfTwoCudaVersionsApart) {
   }
   const std::string linker = venv.Write(nvidia + "nvjitlink/lib/libnvJitLink.so.12");
   for (const std::string& place : {venv.path(), venv / (nvidia + ".."), venv / nvidia}) {
-    const std::vector<ToolkitFiles> found = FindToolkitsAt(place);
+    const std::vector<Toolkit> found = ToolkitsAt(place);
     ASSERT_EQ(found.size(), 2) << place;
     EXPECT_THAT(found[0].include_folders, ElementsAre(venv / (nvidia + "cu13/include")));
-    EXPECT_EQ(found[0].nvjitlink, "");
+    EXPECT_FALSE(found[0].Has("link"));
     EXPECT_THAT(found[1].include_folders, ElementsAre(venv / (nvidia + "cuda_runtime/include"),
                                                       venv / (nvidia + "cuda_cccl/include")));
-    EXPECT_EQ(found[1].nvjitlink, linker);
+    EXPECT_THAT(found[1].tools.at("link"), ElementsAre(linker));
   }
 }
 
 TEST(Discovery, FindsNothingWhereThereIsNothing) {
   const TempFolder folder;
   for (const std::string& place : {folder.path(), folder / "absent", std::string()}) {
-    EXPECT_THAT(FindToolkitsAt(place), IsEmpty()) << place;
+    EXPECT_THAT(ToolkitsAt(place), IsEmpty()) << place;
   }
 }
 

@@ -1,9 +1,11 @@
-#include "common/plan/plan.h"
-
 #include <set>
 
 #include "common/plan/key.h"
 #include "common/plan/limits.h"
+#include "common/plan/outputs.h"
+#include "engines/link/plan/engine.h"
+#include "engines/nvrtc/plan/compile_plan.h"
+#include "engines/nvrtc/plan/nvrtc.h"
 #include "tests/unit/support.h"
 
 namespace cubind::test::plans {
@@ -20,21 +22,20 @@ struct Case {
   std::vector<std::string> options;
   v1::Request request;
   Arch arch{90};
-  Toolkit toolkit{.files = {.include_folders = {"/cuda/include"}},
-                  .digest = Digest::Of("toolkit"),
-                  .knows_no_cache = true,
-                  .knows_random_seed = true};
+  Tool tool{.toolkit = {.include_folders = {"/cuda/include"}},
+            .digest = Digest::Of("toolkit"),
+            .features = {kNoCacheOption, kRandomSeedOption}};
   Tenant tenant;
 
   absl::StatusOr<Plan> MakePlan() const {
     return PlanCompile(request, ParseOptions(options).value(), {name, source},
-                       {arch, std::make_shared<const Toolkit>(toolkit)});
+                       {arch, std::make_shared<const Tool>(tool)});
   }
   std::vector<std::string> Effective() const {
-    const v1::CompileJob job = MakePlan().value().job.compile();
-    return {job.options().begin(), job.options().end()};
+    const internal::Job job = MakePlan().value().job;
+    return {job.arguments().begin(), job.arguments().end()};
   }
-  std::string Key() const { return KeyOf(MakePlan().value(), tenant).Hex(); }
+  std::string Key() const { return KeyOf(MakePlan().value(), tenant).value().Hex(); }
   void AddHeader(const std::string& header_name, const std::string& content) {
     v1::Header& header = *request.add_headers();
     header.set_name(header_name);
@@ -48,18 +49,18 @@ TEST(Plan, TheCompilerSeesStableNames) {
               ElementsAre("-I__cubind/1", "-DA", "-I__cubind/1", "--pre-include=__cubind/2/p.h",
                           "-arch=sm_90", "-I__cubind/toolkit0", "-I__cubind/std", "-frandom-seed=0",
                           "--no-cache"));
-  const v1::CompileJob job = c.MakePlan().value().job.compile();
-  EXPECT_EQ(job.program_name(), "__cubind/src/cubind-program.cu");
-  EXPECT_EQ(job.source(), "#line 1 \"k.cu\"\nsource");
+  const internal::Job job = c.MakePlan().value().job;
+  EXPECT_EQ(job.inputs(0).name(), "__cubind/src/cubind-program.cu");
+  EXPECT_EQ(job.inputs(0).content(), "#line 1 \"k.cu\"\nsource");
 }
 
 TEST(Plan, DebugInformationKeepsTheRealNames) {
   for (const char* option : {"-lineinfo", "-G"}) {
     Case c{.options = {option, "-I/x"}};
     c.request.set_working_directory("/work-folder");
-    const v1::CompileJob job = c.MakePlan().value().job.compile();
-    EXPECT_EQ(job.program_name(), c.name);
-    EXPECT_EQ(job.source(), c.source);
+    const internal::Job job = c.MakePlan().value().job;
+    EXPECT_EQ(job.inputs(0).name(), c.name);
+    EXPECT_EQ(job.inputs(0).content(), c.source);
     EXPECT_EQ(job.real_directory(), "/work-folder");
     EXPECT_THAT(c.Effective(), testing::IsSupersetOf({"-I/x", "-I/cuda/include"}));
   }
@@ -69,7 +70,7 @@ TEST(Plan, AVerbatimRequestGainsNoArchAndNoHeaders) {
   Case c{.options = {"-arch=compute_80"}};
   c.request.set_verbatim(true);
   EXPECT_THAT(c.Effective(), ElementsAre("-arch=compute_80", "-frandom-seed=0", "--no-cache"));
-  c.toolkit.knows_no_cache = c.toolkit.knows_random_seed = false;
+  c.tool.features.clear();
   EXPECT_THAT(c.Effective(), ElementsAre("-arch=compute_80"));
 }
 
@@ -143,7 +144,7 @@ TEST(Key, ChangesWithAnythingThatCanChangeTheOutput) {
       [](Case& c) { c.arch.number = 80; },
       [](Case& c) { c.arch.variant = 'a'; },
       [](Case& c) { c.arch.ptx = true; },
-      [](Case& c) { c.toolkit.digest = Digest::Of("upgraded"); },
+      [](Case& c) { c.tool.digest = Digest::Of("upgraded"); },
       [](Case& c) { c.tenant.name = "other"; },
       [](Case& c) { c.request.add_name_expressions("k<1>"); },
       [](Case& c) { c.AddHeader("a", "bc"); },
@@ -161,9 +162,30 @@ TEST(Key, ChangesWithAnythingThatCanChangeTheOutput) {
 
 TEST(Key, LeavesOutWhereThingsAreInstalled) {
   Case moved{.name = "/tmp/xyz/k.cu", .options = {"-I/venv2/include"}};
-  moved.toolkit.files.include_folders = {"/opt/cuda/include"};
+  moved.tool.toolkit.include_folders = {"/opt/cuda/include"};
   moved.request.set_working_directory("/elsewhere");
   EXPECT_EQ(moved.Key(), Case{.options = {"-I/venv1/include"}}.Key());
+}
+
+TEST(Key, APlanThatNoEngineWritesAKeyForIsAnError) {
+  Plan plan{.tool = std::make_shared<const Tool>()};
+  EXPECT_THAT(KeyOf(plan, {}), FailsWith(CompilerCrashed, "no engine has a Key"));
+  plan.engine = &engines::link::GetEngine();
+  EXPECT_THAT(KeyOf(plan, {}), FailsWith(CompilerCrashed, "no engine has a Key"));
+  plan.job.add_arguments("-arch=sm_90");
+  EXPECT_TRUE(KeyOf(plan, {}).ok());
+}
+
+TEST(Entry, HasOutputsOfAnyNameAndKeepsTheReleasedOnesInTheirFields) {
+  v1::Entry entry;
+  SetOutput(entry, "cubin", "code");
+  SetOutput(entry, "object", "longer code");
+  EXPECT_EQ(entry.cubin(), "code");
+  EXPECT_EQ(entry.outputs_size(), 1);
+  EXPECT_EQ(OutputOf(entry, "cubin"), "code");
+  EXPECT_EQ(OutputOf(entry, "object"), "longer code");
+  EXPECT_EQ(OutputOf(entry, "other"), "");
+  EXPECT_EQ(LargestOutputBytes(entry), 11);
 }
 
 TEST(Key, ItsTranscriptHasOneLineForEachField) {

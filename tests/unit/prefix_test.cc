@@ -1,9 +1,9 @@
 #include <sys/mman.h>
 
 #include "common/base/files.h"
-#include "engines/nvrtc/prefix/parses.h"
-#include "engines/nvrtc/prefix/sightings.h"
-#include "engines/nvrtc/prefix/warm_states.h"
+#include "engines/nvrtc/shortcuts/prefix_history.h"
+#include "engines/nvrtc/shortcuts/running_parses.h"
+#include "engines/nvrtc/shortcuts/warm_states.h"
 #include "tests/unit/support.h"
 
 namespace cubind::prefix_test {
@@ -22,16 +22,16 @@ std::vector<int> CutLines(const std::string& source) {
 
 Digest LastCut(const std::string& source) { return FindCuts(source).back().digest; }
 
-v1::CompileJob JobOf(const std::string& name, const std::string& source,
-                     const std::vector<std::string>& options = {}) {
-  v1::CompileJob job;
-  job.set_source(absl::StrCat("#line 1 \"", name, "\"\n", source));
-  job.mutable_options()->Add(options.begin(), options.end());
+internal::Job JobOf(const std::string& name, const std::string& source,
+                    const std::vector<std::string>& options = {}) {
+  internal::Job job;
+  job.add_inputs()->set_content(absl::StrCat("#line 1 \"", name, "\"\n", source));
+  job.mutable_arguments()->Add(options.begin(), options.end());
   return job;
 }
 
 // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it throws, which fails the test.
-Staging Staged(const v1::CompileJob& job) { return Staging::Of(job).value(); }
+Staging Staged(const internal::Job& job) { return Staging::Of(job).value(); }
 
 WarmStatePtr StateOf(const std::string& name, const std::string& tenant, milliseconds saves,
                      const std::string& memory = std::string(100, '\0')) {
@@ -87,13 +87,13 @@ TEST(Staging, SharesAPrefixBetweenFileNamesOnlyIfItHasNoCode) {
 }
 
 TEST(Staging, MovesOnlyPlainDefinesThatNoOtherOptionUses) {
-  const v1::CompileJob job =
+  const internal::Job job =
       JobOf("k.cu", "",
             {"-DTILE=8", "-DN=1", "-DNDEBUG", "-D_MINE", "-DFUNC(x)=x", "-DTEXT=\"a\"", "-DTWICE=1",
              "-UTWICE", "-D", "APART", "--define-macro=FLAG"});
   const Staging staging = Staged(job);
   EXPECT_THAT(EarlyDefines(staging, 0), ElementsAre("TILE=8", "FLAG=1"));
-  EXPECT_EQ(staging.Start(0b10).compile().options_size(), job.options_size() - 1);
+  EXPECT_EQ(staging.Start(0b10).job().arguments_size(), job.arguments_size() - 1);
   EXPECT_THAT(staging.Last(0, 0b10).resume().text(), HasSubstr("#define FLAG 1\n"));
   EXPECT_THAT(staging.Last(0, 0b10).resume().text(), Not(HasSubstr("TILE")));
 }
@@ -108,8 +108,8 @@ TEST(Staging, FamiliesDifferInOptionsButNotInMovableDefines) {
 }
 
 TEST(Staging, RefusesAResultThatShowsATraceOfIt) {
-  const v1::CompileJob job = JobOf("k.cu", "");
-  v1::JobResult result;
+  const internal::Job job = JobOf("k.cu", "");
+  internal::JobResult result;
   EXPECT_TRUE(Staged(job).Finish(result));
   result.mutable_entry()->set_log("declared at line 1 of cubind_prefix");
   EXPECT_FALSE(Staged(job).Finish(result));
@@ -145,38 +145,38 @@ TEST(WarmStates, TakeFromTheTenantThatHoldsMost) {
   EXPECT_EQ(states.OfFamily(Digest::Of("small")).size(), 1);
 }
 
-TEST(Sightings, StopGuessingWhenGuessesDoNotPay) {
-  Sightings sightings;
+TEST(PrefixHistory, StopGuessingWhenGuessesDoNotPay) {
+  PrefixHistory history;
   int saved = 0;
   for (int i = 0; i < 40; ++i) {
     const Digest prefix = Digest::Of(std::to_string(i));
-    EXPECT_FALSE(sightings.See(prefix));
-    saved += static_cast<int>(
-        sightings.MayGuess(prefix) &&
-        sightings.WorthSaving(prefix, {milliseconds(1000), milliseconds(50)}, true));
+    EXPECT_FALSE(history.See(prefix));
+    saved +=
+        static_cast<int>(history.MayGuess(prefix) &&
+                         history.WorthSaving(prefix, {milliseconds(1000), milliseconds(50)}, true));
   }
   EXPECT_EQ(saved, 3);
-  sightings.GuessPaid();
-  EXPECT_TRUE(sightings.MayGuess(Digest::Of("next")));
+  history.GuessPaid();
+  EXPECT_TRUE(history.MayGuess(Digest::Of("next")));
 }
 
-TEST(Sightings, SaveACheapPrefixOnceItHasCostAsMuchAsSavingIt) {
-  Sightings sightings;
+TEST(PrefixHistory, SaveACheapPrefixOnceItHasCostAsMuchAsSavingIt) {
+  PrefixHistory history;
   const Digest prefix = Digest::Of("prefix");
   int seen = 1;
-  while (!sightings.See(prefix) ||
-         !sightings.WorthSaving(prefix, {milliseconds(5), milliseconds(20)}, false)) {
+  while (!history.See(prefix) ||
+         !history.WorthSaving(prefix, {milliseconds(5), milliseconds(20)}, false)) {
     ASSERT_LT(++seen, 100);
   }
   EXPECT_EQ(seen, 5);
 }
 
-TEST(Parses, OfferTheDeepestParseUntilItsClaimEnds) {
-  Parses parses;
+TEST(RunningParses, OfferTheDeepestParseUntilItsClaimEnds) {
+  RunningParses parses;
   const std::vector<Digest> prefixes{Digest::Of("a"), Digest::Of("ab"), Digest::Of("abc")};
-  Parses::Turn first = parses.FindOrClaim(prefixes, {prefixes[0], prefixes[1]});
+  RunningParses::Turn first = parses.FindOrClaim(prefixes, {prefixes[0], prefixes[1]});
   ASSERT_FALSE(first.other);
-  const Parses::Turn second = parses.FindOrClaim(prefixes, {prefixes[2]});
+  const RunningParses::Turn second = parses.FindOrClaim(prefixes, {prefixes[2]});
   ASSERT_TRUE(second.other);
   EXPECT_EQ(second.other->index, 1);
   EXPECT_EQ(second.other->ended.wait_for(milliseconds(0)), std::future_status::timeout);
@@ -185,12 +185,12 @@ TEST(Parses, OfferTheDeepestParseUntilItsClaimEnds) {
   EXPECT_FALSE(parses.FindOrClaim(prefixes, {}).other);
 }
 
-TEST(Parses, OfferNoParseThatWasAwaitedInVain) {
-  Parses parses;
+TEST(RunningParses, OfferNoParseThatWasAwaitedInVain) {
+  RunningParses parses;
   const std::vector<Digest> prefix{Digest::Of("a")};
-  const Parses::Turn first = parses.FindOrClaim(prefix, prefix);
-  parses.Shun(prefix[0]);
-  const Parses::Turn second = parses.FindOrClaim(prefix, prefix);
+  const RunningParses::Turn first = parses.FindOrClaim(prefix, prefix);
+  parses.StopWaitingFor(prefix[0]);
+  const RunningParses::Turn second = parses.FindOrClaim(prefix, prefix);
   EXPECT_FALSE(second.other);
   EXPECT_EQ(second.claims.size(), 1);
 }

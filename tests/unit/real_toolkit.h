@@ -1,8 +1,11 @@
 // The machine's NVRTC, for tests that start real workers.
 #pragma once
 
-#include "common/cuda/discovery.h"
-#include "server/toolkit/toolkit_probe.h"
+#include "common/base/process.h"
+#include "engines/fatbin/plan/engine.h"
+#include "engines/link/plan/engine.h"
+#include "engines/nvrtc/plan/engine.h"
+#include "server/compile/tool_registry.h"
 #include "tests/unit/support.h"
 
 namespace cubind::test {
@@ -15,20 +18,24 @@ inline std::string ProgramFolder() {
 
 inline WorkerOptions UsualOptions() { return {.program = ProgramFolder() + "/cubind-worker"}; }
 
-inline const ToolkitPtr& RealToolkit() {
-  static const ToolkitPtr toolkit = [] {
-    auto groups = UsualToolkitPlaces();
-    groups.push_back({ProgramFolder() + "/../cuda"});
-    for (const auto& places : groups) {
-      for (const std::string& place : places) {
-        for (const ToolkitFiles& files : FindToolkitsAt(place)) {
-          return ProbeToolkit(UsualOptions(), files).value().toolkit;
-        }
-      }
-    }
-    throw std::runtime_error("no NVRTC was found; run scripts/setup, or set CUDA_HOME");
+inline std::vector<ServedEngine> NvrtcAlone() { return {{&engines::nvrtc::GetEngine()}}; }
+
+inline std::vector<Toolkit> ToolkitsAt(const std::string& place) {
+  const ToolFinder* const finders[] = {&engines::nvrtc::GetEngine(), &engines::link::GetEngine(),
+                                       &engines::fatbin::GetEngine()};
+  return FindToolkitsAt(place, finders);
+}
+
+inline const ToolPtr& RealNvrtc() {
+  static const ToolPtr tool = [] {
+    WorkerPool pool({UsualOptions()});
+    ToolRegistry registry(NvrtcAlone(), pool);
+    registry.AddUsualPlaces();
+    const Tools found = registry.Of("nvrtc");
+    if (!found.empty()) return found.front();
+    return registry.Add(ProgramFolder() + "/../cuda", "nvrtc").value();
   }();
-  return toolkit;
+  return tool;
 }
 
 }  // namespace cubind::test

@@ -3,7 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "common/plan/error_kind.h"
-#include "common/plan/lineup.h"
+#include "common/plan/targets.h"
+#include "engines/nvrtc/plan/compile_plan.h"
 
 namespace cubind::target_choice_test {
 namespace {
@@ -11,32 +12,32 @@ namespace {
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 
-ToolkitPtr ToolkitWith(int version, std::vector<int> archs) {
-  return std::make_shared<Toolkit>(Toolkit{
+ToolPtr ToolkitWith(int version, std::vector<int> archs) {
+  return std::make_shared<Tool>(Tool{
       .digest = Digest::Of(absl::StrCat(version)), .version = version, .archs = std::move(archs)});
 }
 
 // Part of what each release reports.
-ToolkitPtr Cuda124() { return ToolkitWith(12040, {50, 70, 75, 80, 86, 89, 90}); }
-ToolkitPtr Cuda128() { return ToolkitWith(12080, {50, 70, 75, 80, 86, 89, 90, 100, 101, 120}); }
-ToolkitPtr Cuda130() { return ToolkitWith(13000, {75, 80, 86, 89, 90, 100, 103, 110, 120, 121}); }
-ToolkitPtr Cuda135() { return ToolkitWith(13050, Cuda130()->archs); }
+ToolPtr Cuda124() { return ToolkitWith(12040, {50, 70, 75, 80, 86, 89, 90}); }
+ToolPtr Cuda128() { return ToolkitWith(12080, {50, 70, 75, 80, 86, 89, 90, 100, 101, 120}); }
+ToolPtr Cuda130() { return ToolkitWith(13000, {75, 80, 86, 89, 90, 100, 103, 110, 120, 121}); }
+ToolPtr Cuda135() { return ToolkitWith(13050, Cuda130()->archs); }
 
 std::string Refusal(const absl::Status& status) {
   return NameOf(ToError(status).kind()) + ": " + std::string(status.message());
 }
 
-std::string Chosen(const char* arch, int driver, const Toolkits& toolkits) {
+std::string Chosen(const char* arch, int driver, const Tools& toolkits) {
   const absl::StatusOr<Selection> chosen = ChooseTarget({*ParseArch(arch), driver}, toolkits);
   if (!chosen.ok()) return Refusal(chosen.status());
-  return absl::StrCat(chosen->arch.Name(), " by ", CudaVersionName(chosen->toolkit->version));
+  return absl::StrCat(chosen->arch.Name(), " by ", CudaVersionName(chosen->tool->version));
 }
 
 TEST(ChooseTarget, PrefersExactSassThenCompatibleSassThenPtx) {
   const struct {
     const char* arch;
     int driver;
-    Toolkits toolkits;
+    Tools toolkits;
     const char* expected;
   } rows[] = {
       {"sm_90", 0, {Cuda135(), Cuda124()}, "sm_90 by 13.5"},
@@ -68,7 +69,7 @@ TEST(ChooseTarget, RefusalNamesGpuDriverToolkitsAndRemedy) {
   const struct {
     const char* arch;
     int driver;
-    ToolkitPtr toolkit;
+    ToolPtr toolkit;
     const char* kind;
     const char* remedy;
   } rows[] = {
@@ -92,7 +93,7 @@ TEST(ChooseTarget, RefusalNamesGpuDriverToolkitsAndRemedy) {
 }
 
 TEST(ChooseTarget, WhateverIsChosenLoadsOnThatGpuAndDriver) {
-  const Toolkits toolkits = {Cuda135(), Cuda128(), Cuda130(), Cuda124()};
+  const Tools toolkits = {Cuda135(), Cuda128(), Cuda130(), Cuda124()};
   int chosen_count = 0;
   for (int gpu = 30; gpu < 140; ++gpu) {
     for (const char variant : {'\0', 'a', 'f'}) {
@@ -101,7 +102,7 @@ TEST(ChooseTarget, WhateverIsChosenLoadsOnThatGpuAndDriver) {
         if (!chosen.ok()) continue;
         ++chosen_count;
         EXPECT_TRUE(chosen->arch.RunsOn(gpu) && chosen->arch.variant == variant &&
-                    DriverLoads(driver, chosen->toolkit->version, chosen->arch.ptx))
+                    DriverLoads(driver, chosen->tool->version, chosen->arch.ptx))
             << gpu << " with driver " << driver << ": " << chosen->reason;
       }
     }
@@ -110,11 +111,11 @@ TEST(ChooseTarget, WhateverIsChosenLoadsOnThatGpuAndDriver) {
 }
 
 TEST(PinnedToolkits, TakesAMajorAVersionOrADigest) {
-  const Toolkits all = {Cuda135(), Cuda130(), Cuda124()};
+  const Tools all = {Cuda135(), Cuda130(), Cuda124()};
   EXPECT_EQ(*PinnedToolkits("", all), all);
-  EXPECT_EQ(*PinnedToolkits("13", all), (Toolkits{all[0], all[1]}));
-  EXPECT_EQ(*PinnedToolkits("13.0", all), Toolkits{all[1]});
-  EXPECT_EQ(*PinnedToolkits(all[2]->digest.Hex(), all), Toolkits{all[2]});
+  EXPECT_EQ(*PinnedToolkits("13", all), (Tools{all[0], all[1]}));
+  EXPECT_EQ(*PinnedToolkits("13.0", all), Tools{all[1]});
+  EXPECT_EQ(*PinnedToolkits(all[2]->digest.Hex(), all), Tools{all[2]});
   EXPECT_THAT(Refusal(PinnedToolkits("12.9", all).status()),
               AllOf(HasSubstr("invalid_request"), HasSubstr("'12.9'"), HasSubstr("12.4")));
   EXPECT_THAT(Refusal(PinnedToolkits("newest", all).status()), HasSubstr("not a CUDA version"));
@@ -132,7 +133,7 @@ struct Asked {
 };
 
 // The format, then each choice's arch; `-` for one that was left out.
-std::string LineupFor(const Asked& asked, const Toolkits& toolkits = {Cuda130(), Cuda124()}) {
+std::string TargetsFor(const Asked& asked, const Tools& toolkits = {Cuda130(), Cuda124()}) {
   v1::Request request;
   v1::Target& target = *request.add_targets();
   target.set_arch(asked.arch);
@@ -141,16 +142,17 @@ std::string LineupFor(const Asked& asked, const Toolkits& toolkits = {Cuda130(),
   request.set_format(asked.format);
   request.set_drop_unsupported_targets(asked.drop);
   if (asked.link) request.add_link()->set_library("cudadevrt");
-  const auto lineup = ChooseLineup(request, *ParseOptions(asked.options), toolkits, {});
-  if (!lineup.ok()) return Refusal(lineup.status());
-  std::string text = NameOf(lineup->format);
-  for (const v1::Choice& choice : lineup->choices) {
+  const auto targets =
+      ChooseTargets(request, TargetOptionsOf(*ParseOptions(asked.options)), toolkits, {});
+  if (!targets.ok()) return Refusal(targets.status());
+  std::string text = NameOf(targets->format);
+  for (const v1::Choice& choice : targets->choices) {
     absl::StrAppend(&text, " ", choice.arch().empty() ? "-" : choice.arch());
   }
   return text;
 }
 
-TEST(ChooseLineup, GivesTheFormatAndItsPieces) {
+TEST(ChooseTargets, GivesTheFormatAndItsPieces) {
   const std::pair<Asked, const char*> rows[] = {
       {{"SM_90"}, "cubin sm_90"},
       {{"9.0a"}, "cubin sm_90a"},
@@ -170,14 +172,14 @@ TEST(ChooseLineup, GivesTheFormatAndItsPieces) {
       {{.arch = "8.0;9.0", .link = true}, "fatbin sm_80 sm_90"},
       {{.arch = "3.5;9.0;99.0", .drop = true}, "fatbin - sm_90 - compute_90"},
   };
-  for (const auto& [asked, expected] : rows) EXPECT_EQ(LineupFor(asked), expected) << asked.arch;
+  for (const auto& [asked, expected] : rows) EXPECT_EQ(TargetsFor(asked), expected) << asked.arch;
 }
 
-TEST(ChooseLineup, FatbinGetsNoPtxThatTheDriverWouldRefuse) {
-  EXPECT_EQ(LineupFor({.arch = "8.0;9.0", .driver = 13000}, {Cuda135()}), "fatbin sm_80 sm_90 -");
+TEST(ChooseTargets, FatbinGetsNoPtxThatTheDriverWouldRefuse) {
+  EXPECT_EQ(TargetsFor({.arch = "8.0;9.0", .driver = 13000}, {Cuda135()}), "fatbin sm_80 sm_90 -");
 }
 
-TEST(ChooseLineup, RefusesByName) {
+TEST(ChooseTargets, RefusesByName) {
   const std::pair<Asked, const char*> rows[] = {
       {{}, "invalid_request: the request has no target"},
       {{"native"}, "invalid_request: the arch 'native' needs a GPU"},
@@ -192,7 +194,7 @@ TEST(ChooseLineup, RefusesByName) {
       {{.arch = "9.0+PTX", .link = true}, "need SASS"},
       {{.arch = "90", .options = {"-arch=sm_80"}}, "disagree"},
   };
-  for (const auto& [asked, expected] : rows) EXPECT_THAT(LineupFor(asked), HasSubstr(expected));
+  for (const auto& [asked, expected] : rows) EXPECT_THAT(TargetsFor(asked), HasSubstr(expected));
 }
 
 }  // namespace

@@ -2,8 +2,6 @@
 #include <csignal>
 
 #include "common/files/file_index.h"
-#include "server/toolkit/toolkit_probe.h"
-#include "server/toolkit/toolkit_registry.h"
 #include "server/worker/worker_pool.h"
 #include "tests/unit/real_toolkit.h"
 
@@ -14,20 +12,19 @@ using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-absl::Status Patiently() { return absl::OkStatus(); }
-absl::StatusOr<v1::ServedFile> NoFiles(const std::string&) { return v1::ServedFile(); }
+absl::Status KeepWaiting() { return absl::OkStatus(); }
+absl::StatusOr<internal::ServedFile> NoFiles(const std::string&) { return internal::ServedFile(); }
 
-v1::Job JobOf(const std::string& source) {
-  v1::Job job;
-  job.mutable_compile()->set_source(source);
-  job.mutable_compile()->set_program_name("src/k.cu");
-  job.mutable_compile()->add_options("-arch=sm_90");
-  if (RealToolkit()->knows_no_cache) job.mutable_compile()->add_options("--no-cache");
+internal::ToWorker JobOf(const std::string& source) {
+  internal::ToWorker job;
+  *job.mutable_job()->add_inputs() = NamedInput("src/k.cu", source);
+  job.mutable_job()->add_arguments("-arch=sm_90");
+  for (const std::string& option : RealNvrtc()->features) job.mutable_job()->add_arguments(option);
   return job;
 }
 
 // Expands to 10^12 tokens, in little memory at first.
-v1::Job EndlessJob() {
+internal::ToWorker EndlessJob() {
   std::string source = "#define A0 ;\n";
   for (int i = 1; i <= 12; ++i) {
     absl::StrAppend(&source, "#define A", i);
@@ -38,29 +35,31 @@ v1::Job EndlessJob() {
 }
 
 std::unique_ptr<Worker> NewWorker(const WorkerOptions& options = UsualOptions()) {
-  return Worker::Start(options, RealToolkit()->files).value();
+  return Worker::Start(options, *RealNvrtc()).value();
 }
 
 std::unique_ptr<WorkerPool::Lease> Take(WorkerPool& pool, const std::string& tenant = "") {
-  return pool.Acquire({RealToolkit(), tenant}, Patiently).value();
+  return pool.Acquire({RealNvrtc(), tenant}, KeepWaiting).value();
 }
 
 TEST(Worker, ReadsOnlyTheFilesThatItIsServed) {
   const TempFolder folder;
   const std::string header = folder.Write("a.h", "extern \"C\" __global__ void served() {}");
   FileIndex index;
-  const auto serve = [&](const std::string& path) -> absl::StatusOr<v1::ServedFile> {
-    v1::ServedFile file;
+  const auto serve = [&](const std::string& path) -> absl::StatusOr<internal::ServedFile> {
+    internal::ServedFile file;
     if (path != "src/a.h") return file;
     *file.mutable_lookup() = FileIndex::Scan(index, 1000).Examine(header).ToLookup();
     file.set_content(ReadFile(header).value());
     return file;
   };
   const auto worker = NewWorker();
-  const v1::JobResult served = worker->Run(JobOf("#include \"a.h\""), serve, Patiently).value();
+  const internal::JobResult served =
+      worker->Run(JobOf("#include \"a.h\""), serve, KeepWaiting).value();
   EXPECT_THAT(served.entry().cubin(), HasSubstr("served"));
   EXPECT_THAT(served.paths(), testing::Contains("src/a.h"));
-  const auto unserved = worker->Run(JobOf("#include \"" + header + "\""), serve, Patiently).value();
+  const auto unserved =
+      worker->Run(JobOf("#include \"" + header + "\""), serve, KeepWaiting).value();
   EXPECT_TRUE(unserved.entry().failed());
   EXPECT_TRUE(worker->Usable());
 }
@@ -68,12 +67,12 @@ TEST(Worker, ReadsOnlyTheFilesThatItIsServed) {
 TEST(Worker, EachWayOfEndingHasItsOwnKind) {
   WorkerOptions hurried = UsualOptions();
   hurried.job_timeout = 200ms;
-  EXPECT_THAT(NewWorker(hurried)->Run(EndlessJob(), NoFiles, Patiently),
+  EXPECT_THAT(NewWorker(hurried)->Run(EndlessJob(), NoFiles, KeepWaiting),
               FailsWith(Timeout, "--compile-timeout"));
 
   WorkerOptions small = UsualOptions();
   small.memory_limit = 1 << 20;
-  EXPECT_THAT(NewWorker(small)->Run(EndlessJob(), NoFiles, Patiently),
+  EXPECT_THAT(NewWorker(small)->Run(EndlessJob(), NoFiles, KeepWaiting),
               FailsWith(OutOfMemory, "--worker-memory"));
 
   EXPECT_THAT(NewWorker()->Run(EndlessJob(), NoFiles, [] { return Cancelled("left"); }),
@@ -83,6 +82,34 @@ TEST(Worker, EachWayOfEndingHasItsOwnKind) {
   const Tick crash = [&] { return kill(worker->pid(), SIGSEGV), absl::OkStatus(); };
   EXPECT_THAT(worker->Run(EndlessJob(), NoFiles, crash), FailsWith(CompilerCrashed, "signal 11"));
   EXPECT_FALSE(worker->Usable());
+}
+
+TEST(Worker, AMessageThatIsNoJobIsAnError) {
+  internal::ToWorker message;
+  EXPECT_THAT(NewWorker()->Run(message, NoFiles, KeepWaiting),
+              FailsWith(CompilerCrashed, "not a job"));
+  message.mutable_resume()->set_text("__global__ void k() {}");
+  EXPECT_THAT(NewWorker()->Run(message, NoFiles, KeepWaiting),
+              FailsWith(CompilerCrashed, "not a job"));
+}
+
+TEST(Worker, AnUnknownEngineIsAnError) {
+  Tool tool = *RealNvrtc();
+  tool.engine = "unknown";
+  EXPECT_THAT(Worker::Start(UsualOptions(), tool).value()->AwaitHello(KeepWaiting),
+              FailsWith(Unavailable, "lacks this engine"));
+}
+
+TEST(WorkerPool, ASingleUseWorkerDisplacesNoOther) {
+  WorkerPool pool({UsualOptions(), 1});
+  const pid_t kept = Take(pool)->worker().pid();
+  const pid_t single =
+      pool.Acquire({.tool = RealNvrtc(), .tenant = "other", .single_use = true}, KeepWaiting)
+          .value()
+          ->worker()
+          .pid();
+  EXPECT_NE(kill(single, 0), 0);
+  EXPECT_EQ(Take(pool)->worker().pid(), kept);
 }
 
 TEST(WorkerPool, AWorkerIsReusedUntilItRetiresDiesOrAnotherTenantComes) {
@@ -105,10 +132,10 @@ TEST(WorkerPool, AFullQueueRefusesAndAWaiterMayLeave) {
   std::atomic<bool> leave = false;
   std::thread waiter([&] {
     const Tick tick = [&] { return leave ? Cancelled("left") : absl::OkStatus(); };
-    EXPECT_THAT(pool.Acquire({RealToolkit()}, tick).status(), FailsWith(Cancelled, "left"));
+    EXPECT_THAT(pool.Acquire({RealNvrtc()}, tick).status(), FailsWith(Cancelled, "left"));
   });
   EXPECT_TRUE(Eventually([&] { return pool.Stats().queued == 1; }));
-  EXPECT_THAT(pool.Acquire({RealToolkit()}, Patiently).status(),
+  EXPECT_THAT(pool.Acquire({RealNvrtc()}, KeepWaiting).status(),
               FailsWith(Overloaded, "--max-queue"));
   leave = true;
   waiter.join();
@@ -117,14 +144,14 @@ TEST(WorkerPool, AFullQueueRefusesAndAWaiterMayLeave) {
 
 TEST(WorkerPool, TheClientWithFewestWorkersGoesFirstAndBackgroundWorkLast) {
   WorkerPool pool({UsualOptions(), 2});
-  const auto kept = pool.Acquire({RealToolkit(), "", "busy"}, Patiently).value();
+  const auto kept = pool.Acquire({RealNvrtc(), "", "busy"}, KeepWaiting).value();
   auto released = Take(pool);
   std::vector<std::string> order;  // Guarded by the one free turn.
   std::vector<std::thread> threads;
   for (const std::string client : {"background", "busy", "first", "second"}) {
     threads.emplace_back([&, client] {
       const auto lease =
-          pool.Acquire({RealToolkit(), "", client, client == "background"}, Patiently);
+          pool.Acquire({RealNvrtc(), "", client, client == "background"}, KeepWaiting);
       order.push_back(client);
     });
     EXPECT_TRUE(Eventually([&] { return pool.Stats().queued == threads.size(); }));
@@ -141,35 +168,12 @@ TEST(WorkerPool, ManyThreadsShareFewWorkersWhichThenEndWhenIdle) {
     const auto lease = Take(pool);
     EXPECT_LE(pool.Stats().workers, 2);
     const auto result =
-        lease->worker().Run(JobOf("__global__ void " + name + "() {}"), NoFiles, Patiently);
+        lease->worker().Run(JobOf("__global__ void " + name + "() {}"), NoFiles, KeepWaiting);
     EXPECT_THAT(result.value().entry().cubin(), HasSubstr(name));
     if (thread == 0) lease->Retire();
   });
   EXPECT_EQ(pool.Stats().busy, 0);
   EXPECT_TRUE(Eventually([&] { return pool.Stats().workers == 1; }));
-}
-
-TEST(ToolkitRegistry, WhatIsNotAToolkitIsRefusedWithTheCause) {
-  const TempFolder folder;
-  WorkerPool pool({UsualOptions()});
-  ToolkitRegistry registry(pool);
-  EXPECT_THAT(registry.AddNamed({folder.path()}), FailsWith(InvalidRequest, "no libnvrtc at"));
-  folder.Write("lib/libnvrtc.so.13", "text");
-  EXPECT_THAT(registry.AddNamed({folder.path()}), FailsWith(InvalidRequest, "libnvrtc-builtins"));
-  folder.Write("lib/libnvrtc-builtins.so.13.0", "text");
-  EXPECT_THAT(registry.AddNamed({folder.path()}), FailsWith(InvalidRequest, "cannot use"));
-  EXPECT_THAT(registry.Current(), testing::IsEmpty());
-}
-
-TEST(ToolkitRegistry, ThreadsThatAddOneToolkitGetTheSameOne) {
-  WorkerPool pool({UsualOptions()});
-  ToolkitRegistry registry(pool);
-  OnThreads(4, [&](int) {
-    const ToolkitPtr added = registry.Add(RealToolkit()->files.nvrtc).value();
-    EXPECT_EQ(added->digest, RealToolkit()->digest);
-    EXPECT_THAT(registry.Current(), ElementsAre(added));
-    EXPECT_TRUE(registry.CheckUnchanged(added).ok());
-  });
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ class StdHeaderFiles {
     std::string name = std::filesystem::temp_directory_path(ignored) / "cubind-std-XXXXXX";
     if (mkdtemp(name.data()) == nullptr) return;
     folder_ = name;
-    for (const StdHeader& header : StdHeaders()) {
+    for (const BuiltInFolder::File& header : StdHeaders().files) {
       WriteFileAtomically(JoinPath(folder_, header.name), header.content).IgnoreError();
     }
   }

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <memory>
 
+#include "common/base/text.h"
 #include "common/cuda/image/formats.h"
 #include "common/cuda/image/framing.h"
-#include "common/base/text.h"
 
 namespace cubind {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
+#include "common/base/text.h"
 #include "common/cuda/image/formats.h"
 #include "common/cuda/image/framing.h"
 #include "common/cuda/image/header.h"
-#include "common/base/text.h"
 
 namespace cubind {
 namespace {

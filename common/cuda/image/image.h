@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "common/cuda/arch.h"
 #include "common/base/status.h"
+#include "common/cuda/arch.h"
 
 namespace cubind {
 

@@ -8,8 +8,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "engines/nvrtc/plan/nvcc_flag_table.h"
 #include "common/base/text.h"
+#include "engines/nvrtc/plan/nvcc_flag_table.h"
 
 namespace cubind {
 namespace {

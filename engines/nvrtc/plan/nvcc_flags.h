@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "engines/nvrtc/plan/nvrtc_options.h"
 #include "cubind/v1/request.pb.h"
+#include "engines/nvrtc/plan/nvrtc_options.h"
 
 namespace cubind {
 

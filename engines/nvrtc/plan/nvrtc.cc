@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "common/base/c_strings.h"
 #include "common/base/shared_library.h"
+#include "common/cuda/c_strings.h"
+#include "common/plan/plan.h"
 
 namespace cubind {
 namespace {
@@ -22,10 +23,11 @@ bool IsOutOfMemoryLog(absl::string_view log) {
 
 }  // namespace
 
-absl::StatusOr<Nvrtc> Nvrtc::Load(const std::string& library, const std::string& builtins) {
+absl::StatusOr<Nvrtc> Nvrtc::Load(const std::vector<std::string>& files) {
+  if (files[1].empty()) return Unavailable("there is no libnvrtc-builtins beside it");
   // NVRTC opens its builtins by bare name, which finds a copy that is already loaded.
-  if (!builtins.empty()) CUBIND_RETURN_IF_ERROR(SharedLibrary::Open(builtins).status());
-  CUBIND_ASSIGN_OR_RETURN(const SharedLibrary symbols, SharedLibrary::Open(library));
+  CUBIND_RETURN_IF_ERROR(SharedLibrary::Open(files[1]).status());
+  CUBIND_ASSIGN_OR_RETURN(const SharedLibrary symbols, SharedLibrary::Open(files[0]));
   const auto find_getter = [&](const std::string& name, Getter& getter) {
     return symbols.Find(name + "Size", getter.size) && symbols.Find(name, getter.get);
   };
@@ -46,49 +48,54 @@ absl::StatusOr<Nvrtc> Nvrtc::Load(const std::string& library, const std::string&
   return nvrtc;
 }
 
-int Nvrtc::Version() const {
+internal::Hello Nvrtc::Describe() const {
   int major = 0;
   int minor = 0;
-  version_(&major, &minor);
-  return 1000 * major + 10 * minor;
-}
-
-std::vector<int> Nvrtc::Archs() const {
   int count = 0;
+  version_(&major, &minor);
   arch_count_(&count);
   std::vector<int> archs(count);
   archs_(archs.data());
   std::sort(archs.begin(), archs.end());
-  return archs;
+
+  internal::Hello hello;
+  hello.set_version(1000 * major + 10 * minor);
+  hello.mutable_archs()->Add(archs.begin(), archs.end());
+  for (const char* option : {kNoCacheOption, kRandomSeedOption}) {
+    if (KnowsOption(option)) hello.add_features(option);
+  }
+  return hello;
 }
 
 // NVRTC stops at the first option that it does not know, and names it.
 bool Nvrtc::KnowsOption(const std::string& option) const {
-  v1::CompileJob job;
-  job.add_options(option);
-  job.add_options("--unknown");
+  internal::Job job;
+  job.add_inputs();
+  job.add_arguments(option);
+  job.add_arguments("--unknown");
   return !absl::StrContains(Compile(job).entry().log(), option);
 }
 
-int Nvrtc::CreateAndCompile(const v1::CompileJob& job, Program& program) const {
+int Nvrtc::CreateAndCompile(const internal::Job& job, Program& program) const {
   std::vector<const char*> names;
   std::vector<const char*> contents;
-  for (const v1::Header& header : job.headers()) {
+  for (const v1::Header& header : HeadersOf(job)) {
     names.push_back(header.name().c_str());
     contents.push_back(header.content().c_str());
   }
-  int code = create_(&program, job.source().c_str(), job.program_name().c_str(), job.headers_size(),
-                     contents.data(), names.data());
+  int code = create_(&program, job.inputs(0).content().c_str(), job.inputs(0).name().c_str(),
+                     job.inputs_size() - 1, contents.data(), names.data());
   for (const std::string& expression : job.name_expressions()) {
     if (code == 0) code = add_name_(program, expression.c_str());
   }
-  return code != 0 ? code : compile_(program, job.options_size(), AsCStrings(job.options()).data());
+  return code != 0 ? code
+                   : compile_(program, job.arguments_size(), AsCStrings(job.arguments()).data());
 }
 
-v1::JobResult Nvrtc::Compile(const v1::CompileJob& job) const {
+internal::JobResult Nvrtc::Compile(const internal::Job& job) const {
   Program program = nullptr;
   int code = CreateAndCompile(job, program);
-  v1::JobResult result;
+  internal::JobResult result;
   v1::Entry& entry = *result.mutable_entry();
   entry.set_log(log_.ReadText(program));
   for (const std::string& expression : job.name_expressions()) {
@@ -104,12 +111,12 @@ v1::JobResult Nvrtc::Compile(const v1::CompileJob& job) const {
     entry.set_failed(true);
     if (entry.log().empty()) entry.set_log(error_string_(code));
     if (code != kNvrtcCompilation && code != kNvrtcNameExpressionNotValid) {
-      result.set_fault(code == kNvrtcInvalidOption ? v1::JobResult::FAULT_OPTION
-                       : code == kNvrtcOutOfMemory ? v1::JobResult::FAULT_MEMORY
-                                                   : v1::JobResult::FAULT_INTERNAL);
+      result.set_fault(code == kNvrtcInvalidOption ? internal::JobResult::FAULT_OPTION
+                       : code == kNvrtcOutOfMemory ? internal::JobResult::FAULT_MEMORY
+                                                   : internal::JobResult::FAULT_INTERNAL);
     } else if (IsOutOfMemoryLog(entry.log())) {
       // A failed allocation is reported as an error in the program, and must not be remembered.
-      result.set_fault(v1::JobResult::FAULT_MEMORY);
+      result.set_fault(internal::JobResult::FAULT_MEMORY);
     }
   }
   destroy_(&program);

@@ -4,24 +4,25 @@
 #include <vector>
 
 #include "common/base/status.h"
-#include "cubind/v1/worker.pb.h"
+#include "internal/worker.pb.h"
 
 namespace cubind {
+
+// Options that cubind adds if this NVRTC knows them. Each is then one of its Tool's features.
+inline constexpr char kNoCacheOption[] = "--no-cache";
+inline constexpr char kRandomSeedOption[] = "-frandom-seed=0";
 
 // One libnvrtc. Its functions are declared here, so that building cubind needs no CUDA headers.
 class Nvrtc {
  public:
-  // `builtins` may be empty, and is then left for NVRTC to find.
-  static absl::StatusOr<Nvrtc> Load(const std::string& library, const std::string& builtins);
+  // `files` are the Tool's: the library and its builtins.
+  static absl::StatusOr<Nvrtc> Load(const std::vector<std::string>& files);
 
-  // 13000 for 13.0.
-  int Version() const;
-  std::vector<int> Archs() const;
-  // It takes no compile, and reads no file.
-  bool KnowsOption(const std::string& option) const;
+  // Its version, archs and features. It compiles nothing, and reads no file.
+  internal::Hello Describe() const;
 
   // Fills in everything but JobResult.paths and the time taken.
-  v1::JobResult Compile(const v1::CompileJob& job) const;
+  internal::JobResult Compile(const internal::Job& job) const;
 
  private:
   using Program = void*;
@@ -34,7 +35,8 @@ class Nvrtc {
     std::string ReadText(Program program) const;
   };
 
-  int CreateAndCompile(const v1::CompileJob& job, Program& program) const;
+  bool KnowsOption(const std::string& option) const;
+  int CreateAndCompile(const internal::Job& job, Program& program) const;
 
   int (*version_)(int*, int*) = nullptr;
   int (*arch_count_)(int*) = nullptr;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "server/compile/explain/recipe_book.h"
+#include "server/compile/explain/recipe_store.h"
 
 namespace cubind {
 
@@ -22,7 +22,7 @@ struct Explainer {
   // The latest compiles, each against those before it. The latest first.
   absl::StatusOr<std::vector<v1::Explanation>> Recent(size_t count) const;
 
-  const RecipeBook& book;
+  const RecipeStore& book;
   Tenant tenant;
   // Empty if the set has been evicted.
   std::function<std::optional<v1::LookupSet>(const Digest&)> load_set;

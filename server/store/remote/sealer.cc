@@ -8,9 +8,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "common/records/envelope.h"
 #include "common/base/text.h"
 #include "common/base/text_file.h"
+#include "common/records/envelope.h"
 
 namespace cubind {
 namespace {

@@ -18,6 +18,9 @@ namespace {
 
 constexpr uint64_t kRead = landlock::kReadFile;
 constexpr uint64_t kRun = kRead | landlock::kExecute;
+constexpr uint64_t kScratch = kRead | landlock::kWriteFile | landlock::kTruncate |
+                              landlock::kReadFolder | landlock::kMakeFile | landlock::kRemoveFile |
+                              landlock::kMakeFolder | landlock::kRemoveFolder;
 
 // Each version added the next bit: linking across folders, truncation, TCP's bind and connect,
 // ioctl on devices, and then abstract sockets and signals.
@@ -75,8 +78,9 @@ absl::Status RestrictFiles(const SandboxPolicy& policy, int landlock_version) {
   Allow(ruleset, "/dev/null", kRead | landlock::kWriteFile);
   // The rule is tied to an inode, which /proc keeps only for as long as something holds it open.
   Allow(ruleset, "/proc/self", kRead).Release();
-  if (!policy.program.empty()) {
-    Allow(ruleset, policy.program, kRun);
+  if (!policy.programs.empty()) {
+    for (const std::string& program : policy.programs) Allow(ruleset, program, kRun);
+    Allow(ruleset, policy.scratch, kScratch & denied.files);
     Allow(ruleset, loaded.dynamic_linker, kRun);
   }
   if (syscall(landlock::kRestrictSelf, ruleset.get(), 0) != 0) {

@@ -13,8 +13,10 @@ struct SandboxPolicy {
   // The libraries, loaded or not, whose folders stay readable. Those that the process has loaded
   // need not be listed.
   std::vector<std::string> libraries;
-  // If set, the process may run this program. It must then never load NVRTC.
-  std::string program;
+  // The files that the process may run. With none, it can start no process at all.
+  std::vector<std::string> programs;
+  // The only folder in which those programs may make and change files.
+  std::string scratch;
 };
 
 // Call it while the process has one thread. After a failure the process must end.

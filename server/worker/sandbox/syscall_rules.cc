@@ -27,10 +27,12 @@ constexpr char kAlwaysAllowed[] =
     "getpid gettid getuid geteuid getgid getegid getrusage getrlimit setrlimit getrandom uname "
     "sysinfo exit exit_group";
 
-// The program takes its files by name, so they are memory files under /proc/self/fd.
-constexpr char kAllowedForProgram[] =
-    "execve vfork wait4 setpgid pipe2 arch_prctl open openat stat lstat newfstatat access "
-    "faccessat readlink readlinkat getcwd";
+// Landlock limits the paths. setpgid and setsid are not here, so that every descendant stays in the
+// worker's process group, which is measured and killed as one.
+constexpr char kAllowedForPrograms[] =
+    "execve fork vfork wait4 waitid pipe pipe2 arch_prctl getppid getpgrp umask open openat stat "
+    "lstat newfstatat statx access faccessat faccessat2 readlink readlinkat getcwd getdents64 "
+    "unlink unlinkat mkdir mkdirat rmdir";
 
 constexpr uint64_t kNewNamespaces = CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS |
                                     CLONE_NEWPID | CLONE_NEWUSER | CLONE_NEWUTS;
@@ -81,7 +83,7 @@ class Filter {
 absl::Status RestrictSyscalls(const SandboxPolicy& policy) {
   Filter filter;
   filter.Allow(kAlwaysAllowed);
-  const uint64_t thread = policy.program.empty() ? CLONE_THREAD : 0;
+  const uint64_t thread = policy.programs.empty() ? CLONE_THREAD : 0;
   filter.Allow("clone", {Masked(0, kNewNamespaces | CLONE_PARENT | thread, thread)});
   // A filter cannot read its flags. This error makes libc use clone instead.
   filter.Add(SCMP_ACT_ERRNO(ENOSYS), "clone3", {});
@@ -96,8 +98,8 @@ absl::Status RestrictSyscalls(const SandboxPolicy& policy) {
   }
   filter.Allow("prlimit64", {Equals(0, 0)});
 
-  if (!policy.program.empty()) {
-    filter.Allow(kAllowedForProgram);
+  if (!policy.programs.empty()) {
+    filter.Allow(kAllowedForPrograms);
   } else {
     filter.Allow("open", {Masked(1, kMoreThanReading, 0)});
     filter.Allow("openat", {Masked(2, kMoreThanReading, 0)});

@@ -1,0 +1,64 @@
+#include "common/plan/build.h"
+
+#include <algorithm>
+
+#include "common/base/text.h"
+#include "common/cuda/image/framing.h"
+
+namespace cubind {
+namespace {
+
+// A compile for SASS makes the same arch's PTX on the way.
+Selection CompileFor(const Selection& wanted, const TargetList& targets) {
+  for (const Selection& other : targets.selections) {
+    if (!other.arch.ptx && other.tool == wanted.tool &&
+        other.arch.BareName() == wanted.arch.BareName()) {
+      return other;
+    }
+  }
+  return wanted;
+}
+
+absl::StatusOr<std::vector<Program>> ProgramsOf(const v1::Request& request) {
+  std::vector<Program> programs = {{request.name(), SourceOf(request)}};
+  for (const v1::LinkInput& input : request.link()) {
+    if (input.input_case() == v1::LinkInput::INPUT_NOT_SET) {
+      return InvalidRequest("the link input ", Quoted(input.name()), " has no content");
+    }
+    if (input.has_object() && (input.object().empty() || IsTruncatedImage(input.object()))) {
+      return InvalidRequest("the link input ", Quoted(input.name()),
+                            " is truncated; copy or build it again");
+    }
+    if (input.has_source()) programs.push_back({input.name(), input.source(), /*main=*/false});
+  }
+  return programs;
+}
+
+}  // namespace
+
+absl::Status Build::AddCompiles(const PlanCompile& plan_compile) {
+  if (!request.extra_outputs().empty() &&
+      (targets.format == v1::FORMAT_FATBIN || !request.link().empty())) {
+    return InvalidRequest("extra outputs are for one compile, not for a fatbin or a link");
+  }
+  CUBIND_RETURN_IF_ERROR(limits.CheckCopies(request, targets.selections.size()));
+  CUBIND_ASSIGN_OR_RETURN(const std::vector<Program> programs, ProgramsOf(request));
+  std::vector<Arch> archs;
+  for (const Selection& wanted : targets.selections) {
+    const Selection selection = CompileFor(wanted, targets);
+    const size_t twin = std::ranges::find(archs, selection.arch) - archs.begin();
+    archs.push_back(selection.arch);
+    if (twin < pieces.size()) {
+      pieces.push_back(std::vector(pieces[twin]));
+      continue;
+    }
+    std::vector<const Step*>& piece = pieces.emplace_back();
+    for (const Program& program : programs) {
+      CUBIND_ASSIGN_OR_RETURN(Plan plan, plan_compile(program, selection));
+      piece.push_back(AddStep(std::move(plan)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace cubind

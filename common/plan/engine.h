@@ -1,0 +1,34 @@
+#pragma once
+
+#include "common/cuda/discovery.h"
+#include "common/plan/build.h"
+#include "common/plan/key.h"
+
+namespace cubind {
+
+// One way to turn inputs into outputs. This is the planning half, which clients may use too. The
+// Executor of server/worker/child runs the Plans. Immutable.
+//
+// docs/architecture.md says how to add an engine.
+class Engine : public ToolFinder {
+ public:
+  // What messages call its Tool.
+  virtual std::string ToolName() const { return name(); }
+
+  // Adds this engine's Steps, if the request has work for it. The engines take turns in the order
+  // of engines/CMakeLists.txt, and each sees the outputs of those before it.
+  virtual absl::Status AddSteps(Build& build) const = 0;
+
+  // Writes every part of the job that can change its output. Keys are a stored format: what a
+  // release has written here must stay as it is.
+  virtual void WriteKey(const internal::Job& job, KeyWriter& key) const = 0;
+
+  // True if its jobs compile source, and false if they only combine compiled code. Compiles are
+  // counted and explained, and their Tools are probed and keep their workers.
+  virtual bool Compiles() const = 0;
+
+ protected:
+  ~Engine() = default;
+};
+
+}  // namespace cubind

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "common/base/digest.h"
+#include "cubind/v1/request.pb.h"
+#include "cubind/v1/stored.pb.h"
+
+namespace cubind {
+
+// A LookupSet, with the digest that names it.
+struct NamedSet {
+  v1::LookupSet lookups;
+  Digest digest;
+};
+using SetPtr = std::shared_ptr<const NamedSet>;
+
+// The result of one Plan, and where it came from.
+struct Outcome {
+  std::shared_ptr<const v1::Entry> entry;
+  SetPtr set;
+  v1::CacheTier tier = v1::CACHE_TIER_MISS;
+  // Whether it has just been compiled by a Shortcut.
+  bool shortcut = false;
+};
+
+}  // namespace cubind

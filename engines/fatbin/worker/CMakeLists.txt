@@ -1,0 +1,1 @@
+cubind_library(engines_fatbin_plan server_worker_child)

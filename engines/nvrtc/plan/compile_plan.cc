@@ -1,0 +1,151 @@
+#include "engines/nvrtc/plan/compile_plan.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "common/base/paths.h"
+#include "common/base/source_text.h"
+#include "common/base/text.h"
+#include "common/cuda/image/framing.h"
+#include "engines/nvrtc/plan/engine.h"
+#include "engines/nvrtc/plan/nvrtc.h"
+#include "engines/nvrtc/plan/std_headers.h"
+
+namespace cubind {
+namespace {
+
+// A verbatim request keeps NVRTC's own reading of its bytes.
+absl::Status AddTexts(const v1::Request& request, const Program& program, Plan& plan) {
+  internal::Job& job = plan.job;
+  const absl::string_view name = program.name.empty() ? "source" : program.name;
+  std::string cleaned;
+  absl::string_view source = program.source;
+  if (request.verbatim()) {
+    CUBIND_RETURN_IF_ERROR(CheckNoNul(name, source));
+  } else if (!IsCleanSource(source)) {
+    CUBIND_ASSIGN_OR_RETURN(cleaned, CleanSource(name, source));
+    source = cleaned;
+  }
+  *job.add_inputs() = NamedInput(plan.locations.ProgramName(),
+                                 absl::StrCat(plan.locations.LineDirective(), source));
+  job.set_clean_files(!request.verbatim());
+  for (const v1::Header& given : request.headers()) {
+    v1::Header& header = *job.add_inputs() = given;
+    if (request.verbatim() || IsCleanSource(header.content())) continue;
+    CUBIND_ASSIGN_OR_RETURN(*header.mutable_content(),
+                            CleanSource(header.name(), header.content()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckStrings(const internal::Job& job) {
+  for (const auto* texts : {&job.arguments(), &job.name_expressions()}) {
+    for (const std::string& text : *texts) CUBIND_RETURN_IF_ERROR(CheckNoNul(text, text));
+  }
+  for (const v1::Header& header : HeadersOf(job)) {
+    CUBIND_RETURN_IF_ERROR(CheckNoNul(header.name(), header.name()));
+    CUBIND_RETURN_IF_ERROR(CheckNoNul(header.name(), header.content()));
+  }
+  return CheckNoNul(job.inputs(0).name(), job.inputs(0).name());
+}
+
+std::string StablePreInclude(const std::string& path, const v1::Request& request, Plan& plan) {
+  const bool in_memory = std::any_of(request.headers().begin(), request.headers().end(),
+                                     [&](const v1::Header& h) { return h.name() == path; });
+  if (in_memory || !absl::StartsWith(path, "/")) return path;
+  return JoinPath(plan.locations.AddClientFolder(FolderOf(path)), BaseNameOf(path));
+}
+
+void AddCallersOptions(const v1::Request& request, const std::vector<Option>& options, Plan& plan) {
+  internal::Job& job = plan.job;
+  for (const Option& option : options) {
+    const OptionRole role = option.role;
+    if (role == OptionRole::kPrecompiled || (role == OptionRole::kArch && !request.verbatim())) {
+      continue;
+    }
+    if (role == OptionRole::kIncludeFolder && !option.value.empty()) {
+      plan.search_path.push_back(plan.locations.AddClientFolder(option.value));
+      job.add_arguments("-I" + plan.search_path.back());
+    } else if (role == OptionRole::kPreInclude) {
+      plan.pre_includes.push_back(StablePreInclude(option.value, request, plan));
+      job.add_arguments("--pre-include=" + plan.pre_includes.back());
+    } else {
+      job.mutable_arguments()->Add(option.words.begin(), option.words.end());
+    }
+    plan.taints |=
+        role == OptionRole::kTainting || role == OptionRole::kDebug || role == OptionRole::kPtxas;
+  }
+}
+
+// Returns whether the code will be linked with other code.
+bool AddLinkageOptions(const v1::Request& request, const std::vector<Option>& options,
+                       internal::Job& job) {
+  if (FindOption(options, OptionRole::kLto) != nullptr) return true;
+  // The optimiser sees only LTO-IR, and would drop a function that only SASS calls.
+  const auto is_lto_ir = [](const v1::LinkInput& input) { return IsLtoIr(input.object()); };
+  if (request.format() == v1::FORMAT_LTOIR || std::ranges::any_of(request.link(), is_lto_ir)) {
+    job.add_arguments("-dlto");
+    return true;
+  }
+  if (const Option* rdc = FindOption(options, OptionRole::kRelocatable))
+    return rdc->value == "true";
+  if (!request.link().empty()) job.add_arguments("-rdc=true");
+  return !request.link().empty();
+}
+
+}  // namespace
+
+TargetOptions TargetOptionsOf(const std::vector<Option>& options) {
+  const Option* arch = FindOption(options, OptionRole::kArch);
+  const Option* rdc = FindOption(options, OptionRole::kRelocatable);
+  return {.arch = arch == nullptr ? std::nullopt : std::optional(arch->value),
+          .lto = FindOption(options, OptionRole::kLto) != nullptr,
+          .relocatable = rdc != nullptr && rdc->value == "true"};
+}
+
+absl::StatusOr<Plan> PlanCompile(const v1::Request& request, const std::vector<Option>& options,
+                                 const Program& program, const Selection& selection) {
+  const Tool& tool = *selection.tool;
+  const bool real_paths = program.real_paths ||
+                          FindOption(options, OptionRole::kLineInfo) != nullptr ||
+                          FindOption(options, OptionRole::kDebug) != nullptr;
+  Plan plan{.engine = &engines::nvrtc::GetEngine(),
+            .tool = selection.tool,
+            .locations = Locations(std::string(program.name), real_paths)};
+  internal::Job& job = plan.job;
+  plan.locations.SetBuiltInFolder(StdHeaders());
+  plan.arch =
+      request.verbatim() ? TargetOptionsOf(options).arch.value_or("") : selection.arch.Name();
+  CUBIND_RETURN_IF_ERROR(AddTexts(request, program, plan));
+  if (program.main) *job.mutable_name_expressions() = request.name_expressions();
+  if (real_paths) {
+    job.set_real_directory(request.working_directory().empty() ? "/" : request.working_directory());
+  }
+
+  AddCallersOptions(request, options, plan);
+  if (!request.verbatim()) {
+    job.add_arguments("-arch=" + selection.arch.Name());
+    for (const std::string& folder : tool.toolkit.include_folders) {
+      plan.search_path.push_back(plan.locations.AddToolkitFolder(folder));
+      job.add_arguments("-I" + plan.search_path.back());
+    }
+    job.add_arguments("-I" + plan.search_path.emplace_back(kStdHeaderFolder));
+  }
+  const bool linked = AddLinkageOptions(request, options, job);
+  // Without a seed, private symbols are named after the process id. With one seed for all,
+  // the private symbols of two sources would collide when they are linked.
+  if (tool.features.contains(kRandomSeedOption) &&
+      FindOption(options, OptionRole::kRandomSeed) == nullptr) {
+    job.add_arguments("-frandom-seed=" +
+                      (linked ? Digest::Of(job.inputs(0).content()).Hex() : "0"));
+  }
+  // NVRTC's own cache would load libcuda and initialise the GPU.
+  if (tool.features.contains(kNoCacheOption) &&
+      FindOption(options, OptionRole::kNoCache) == nullptr) {
+    job.add_arguments(kNoCacheOption);
+  }
+  CUBIND_RETURN_IF_ERROR(CheckStrings(job));
+  return plan;
+}
+
+}  // namespace cubind

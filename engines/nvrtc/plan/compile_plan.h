@@ -1,0 +1,15 @@
+#pragma once
+
+#include "common/plan/build.h"
+#include "engines/nvrtc/plan/nvrtc_options.h"
+
+namespace cubind {
+
+TargetOptions TargetOptionsOf(const std::vector<Option>& options);
+
+// The effective request for one source and arch. docs/architecture.md lists how it differs from
+// what the caller sent.
+absl::StatusOr<Plan> PlanCompile(const v1::Request& request, const std::vector<Option>& options,
+                                 const Program& program, const Selection& selection);
+
+}  // namespace cubind

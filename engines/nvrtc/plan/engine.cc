@@ -1,0 +1,80 @@
+#include "engines/nvrtc/plan/engine.h"
+
+#include <sys/stat.h>
+
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "common/base/paths.h"
+#include "engines/nvrtc/plan/compile_plan.h"
+#include "engines/nvrtc/plan/nvcc_flags.h"
+
+namespace cubind::engines::nvrtc {
+namespace {
+
+// The options that nvJitLink must be given too.
+std::vector<std::string> LinkOptionsOf(const std::vector<Option>& options) {
+  std::vector<std::string> link;
+  if (FindOption(options, OptionRole::kLineInfo) != nullptr) link.emplace_back("-lineinfo");
+  if (FindOption(options, OptionRole::kDebug) != nullptr) link.emplace_back("-g");
+  if (const Option* registers = FindOption(options, OptionRole::kMaxRegisters)) {
+    link.push_back("-maxrregcount=" + registers->value);
+  }
+  return link;
+}
+
+// The Tool is libnvrtc and its builtins. A job's inputs are the source and the in-memory headers.
+class NvrtcEngine final : public Engine {
+  std::string name() const override { return "nvrtc"; }
+  std::string ToolName() const override { return "libnvrtc"; }
+  bool Compiles() const override { return true; }
+
+  std::vector<std::string> FindAnchors(const std::string& place) const override {
+    if (!S_ISDIR(FileStamp::Of(place).value_or(FileStamp()).mode)) return {place};
+    return Glob(place,
+                "{.,lib64,lib,targets/*/lib,lib/*-linux-gnu,"
+                "{.,nvidia,lib/python3*/{site,dist}-packages/nvidia}/{cu[0-9]*,cuda_nvrtc}/lib}"
+                "/libnvrtc.so.[0-9][0-9]");
+  }
+
+  // One folder may hold the builtins of several versions.
+  std::vector<std::string> FindTool(const Toolkit& toolkit) const override {
+    const absl::string_view name = BaseNameOf(toolkit.anchor);
+    const absl::string_view version = name.substr(std::min(name.size(), name.find(".so") + 4));
+    const absl::string_view minor = version.substr(0, version.find('.', version.find('.') + 1));
+    const absl::string_view alt = absl::StrContains(name, ".alt.") ? ".alt" : "";
+    return {toolkit.anchor,
+            toolkit.Find(absl::StrCat("libnvrtc-builtins", alt, ".so.", minor, "*"))};
+  }
+
+  absl::Status AddSteps(Build& build) const override {
+    CUBIND_ASSIGN_OR_RETURN(RequestOptions parsed, OptionsOf(build.request));
+    const TargetOptions target_options = TargetOptionsOf(parsed.options);
+    CUBIND_ASSIGN_OR_RETURN(build.targets, ChooseTargets(build.request, target_options,
+                                                         build.tools_of(name()), build.limits));
+    build.lto = target_options.lto;
+    build.link_options = LinkOptionsOf(parsed.options);
+    build.notes = std::move(parsed.notes);
+    return build.AddCompiles([&](const Program& program, const Selection& selection) {
+      return PlanCompile(build.request, parsed.options, program, selection);
+    });
+  }
+
+  void WriteKey(const internal::Job& job, KeyWriter& key) const override {
+    key.Add("program", job.inputs(0).name()).Add("directory", job.real_directory());
+    if (job.clean_files()) key.Add("files", "cleaned");
+    for (const std::string& option : job.arguments()) key.Add("option", option);
+    for (const std::string& name : job.name_expressions()) key.Add("name expression", name);
+    for (const v1::Header& header : HeadersOf(job)) {
+      key.Add("header", header.name()).Add("content", header.content());
+    }
+    key.Add("source", job.inputs(0).content());
+  }
+};
+
+constexpr NvrtcEngine kEngine;
+
+}  // namespace
+
+const Engine& GetEngine() { return kEngine; }
+
+}  // namespace cubind::engines::nvrtc

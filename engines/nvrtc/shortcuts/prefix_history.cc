@@ -1,0 +1,83 @@
+#include "engines/nvrtc/shortcuts/prefix_history.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace cubind {
+namespace {
+
+constexpr float kNever = std::numeric_limits<float>::infinity();
+
+}  // namespace
+
+PrefixHistory::Record& PrefixHistory::RecordOf(const Digest& key) {
+  constexpr size_t kMostRecords = 28'000;
+  if (records_.size() >= kMostRecords) records_.clear();
+  return records_[key];
+}
+
+bool PrefixHistory::See(const Digest& prefix) {
+  MutexLock lock(mutex_);
+  Record& record = RecordOf(prefix);
+  return ++record.seen >= record.due;
+}
+
+bool PrefixHistory::MayGuess(const Digest& prefix) {
+  // A pause that saves nothing costs a few milliseconds. One guess comes back in 64 requests.
+  constexpr double kPause = 0.25;
+  MutexLock lock(mutex_);
+  if (RecordOf(prefix).seen > 1) return false;
+  guesses_ = std::min(guesses_ + 1.0 / 64, kMostGuesses);
+  if (guesses_ < 1) return false;
+  guesses_ -= kPause;
+  return true;
+}
+
+void PrefixHistory::GuessPaid() {
+  MutexLock lock(mutex_);
+  guesses_ = std::min(guesses_ + 2, kMostGuesses);
+}
+
+bool PrefixHistory::WorthSaving(const Digest& prefix, const Trial& trial, bool guessed) {
+  // A guess may add at most this share to the request that makes it.
+  constexpr double kGuessShare = 0.125;
+  constexpr std::chrono::milliseconds kLeastGain(2);
+  MutexLock lock(mutex_);
+  Record& record = RecordOf(prefix);
+  if (trial.gain < kLeastGain) {
+    record.due = 8 * record.seen;
+    return false;
+  }
+  // Save once the time already lost on this prefix has come to the cost of saving it.
+  const auto repaid = static_cast<float>(1 + trial.cost / trial.gain);
+  const bool first = guessed && record.due <= 2 && trial.cost <= kGuessShare * trial.gain;
+  if (!first && record.seen < std::max(record.due, repaid)) {
+    record.due = std::max(record.due, repaid);
+    return false;
+  }
+  if (first) guesses_ -= 1;
+  // A state that is lost again, to the budget or to an edit, has to earn its place anew.
+  record.due = std::max(record.seen + repaid, 2.5F);
+  return true;
+}
+
+bool PrefixHistory::Doubt(const Digest& prefix) {
+  constexpr int kMostDoubts = 3;
+  MutexLock lock(mutex_);
+  Record& record = RecordOf(prefix);
+  if (record.doubts < kMostDoubts) ++record.doubts;
+  if (record.doubts == kMostDoubts) record.due = kNever;
+  return record.doubts == kMostDoubts;
+}
+
+std::optional<bool> PrefixHistory::Mention(const Digest& key) {
+  MutexLock lock(mutex_);
+  return RecordOf(key).mentioned;
+}
+
+void PrefixHistory::SetMention(const Digest& key, bool mentioned) {
+  MutexLock lock(mutex_);
+  RecordOf(key).mentioned = mentioned;
+}
+
+}  // namespace cubind

@@ -1,0 +1,47 @@
+// NVRTC's one shortcut: starting from a saved parse of a shared prefix. See docs/prefix-reuse.md.
+#include <map>
+
+#include "engines/nvrtc/shortcuts/prefix_probe.h"
+#include "engines/nvrtc/shortcuts/staged_compile.h"
+
+namespace cubind::engines::nvrtc {
+namespace {
+
+class PrefixReuse final : public Shortcuts {
+ public:
+  explicit PrefixReuse(uint64_t budget) : states_(budget) {}
+
+  absl::Status Probe(const Tool& tool, Worker& worker, const Tick& tick) override {
+    return ProbePrefixReuse(tool, worker, tick);
+  }
+
+  std::unique_ptr<Shortcut> For(const Plan& plan, const Tenant& tenant) override {
+    std::optional<Staging> staging = plan.taints ? std::nullopt : Staging::Of(plan.job);
+    if (!staging) return nullptr;
+    MutexLock lock(mutex_);
+    TenantsPrefixes& own = tenants_[tenant.name];
+    return std::make_unique<StagedCompile>(plan, tenant, *std::move(staging), states_, own.history,
+                                           own.parses);
+  }
+
+  void Forget(bool all) override { states_.DropIdle(std::chrono::minutes(all ? 0 : 5)); }
+  void Report(v1::StatsReply& stats) const override { states_.Report(stats); }
+
+ private:
+  struct TenantsPrefixes {
+    PrefixHistory history;
+    RunningParses parses;
+  };
+
+  WarmStates states_;
+  Mutex mutex_;
+  std::map<std::string, TenantsPrefixes> tenants_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace
+
+std::unique_ptr<Shortcuts> MakeShortcuts(const ShortcutOptions& options) {
+  return std::make_unique<PrefixReuse>(options.memory);
+}
+
+}  // namespace cubind::engines::nvrtc

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engines/nvrtc/shortcuts/prefix_history.h"
+#include "engines/nvrtc/shortcuts/running_parses.h"
+#include "engines/nvrtc/shortcuts/warm_states.h"
+#include "server/lookup/file_view.h"
+#include "server/worker/shortcut.h"
+
+namespace cubind {
+
+// The fast path of one compile. It starts from the best warm state that is valid for the request,
+// and on its way saves the prefixes that other requests are likely to share.
+class StagedCompile final : public Shortcut {
+ public:
+  // The arguments must outlive this.
+  StagedCompile(const Plan& plan, const Tenant& tenant, Staging staging, WarmStates& states,
+                PrefixHistory& history, RunningParses& parses);
+
+  absl::StatusOr<std::optional<internal::JobResult>> Run(Worker& worker, FileView& view,
+                                                         const Tick& tick) override;
+  CheckpointPtr BestStart() const override;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Start {
+    WarmStatePtr state;
+    size_t cut = 0;
+    DefineSet late = 0;
+  };
+  struct Pause {
+    size_t cut = 0;
+    bool guessed = false;
+    RunningParses::Claim claim = nullptr;
+  };
+  struct Route {
+    std::optional<Start> start;
+    std::vector<Pause> pauses;
+    DefineSet late = 0;
+  };
+  struct Awaited {
+    size_t cut = 0;
+    Digest key;
+    std::shared_future<void> ended;
+  };
+
+  // The furthest point that Run has started from or saved, or null.
+  CheckpointPtr Deepest() const { return deepest_ ? deepest_->state->facts().checkpoint : nullptr; }
+
+  // The states that fit the request's text and options, the deepest first.
+  std::vector<Start> Candidates() const;
+  absl::StatusOr<std::optional<Start>> FirstValid(const std::string& layout, DefineSet may_be_late,
+                                                  FileView& view);
+  absl::Status FindUnmentioned(FileView& view);
+  Digest MentionKey(size_t cut, const Define& define) const;
+  Digest HistoryKey(size_t cut) const;
+  std::vector<Pause> ChoosePauses(size_t first_cut);
+  absl::StatusOr<Route> RouteFrom(std::optional<Start> start, std::vector<Pause> pauses,
+                                  const std::string& layout, FileView& view);
+  // Another worker's parse that would spare this route an include. With none, it claims the pauses.
+  std::optional<Awaited> FindOrClaim(Route& route, const std::string& layout);
+  absl::StatusOr<Route> ChooseRoute(const std::string& layout, FileView& view, const Tick& tick);
+
+  absl::StatusOr<std::optional<internal::JobResult>> Follow(Route& route, Worker& worker,
+                                                            FileView& view, const Tick& tick);
+  // False if the compile must not go on, since the prefix may have read a late Define.
+  absl::StatusOr<bool> MaybeSave(const Route& route, const Pause& pause, WarmState::Facts facts,
+                                 uint64_t bytes, Worker& worker, const Tick& tick);
+
+  const Plan* plan_;
+  std::string tenant_;
+  Staging staging_;
+  Digest family_;
+  Digest folders_;
+  WarmStates* states_;
+  PrefixHistory* history_;
+  RunningParses* parses_;
+  // By cut: the Defines that the prefix and its headers do not mention.
+  std::vector<DefineSet> unmentioned_;
+  std::optional<Start> deepest_;
+};
+
+}  // namespace cubind

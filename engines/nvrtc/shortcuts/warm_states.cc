@@ -1,0 +1,95 @@
+#include "engines/nvrtc/shortcuts/warm_states.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace cubind {
+
+double WarmStates::Kept::SavedNow() const {
+  const std::chrono::duration<double, std::chrono::minutes::period> age = Clock::now() - last_use;
+  return seconds_saved * std::exp2(-age.count());
+}
+
+bool WarmStates::HasRoomFor(uint64_t bytes) const {
+  // No OOM killer can take this memory back, so it gets only a small share of what is free.
+  constexpr uint64_t kShareOfFree = 8;
+  return bytes <= budget_ && bytes <= resources_.FreeMemory() / kShareOfFree;
+}
+
+std::vector<WarmStatePtr> WarmStates::OfFamily(const Digest& family) const {
+  std::vector<WarmStatePtr> states;
+  MutexLock lock(mutex_);
+  for (const Kept& kept : kept_) {
+    if (kept.state->facts().family == family) states.push_back(kept.state);
+  }
+  return states;
+}
+
+void WarmStates::Add(WarmStatePtr state) {
+  // Freeing an image takes milliseconds, so it happens after the lock is released.
+  std::list<Kept> dropped;
+  MutexLock lock(mutex_);
+  const auto twin = [&facts = state->facts()](const Kept& kept) {
+    const WarmState::Facts& other = kept.state->facts();
+    return other.family == facts.family && other.prefix == facts.prefix &&
+           other.defines == facts.defines && other.lookups == facts.lookups &&
+           other.room >= facts.room && other.checkpoint->layout == facts.checkpoint->layout;
+  };
+  if (std::any_of(kept_.begin(), kept_.end(), twin)) return;
+  const double seconds = std::chrono::duration<double>(state->facts().saves).count();
+  kept_.push_front({std::move(state), seconds});
+  while (TotalBytes() > budget_) dropped.splice(dropped.end(), kept_, LeastUseful());
+}
+
+uint64_t WarmStates::TotalBytes() const {
+  uint64_t bytes = 0;
+  for (const Kept& kept : kept_) bytes += kept.bytes();
+  return bytes;
+}
+
+std::list<WarmStates::Kept>::iterator WarmStates::LeastUseful() {
+  absl::flat_hash_map<std::string, double> held;
+  for (const Kept& kept : kept_)
+    held[kept.state->facts().tenant] += static_cast<double>(kept.bytes());
+  const auto rank = [&](const Kept& kept) {
+    return std::pair(-held[kept.state->facts().tenant],
+                     kept.SavedNow() / static_cast<double>(kept.bytes()));
+  };
+  return std::min_element(kept_.begin(), kept_.end(),
+                          [&](const Kept& a, const Kept& b) { return rank(a) < rank(b); });
+}
+
+bool WarmStates::CountUse(const WarmStatePtr& state) {
+  MutexLock lock(mutex_);
+  ++uses_;
+  const auto kept =
+      std::find_if(kept_.begin(), kept_.end(), [&](const Kept& one) { return one.state == state; });
+  if (kept == kept_.end()) return false;
+  kept->seconds_saved =
+      kept->SavedNow() + std::chrono::duration<double>(state->facts().saves).count();
+  kept->last_use = Clock::now();
+  kept_.splice(kept_.begin(), kept_, kept);
+  return !std::exchange(kept->used, true);
+}
+
+void WarmStates::Drop(const WarmStatePtr& state) {
+  MutexLock lock(mutex_);
+  kept_.remove_if([&](const Kept& kept) { return kept.state == state; });
+}
+
+void WarmStates::DropIdle(std::chrono::minutes idle) {
+  std::list<Kept> dropped;
+  MutexLock lock(mutex_);
+  while (!kept_.empty() && Clock::now() - kept_.back().last_use >= idle) {
+    dropped.splice(dropped.end(), kept_, std::prev(kept_.end()));
+  }
+}
+
+void WarmStates::Report(v1::StatsReply& stats) const {
+  MutexLock lock(mutex_);
+  stats.set_warm_states(stats.warm_states() + kept_.size());
+  stats.set_warm_state_bytes(stats.warm_state_bytes() + TotalBytes());
+  stats.set_warm_starts(stats.warm_starts() + uses_);
+}
+
+}  // namespace cubind

@@ -1,0 +1,66 @@
+#include "engines/nvrtc/worker/interposer.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <ctime>
+
+#include "server/worker/child/replaces.h"
+
+namespace cubind {
+namespace {
+
+// libc's functions have no argument to carry this in.
+VirtualFiles* interposed_files = nullptr;
+
+}  // namespace
+
+Interposer::Interposer(VirtualFiles& files) { interposed_files = &files; }
+Interposer::~Interposer() { interposed_files = nullptr; }
+
+int ReplacedStat(const char* path, struct stat* status) CUBIND_REPLACES("stat");
+int ReplacedXstat(int version, const char* path, struct stat* status) CUBIND_REPLACES("__xstat");
+FILE* ReplacedFopen(const char* path, const char* mode) CUBIND_REPLACES("fopen");
+char* ReplacedGetcwd(char* buffer, size_t size) CUBIND_REPLACES("getcwd");
+time_t ReplacedTime(time_t* result) CUBIND_REPLACES("time");
+
+int ReplacedStat(const char* path, struct stat* status) {
+  if (interposed_files != nullptr) return interposed_files->Stat(path, *status);
+  return fstatat(AT_FDCWD, path, status, 0);
+}
+
+int ReplacedXstat(int /*version*/, const char* path, struct stat* status) {
+  return ReplacedStat(path, status);
+}
+
+FILE* ReplacedFopen(const char* path, const char* mode) {
+  if (interposed_files == nullptr) return fopen64(path, mode);
+  if (mode[0] == 'r' && std::strchr(mode, '+') == nullptr) return interposed_files->Open(path);
+  errno = EROFS;
+  return nullptr;
+}
+
+char* ReplacedGetcwd(char* buffer, size_t size) {
+  if (interposed_files == nullptr) {
+    return reinterpret_cast<decltype(&ReplacedGetcwd)>(dlsym(RTLD_NEXT, "getcwd"))(buffer, size);
+  }
+  const std::string& directory = interposed_files->WorkingDirectory();
+  if (buffer == nullptr) return strdup(directory.c_str());
+  if (directory.size() >= size) {
+    errno = ERANGE;
+    return nullptr;
+  }
+  return static_cast<char*>(std::memcpy(buffer, directory.c_str(), directory.size() + 1));
+}
+
+time_t ReplacedTime(time_t* result) {
+  timespec now{};
+  if (interposed_files == nullptr) clock_gettime(CLOCK_REALTIME, &now);
+  if (result != nullptr) *result = now.tv_sec;
+  return now.tv_sec;
+}
+
+}  // namespace cubind

@@ -1,0 +1,124 @@
+#include "server/compile/explain/recipe_store.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "common/base/text.h"
+#include "common/cuda/arch.h"
+#include "common/records/recipe_folder.h"
+#include "common/records/records.h"
+
+namespace cubind {
+namespace {
+
+// The name in front of the first parameter list after `__global__`.
+std::string FirstKernelName(absl::string_view source) {
+  constexpr size_t kLongestDeclaration = 400;
+  const size_t global = source.find("__global__");
+  if (global == absl::string_view::npos) return "";
+  const absl::string_view text = source.substr(global, kLongestDeclaration);
+  for (size_t open = text.find('('); open != absl::string_view::npos;
+       open = text.find('(', open + 1)) {
+    const absl::string_view before = absl::StripTrailingAsciiWhitespace(text.substr(0, open));
+    const auto start = std::find_if(before.rbegin(), before.rend(),
+                                    [](char c) { return !absl::ascii_isalnum(c) && c != '_'; });
+    std::string name(start.base(), before.end());
+    // Attributes such as `__launch_bounds__(256)` come first.
+    if (!name.empty() && !absl::EndsWith(name, "__")) return name;
+  }
+  return "";
+}
+
+// `room` is how much more content the Recipe may hold.
+void FillText(v1::Recipe::Text& text, absl::string_view content, size_t& room) {
+  text.set_digest(Digest::Of(content).bytes());
+  if (content.size() > room) return;
+  room -= content.size();
+  text.set_content(std::string(content));
+}
+
+}  // namespace
+
+v1::Recipe RecipeOf(const Plan& plan, const Digest& key, const Tenant& tenant) {
+  const internal::Job& job = plan.job;
+  const Locations& locations = plan.locations;
+  const absl::string_view source =
+      absl::StripPrefix(job.inputs(0).content(), locations.LineDirective());
+  v1::Recipe recipe;
+  v1::CompileSummary& summary = *recipe.mutable_summary();
+  summary.set_name(locations.caller_name());
+  summary.set_kernel(job.name_expressions().empty() ? FirstKernelName(source)
+                                                    : job.name_expressions(0));
+  summary.set_toolkit(CudaVersionName(plan.tool->version));
+  summary.set_key(key.Hex());
+  summary.set_arch(plan.arch);
+
+  recipe.set_key(key.bytes());
+  recipe.set_tenant(tenant.name);
+  recipe.set_toolkit_digest(plan.tool->digest.bytes());
+  *recipe.mutable_options() = job.arguments();
+  for (const auto* mounts : {&locations.client_mounts(), &locations.toolkit_mounts()}) {
+    for (const v1::Mount& mount : *mounts) {
+      v1::Mount& copy = *recipe.add_mounts() = mount;
+      copy.set_name(EscapeInvalidUtf8(mount.name()));
+    }
+  }
+  *recipe.mutable_name_expressions() = job.name_expressions();
+  recipe.set_keyed_name(job.real_directory().empty() ? locations.BaseName() : job.inputs(0).name());
+  recipe.set_keyed_directory(job.real_directory());
+  size_t room = size_t{1} << 20;
+  FillText(*recipe.mutable_source(), source, room);
+  for (const v1::Header& header : HeadersOf(job)) {
+    v1::Recipe::Text& text = *recipe.add_headers();
+    text.set_name(header.name());
+    FillText(text, header.content(), room);
+  }
+  return recipe;
+}
+
+uint64_t RecipeStore::BudgetWithin(uint64_t cache_budget) {
+  // An explanation reads them all.
+  constexpr uint64_t kMost = uint64_t{128} << 20;
+  return std::min(cache_budget / 16, kMost);
+}
+
+RecipeStore::RecipeStore(const std::string& cache_folder, uint64_t budget,
+                         const std::vector<std::string>& read_only_caches)
+    : store_(RecipeFolderOf(cache_folder), budget, /*quiet=*/true),
+      folders_{CacheFolder(RecipeFolderOf(cache_folder))} {
+  for (const std::string& cache : read_only_caches) folders_.emplace_back(RecipeFolderOf(cache));
+}
+
+void RecipeStore::Keep(v1::Recipe recipe, const v1::Entry& entry) {
+  const Digest name = EntryKey(Digest::FromBytes(entry.key()).value_or(Digest()),
+                               Digest::FromBytes(entry.set_digest()).value_or(Digest()));
+  if (const std::optional<v1::Recipe> earlier = ReadRecipe(folders_.front(), name)) {
+    // One that came in a bundle has no time.
+    recipe.set_earlier_micros(std::max<int64_t>(earlier->summary().compiled_at_micros(), 1));
+  }
+  recipe.set_set_digest(entry.set_digest());
+  recipe.set_failed(entry.failed());
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  recipe.mutable_summary()->set_compiled_at_micros(
+      std::chrono::duration_cast<std::chrono::microseconds>(now).count());
+  store_.Put(name, std::make_shared<const std::string>(ToRecord(recipe)));
+}
+
+absl::Status RecipeStore::ForEach(const Tenant& tenant,
+                                  const std::function<absl::Status(v1::Recipe&)>& visit) const {
+  absl::Status status;
+  for (const CacheFolder& folder : folders_) {
+    folder.ForEach([&](const Digest& name, const FileStamp&) {
+      if (!status.ok()) return;
+      std::optional<v1::Recipe> recipe = ReadRecipe(folder, name);
+      if (!recipe || recipe->tenant() != tenant.name) return;
+      if (&folder != folders_.data()) recipe->mutable_summary()->clear_compiled_at_micros();
+      status = visit(*recipe);
+    });
+  }
+  return status;
+}
+
+}  // namespace cubind

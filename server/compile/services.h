@@ -1,0 +1,35 @@
+#pragma once
+
+#include "common/files/file_index.h"
+#include "server/compile/counters.h"
+#include "server/compile/options.h"
+#include "server/compile/tool_registry.h"
+#include "server/store/remote/shared_caches.h"
+
+namespace cubind {
+
+// What all tenants share.
+struct Services {
+  // `given` must outlive this.
+  Services(const CompilerOptions& given, std::vector<ServedEngine> engines,
+           std::string worker_program)
+      : options(given),
+        shared(given.shared),
+        pool({.worker = {.program = std::move(worker_program),
+                         .job_timeout = given.compile_timeout,
+                         .memory_limit = given.worker_memory,
+                         .share_layout = !given.no_prefix_reuse},
+              .max_workers = given.workers > 0 ? given.workers : Resources().UsableCores(),
+              .max_queue = given.max_queue}),
+        tools(std::move(engines), pool) {}
+
+  const CompilerOptions& options;
+  const std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
+  Counters counters;
+  SharedCaches shared;
+  WorkerPool pool;
+  ToolRegistry tools;
+  FileIndex toolkit_files;
+};
+
+}  // namespace cubind

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "common/base/status.h"
+#include "common/base/unique_fd.h"
+
+namespace cubind {
+
+// A private temporary folder for one worker's programs, which is removed with this object.
+class ScratchFolder {
+ public:
+  static absl::StatusOr<std::unique_ptr<ScratchFolder>> Make();
+  // Removes the folders of this user's daemons that were killed.
+  static void RemoveAbandoned();
+
+  ScratchFolder(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  ScratchFolder(std::string path, UniqueFd lock) : path_(std::move(path)), lock_(std::move(lock)) {}
+
+  const std::string path_;
+  // Shows other daemons that the folder is in use.
+  const UniqueFd lock_;
+};
+
+}  // namespace cubind
