@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -69,8 +70,9 @@ def test_a_child_of_a_child_dies_with_the_daemon(packing, root, pb, tmp_path):
     with ThreadPoolExecutor() as threads:
         call = threads.submit(pack, daemon, pb)
         wait_until(lambda: len(running(root)) == 3, "the program, its child and its grandchild")
-        daemon.kill()
+        os.kill(daemon.pid, signal.SIGKILL)
         assert call.exception() is not None
+    daemon.kill()
 
     # The next daemon removes the scratch folder, once that cannot be a new one.
     [scratch] = tmp_path.glob("cubind-scratch-*")
