@@ -1,26 +1,22 @@
 #include "client/cache/bundle.h"
 
-#include <algorithm>
+#include <map>
 
 #include "absl/container/flat_hash_set.h"
 #include "client/cache/bundle_file.h"
-#include "client/cache/checked_record.h"
 #include "client/cache/inventory.h"
 #include "common/base/text.h"
+#include "common/records/cache_folder.h"
 #include "common/records/envelope.h"
-#include "common/records/recipe_folder.h"
 
 namespace cubind {
 namespace {
 
 // The least recently used first, so that import leaves the latest at the head of each Manifest.
 std::vector<Digest> NamesByAge(const CacheFolder& folder) {
-  std::vector<std::pair<int64_t, Digest>> files;
-  folder.ForEach([&](const Digest& name, const FileStamp& stamp) {
-    files.emplace_back(stamp.mtime_ns, name);
-  });
-  std::sort(files.begin(), files.end(),
-            [](const auto& a, const auto& b) { return a.first < b.first; });
+  std::multimap<int64_t, Digest> files;
+  folder.ForEach(
+      [&](const Digest& name, const FileStamp& stamp) { files.emplace(stamp.mtime_ns, name); });
   std::vector<Digest> names;
   names.reserve(files.size());
   for (const auto& [time, name] : files) names.push_back(name);

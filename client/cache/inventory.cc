@@ -9,10 +9,45 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "common/base/text.h"
-#include "common/records/recipe_folder.h"
 
 namespace cubind {
 namespace {
+
+template <typename Message>
+bool ReadOwnName(const Message& message, CheckedRecord& checked) {
+  const std::optional<Digest> key = Digest::FromBytes(message.key());
+  const std::optional<Digest> set_digest = Digest::FromBytes(message.set_digest());
+  if (!key || !set_digest) return false;
+  checked.key = *key;
+  checked.set_digest = *set_digest;
+  checked.name = EntryKey(*key, *set_digest);
+  return true;
+}
+
+bool IsWellFormed(absl::string_view record, CheckedRecord& checked) {
+  switch (checked.kind) {
+    case RecordKind::kManifest: {
+      v1::Manifest manifest;
+      return FromRecord(record, manifest);
+    }
+    case RecordKind::kLookupSet: {
+      v1::LookupSet set;
+      checked.name = Digest::Of(record);
+      return FromRecord(record, set);
+    }
+    case RecordKind::kEntry: {
+      v1::Entry entry;
+      if (!FromRecord(record, entry) || entry.failed()) return false;
+      checked.compile_micros = entry.compile_micros();
+      return ReadOwnName(entry, checked);
+    }
+    case RecordKind::kRecipe: {
+      v1::Recipe recipe;
+      return FromRecord(record, recipe) && ReadOwnName(recipe, checked);
+    }
+  }
+  return false;
+}
 
 void RemoveCacheFile(const std::string& path, uint64_t size, Removal& removal) {
   if (unlink(path.c_str()) == 0) {
@@ -43,7 +78,7 @@ absl::flat_hash_set<Digest> NamesToKeep(const Inventory& inventory, const PruneL
     }
     const auto needed = {file.name, file.facts->key, file.facts->set_digest};
     const auto present = [&](const Digest& name) { return sizes.contains(name); };
-    if (!std::all_of(needed.begin(), needed.end(), present)) continue;
+    if (!std::ranges::all_of(needed, present)) continue;
     for (const Digest& name : needed) total += kept.contains(name) ? 0 : sizes[name];
     if (limits.bytes > 0 && total > limits.bytes) break;
     kept.insert(needed);
@@ -52,6 +87,14 @@ absl::flat_hash_set<Digest> NamesToKeep(const Inventory& inventory, const PruneL
 }
 
 }  // namespace
+
+absl::StatusOr<CheckedRecord> CheckRecord(absl::string_view record) {
+  const std::optional<RecordKind> kind = KindOfRecord(record);
+  if (!kind) return InvalidRequest("it holds a record of an unknown kind");
+  CheckedRecord checked{.kind = *kind};
+  if (!IsWellFormed(record, checked)) return InvalidRequest("it holds a malformed record");
+  return checked;
+}
 
 absl::Status CheckCacheFolder(const std::string& folder) {
   if (access((folder + "/.").c_str(), R_OK | X_OK) == 0) return absl::OkStatus();

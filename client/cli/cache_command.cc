@@ -8,7 +8,7 @@
 #include "client/cli/report.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
-#include "common/records/recipe_folder.h"
+#include "common/records/cache_folder.h"
 
 namespace cubind {
 namespace {

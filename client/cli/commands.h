@@ -1,4 +1,5 @@
-// The commands of `cubin`, each defined in NAME_command.cc. A spec owns its flags' targets.
+// The commands of `cubin`, each defined in a *_command.cc or *_commands.cc. A spec owns its flags'
+// targets.
 #pragma once
 
 #include "common/base/flags/flags.h"

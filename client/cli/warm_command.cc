@@ -1,19 +1,63 @@
 #include <algorithm>
+#include <csignal>
 #include <filesystem>
 #include <memory>
 
 #include "client/cli/commands.h"
 #include "client/cli/flush.h"
-#include "client/cli/interrupt.h"
 #include "client/cli/json.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/report.h"
 #include "client/cli/warm_flags.h"
+#include "client/transport/call_deadline.h"
 #include "common/base/text.h"
 #include "common/plan/error_kind.h"
 
 namespace cubind {
 namespace {
+
+// While an Interrupt lives, the first SIGINT or SIGTERM cancels the work, and a second ends the
+// process. Only one may exist at a time.
+class Interrupt {
+ public:
+  Interrupt();
+  ~Interrupt();
+  Interrupt(const Interrupt&) = delete;
+  Interrupt& operator=(const Interrupt&) = delete;
+
+  const Canceller* canceller() const { return &canceller_; }
+  // The signal that came, or 0.
+  int signal() const { return signal_; }
+
+ private:
+  static void Handle(int signal);
+
+  Canceller canceller_;
+  std::atomic<int> signal_ = 0;
+};
+
+// Global because a signal handler cannot be given a pointer.
+std::atomic<Interrupt*> current_interrupt = nullptr;
+
+Interrupt::Interrupt() {
+  current_interrupt = this;
+  struct sigaction action {};
+  action.sa_handler = Handle;
+  action.sa_flags = static_cast<int>(SA_RESETHAND);
+  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+}
+
+Interrupt::~Interrupt() {
+  for (const int number : {SIGINT, SIGTERM}) std::signal(number, SIG_DFL);
+  current_interrupt = nullptr;
+}
+
+void Interrupt::Handle(int signal) {
+  Interrupt* interrupt = current_interrupt;
+  if (interrupt == nullptr) return;
+  interrupt->signal_ = signal;
+  interrupt->canceller_.Cancel();
+}
 
 constexpr uint64_t kMostWarmJobs = 1024;
 // The most failures that --json lists. Standard error lists them all.

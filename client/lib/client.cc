@@ -1,22 +1,24 @@
 #include "cubind/client.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <atomic>
 #include <filesystem>
+#include <future>
+#include <memory>
 #include <system_error>
+#include <thread>
+#include <tuple>
 #include <utility>
 
 #include "client/lib/backend.h"
 #include "client/lib/local_gpu.h"
-#include "client/lib/pending_state.h"
 
 namespace cubind {
 namespace {
 
-Result FailedResult(Error error) {
-  Result result;
-  result.error = std::move(error);
-  return result;
-}
+Result FailedResult(Error error) { return {.error = std::move(error)}; }
 
 Expected<Target> TargetOf(const Request& request) {
   if (request.verbatim) return request.target;
@@ -28,6 +30,19 @@ Expected<Target> TargetOf(const Request& request) {
 }
 
 }  // namespace
+
+struct PendingResult::State {
+  // A forked child has neither the thread nor the right to cancel its parent's compile.
+  bool Inherited() const { return pid != getpid(); }
+
+  const pid_t pid = getpid();
+  // Keeps the backend alive.
+  std::shared_ptr<void> client;
+  std::promise<Result> promise;
+  const std::shared_future<Result> result = promise.get_future();
+  // Last, so that it is stopped and joined first. Empty if the request failed before it was sent.
+  std::jthread thread;
+};
 
 class Client::Impl {
  public:
@@ -117,6 +132,41 @@ Expected<ToolkitInfo> Client::MatchToolkit(const std::string& library) const {
   const Expected<Backend*> backend = impl_->GetBackend();
   if (!backend) return backend.error();
   return (*backend)->MatchToolkit(library);
+}
+
+PendingResult::PendingResult(std::unique_ptr<State> state) : state_(std::move(state)) {}
+PendingResult::PendingResult(PendingResult&&) noexcept = default;
+
+PendingResult& PendingResult::operator=(PendingResult&& other) noexcept {
+  PendingResult taken(std::move(other));
+  std::swap(state_, taken.state_);
+  return *this;
+}
+
+PendingResult::~PendingResult() {
+  if (state_ != nullptr && state_->Inherited()) std::ignore = state_.release();
+}
+
+void PendingResult::Cancel() {
+  if (state_ != nullptr && !state_->Inherited()) state_->thread.request_stop();
+}
+
+bool PendingResult::WaitFor(std::chrono::milliseconds timeout) const {
+  // Longer waits overflow the clock.
+  constexpr std::chrono::milliseconds kForEver = std::chrono::years(100);
+  return state_->Inherited() ||
+         state_->result.wait_for(std::min(timeout, kForEver)) == std::future_status::ready;
+}
+
+const Result& PendingResult::Get() const {
+  if (state_->Inherited() &&
+      state_->result.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    static const Result* const kOrphan =
+        new Result{.error = Error{ErrorKind::kCancelled,
+                                  "the compile belongs to the parent process; ask again"}};
+    return *kOrphan;
+  }
+  return state_->result.get();
 }
 
 }  // namespace cubind

@@ -1,6 +1,6 @@
 # Part of libcubind.so, so it may use the standard library and nothing else. `cubin` needs only
 # client_loader_driver, which asks for the local GPU.
-set(driver_sources driver.cc driver_errors.cc target.cc)
+set(driver_sources driver.cc driver_errors.cc)
 add_library(client_loader_driver OBJECT ${driver_sources})
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cc)
 list(REMOVE_ITEM sources ${driver_sources})

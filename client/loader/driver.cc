@@ -4,6 +4,8 @@
 
 #include <type_traits>
 
+#include "cubind/loader.h"
+
 namespace cubind {
 namespace {
 
@@ -63,6 +65,39 @@ Expected<const Driver*> Driver::Get() {
     return error;
   }
   return &*driver;
+}
+
+DriverResult Driver::Describe(int device, Target& target) const {
+  constexpr int kCapabilityMajor = 75;
+  constexpr int kCapabilityMinor = 76;
+  int major = 0;
+  int minor = 0;
+  char name[256] = {};
+  DriverResult result = get_version(&target.driver_version);
+  if (result == 0) result = get_device_attribute(&major, kCapabilityMajor, device);
+  if (result == 0) result = get_device_attribute(&minor, kCapabilityMinor, device);
+  if (result == 0) result = get_device_name(name, sizeof name - 1, device);
+  target.gpu = 10 * major + minor;
+  target.gpu_name = name;
+  return result;
+}
+
+Expected<Target> CurrentTarget() {
+  const Expected<const Driver*> opened = Driver::Get();
+  if (!opened) return opened.error();
+  const Driver& driver = **opened;
+
+  Target target;
+  void* context = nullptr;
+  int device = 0;
+  DriverResult result = driver.get_context(&context);
+  if (result == 0) {
+    result =
+        context != nullptr ? driver.get_context_device(&device) : driver.get_device(&device, 0);
+  }
+  if (result == 0) result = driver.Describe(device, target);
+  if (result != 0) return driver.Failure(result, "identify the GPU");
+  return target;
 }
 
 }  // namespace cubind

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "cubind/error.h"
+#include "cubind/request.h"
 
 namespace cubind {
 
@@ -20,6 +21,8 @@ struct Driver {
 
   // The error for `result`, which is not zero. `action` completes "cannot ...".
   Error Failure(DriverResult result, const std::string& action) const;
+  // Fills in the GPU and the driver version of `target`.
+  DriverResult Describe(int device, Target& target) const;
 
   DriverResult (*init)(unsigned flags);
   DriverResult (*get_error_name)(DriverResult result, const char** name);

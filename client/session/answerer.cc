@@ -1,7 +1,6 @@
 #include "client/session/answerer.h"
 
 #include <algorithm>
-#include <memory>
 
 #include "client/session/mounts.h"
 

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "client/session/batch_file_cache.h"
+#include "client/session/disk_files.h"
 #include "common/base/lru_cache.h"
 #include "cubind/v1/request.pb.h"
 

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
+#include "common/base/files.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
@@ -40,8 +40,7 @@ absl::Status KeepWaitingForStart(const Address& address, Deadline::Clock::time_p
 std::string FindDaemonProgram() {
   const std::string folder = InstallFolder();
   for (std::string path : {JoinPath(folder, "cubind"), JoinPath(FolderOf(folder), "bin/cubind")}) {
-    struct stat status {};
-    if (stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) return path;
+    if (S_ISREG(FileStamp::Of(path).value_or(FileStamp()).mode)) return path;
   }
   return FindOnPath("cubind");
 }

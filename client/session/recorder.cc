@@ -17,11 +17,6 @@
 namespace cubind {
 namespace {
 
-absl::Status CannotWrite(const std::string& path) {
-  const std::string cause = ErrnoText();
-  return InvalidRequest("cannot write ", Quoted(path), ": ", cause);
-}
-
 // Copies a header into the folder, unless it is there. Returns its size.
 absl::StatusOr<uint64_t> KeepContent(const std::string& folder, const std::string& path,
                                      absl::string_view digest_bytes) {

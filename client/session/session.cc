@@ -79,6 +79,12 @@ struct Session::State {
   HitCache hits;
 };
 
+v1::Reply FailedReply(const absl::Status& status) {
+  v1::Reply reply;
+  *reply.mutable_error() = ToError(status);
+  return reply;
+}
+
 std::string AbsolutePath(const std::string& path) {
   if (absl::StartsWith(path, "/")) return path;
   std::array<char, PATH_MAX> buffer{};
@@ -118,10 +124,7 @@ v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
   *opening.mutable_request() = std::move(request);
   absl::StatusOr<v1::Reply> reply = AskDaemon(opening, options);
   if (reply.ok() && records) state.recorder.Add(opening.request(), *reply);
-  if (reply.ok()) return *std::move(reply);
-  v1::Reply failure;
-  *failure.mutable_error() = ToError(reply.status());
-  return failure;
+  return reply.ok() ? *std::move(reply) : FailedReply(reply.status());
 }
 
 absl::StatusOr<v1::Reply> Session::AskDaemon(const v1::ClientMessage& opening,

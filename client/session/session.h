@@ -6,10 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "client/session/batch_file_cache.h"
 #include "client/session/dialer.h"
-#include "client/session/file_source.h"
-#include "client/transport/canceller.h"
+#include "client/session/disk_files.h"
+#include "client/transport/call_deadline.h"
 #include "client/transport/channel.h"
 #include "common/base/net/address.h"
 #include "common/base/status.h"
@@ -100,6 +99,8 @@ class Session {
   const Dialer dialer_;
   mutable std::atomic<State*> state_{nullptr};
 };
+
+v1::Reply FailedReply(const absl::Status& status);
 
 // `path` from the process's working directory, which is what an empty one gives. A working
 // directory that has been removed counts as `/`.

@@ -7,7 +7,6 @@
 
 #include <atomic>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>

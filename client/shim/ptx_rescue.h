@@ -12,9 +12,16 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "client/shim/job.h"
+#include "cubind/request.h"
 
 namespace cubind::shim {
+
+// What a program has asked of one NVRTC.
+struct Job {
+  // The path of that libnvrtc.
+  std::string library;
+  Request request;
+};
 
 // Thread-safe, and usable after fork().
 class PtxRescue {

@@ -1,11 +1,30 @@
 #pragma once
 
+#include <sys/eventfd.h>
+
+#include <atomic>
 #include <chrono>
 
-#include "client/transport/canceller.h"
-#include "common/base/net/deadline.h"
+#include "common/base/net/connection.h"
+#include "common/base/unique_fd.h"
 
 namespace cubind {
+
+// Ends any number of calls, present and future, from another thread or from a signal handler.
+class Canceller {
+ public:
+  void Cancel() {
+    cancelled_ = true;
+    eventfd_write(event_.get(), 1);
+  }
+  bool cancelled() const { return cancelled_; }
+  // Readable once cancelled. Negative if the process had no descriptor to spare.
+  int fd() const { return event_.get(); }
+
+ private:
+  std::atomic<bool> cancelled_{false};
+  const UniqueFd event_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+};
 
 // Ends the waits of one RPC: when the request's timeout passes, when the RPC is cancelled, or when
 // the daemon has sent nothing for the silence limit. Every wait of the client goes through here.

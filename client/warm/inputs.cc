@@ -5,7 +5,6 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
 #include "client/warm/retarget.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
@@ -15,8 +14,8 @@ namespace cubind {
 namespace {
 
 bool HasSuffix(absl::string_view path, std::initializer_list<absl::string_view> suffixes) {
-  return std::any_of(suffixes.begin(), suffixes.end(),
-                     [&](absl::string_view end) { return absl::EndsWithIgnoreCase(path, end); });
+  return std::ranges::any_of(
+      suffixes, [&](absl::string_view end) { return absl::EndsWithIgnoreCase(path, end); });
 }
 
 // Empty if the file holds a recording, though it is named like a manifest.

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "client/transport/canceller.h"
+#include "client/transport/call_deadline.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/unique_fd.h"

@@ -37,12 +37,6 @@ absl::Status MissingToolkit(const WarmLine& line, const v1::CapabilitiesReply& c
       "last number) and give --toolkit DIR, or give --toolkit VERSION to warm for another");
 }
 
-v1::Reply FailedReply(const absl::Status& status) {
-  v1::Reply reply;
-  *reply.mutable_error() = ToError(status);
-  return reply;
-}
-
 }  // namespace
 
 absl::StatusOr<std::string> Replayer::ToolkitFor(const WarmLine& line) {

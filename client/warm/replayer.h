@@ -2,10 +2,9 @@
 
 #include <mutex>
 #include <string>
-#include <vector>
 
 #include "client/session/session.h"
-#include "client/warm/task.h"
+#include "client/warm/inputs.h"
 
 namespace cubind {
 

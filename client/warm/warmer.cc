@@ -5,7 +5,6 @@
 
 #include "client/warm/retarget.h"
 #include "client/warm/schedule.h"
-#include "client/warm/time_left.h"
 #include "common/base/paths.h"
 #include "common/plan/error_kind.h"
 

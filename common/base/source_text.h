@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "common/base/files.h"
 #include "common/base/status.h"
 
 namespace cubind {
@@ -18,5 +19,12 @@ absl::StatusOr<std::string> CleanSource(absl::string_view name, absl::string_vie
 
 // NVRTC takes C strings: it would stop at a NUL and report success for the part before it.
 absl::Status CheckNoNul(absl::string_view name, absl::string_view text);
+
+// A small file that a person wrote, such as settings or a secret, as UTF-8 with LF line ends.
+inline absl::StatusOr<std::string> ReadTextFile(const std::string& path) {
+  constexpr uint64_t kLargestTextFile = 1 << 20;
+  CUBIND_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kLargestTextFile));
+  return CleanSource(path, bytes);
+}
 
 }  // namespace cubind

@@ -7,8 +7,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "common/base/paths.h"
 #include "common/records/envelope.h"
+#include "common/records/records.h"
 
 namespace cubind {
 namespace {
@@ -59,6 +59,13 @@ void CacheFolder::ForEach(
       }
     }
   }
+}
+
+std::optional<v1::Recipe> ReadRecipe(const CacheFolder& recipes, const Digest& entry_key) {
+  const absl::StatusOr<std::string> record = recipes.Read(entry_key);
+  v1::Recipe recipe;
+  if (!record.ok() || !FromRecord(*record, recipe)) return std::nullopt;
+  return recipe;
 }
 
 }  // namespace cubind

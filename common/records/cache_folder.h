@@ -4,11 +4,13 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "common/base/digest.h"
 #include "common/base/files.h"
 #include "common/base/paths.h"
+#include "cubind/v1/stored.pb.h"
 
 namespace cubind {
 
@@ -37,5 +39,15 @@ class CacheFolder {
 inline std::string TenantsFolderOf(const std::string& cache_folder) {
   return JoinPath(cache_folder, "tenants");
 }
+
+// The Recipes of a cache. They have a CacheFolder of their own inside it, so that they can be
+// searched without reading any Entry.
+
+inline std::string RecipeFolderOf(const std::string& cache_folder) {
+  return cache_folder + "/recipes";
+}
+
+// Empty if the Recipe is absent or damaged.
+std::optional<v1::Recipe> ReadRecipe(const CacheFolder& recipes, const Digest& entry_key);
 
 }  // namespace cubind

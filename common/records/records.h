@@ -3,7 +3,7 @@
 //   a Manifest    under the Key of its Plan
 //   a LookupSet   under the digest of the record itself
 //   an Entry      under EntryKey
-//   a Recipe      under EntryKey too, in the folder of common/records/recipe_folder.h
+//   a Recipe      under EntryKey too, in the folder of common/records/cache_folder.h
 //
 // A record is one byte that tells its kind, and then the message.
 #pragma once
@@ -22,16 +22,24 @@ enum class RecordKind : char { kManifest = 'M', kLookupSet = 'L', kEntry = 'E', 
 // The most Lookup sets that a Manifest lists.
 inline constexpr int kManifestLength = 8;
 
-std::string ToRecord(const v1::Manifest& manifest);
-std::string ToRecord(const v1::LookupSet& set);
-std::string ToRecord(const v1::Entry& entry);
-std::string ToRecord(const v1::Recipe& recipe);
+constexpr RecordKind KindOf(const v1::Manifest&) { return RecordKind::kManifest; }
+constexpr RecordKind KindOf(const v1::LookupSet&) { return RecordKind::kLookupSet; }
+constexpr RecordKind KindOf(const v1::Entry&) { return RecordKind::kEntry; }
+constexpr RecordKind KindOf(const v1::Recipe&) { return RecordKind::kRecipe; }
+
+template <typename Message>
+std::string ToRecord(const Message& message) {
+  std::string record(1 + message.ByteSizeLong(), static_cast<char>(KindOf(message)));
+  (void)message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(record.data()) + 1);
+  return record;
+}
 
 // False if the record is malformed or of another kind.
-bool FromRecord(absl::string_view record, v1::Manifest& manifest);
-bool FromRecord(absl::string_view record, v1::LookupSet& set);
-bool FromRecord(absl::string_view record, v1::Entry& entry);
-bool FromRecord(absl::string_view record, v1::Recipe& recipe);
+template <typename Message>
+bool FromRecord(absl::string_view record, Message& message) {
+  return !record.empty() && record.front() == static_cast<char>(KindOf(message)) &&
+         message.ParseFromArray(record.data() + 1, static_cast<int>(record.size() - 1));
+}
 
 std::optional<RecordKind> KindOfRecord(absl::string_view record);
 

@@ -8,7 +8,7 @@
 namespace cubind {
 namespace {
 
-// The files of a finished compile, without their contents, by path. The client is long gone.
+// The files of a finished compile, without their contents, by path. The client has disconnected.
 absl::flat_hash_map<std::string, v1::Lookup> FilesOf(const v1::LookupSet& set) {
   absl::flat_hash_map<std::string, v1::Lookup> files;
   for (const auto* part : {&set.client(), &set.toolkit()}) {

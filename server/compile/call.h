@@ -4,6 +4,7 @@
 #include <chrono>
 #include <string>
 
+#include "absl/strings/string_view.h"
 #include "common/base/status.h"
 #include "common/plan/key.h"
 #include "cubind/v1/request.pb.h"
@@ -27,6 +28,16 @@ struct Call {
     }
     return caller.Check();
   }
+};
+
+// What the metrics and the log are told of each request.
+struct ServedRequest {
+  const v1::Request& request;
+  // Its request_id must be set.
+  const v1::Reply& reply;
+  absl::string_view tenant;
+  absl::string_view client;
+  std::chrono::duration<double> time;
 };
 
 }  // namespace cubind

@@ -1,9 +1,13 @@
 #pragma once
 
 #include <chrono>
+#include <string>
+#include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "common/base/mutex.h"
 #include "cubind/v1/compiler.pb.h"
+#include "internal/worker.pb.h"
 
 namespace cubind {
 
@@ -26,6 +30,25 @@ class Counters {
   Counters* const total_;
   mutable Mutex mutex_;
   v1::StatsReply counts_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Which of one tenant's kernels cost the most, in bounded memory. Thread-safe.
+class KernelCosts {
+ public:
+  // One run of the compiler. `program` is the name that the caller gave the source.
+  void Count(absl::string_view program, const internal::Job& job, const v1::Entry& entry);
+
+  // Fills `slowest_kernels` and `most_missed_kernels`.
+  void Report(v1::StatsReply& stats) const;
+
+ private:
+  using Ranking = bool(const v1::KernelCost&, const v1::KernelCost&);
+  std::vector<v1::KernelCost> Top(size_t count, Ranking* before) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ForgetTheCheap() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  mutable Mutex mutex_;
+  absl::flat_hash_map<std::string, v1::KernelCost> costs_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cubind

@@ -18,9 +18,9 @@ namespace cubind {
 // One compile that is queued or running. Thread-safe.
 class Flight {
  public:
-  // For the leader: what it has learnt of its files so far.
+  // The leader calls this with the Lookups that it has made so far.
   void Publish(SetPtr lookups);
-  // For the leader: a result, or a failure that those who joined would only repeat.
+  // The leader calls this with its result, or with a failure that the joiners would repeat.
   void Share(absl::StatusOr<Outcome> result);
   // Set once a request that is not `background` has joined.
   const std::atomic<bool>& hurried() const { return hurried_; }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/plan/limits.h"
-#include "server/store/remote/shared_options.h"
+#include "server/store/remote/shared_caches.h"
 
 namespace cubind {
 

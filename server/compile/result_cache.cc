@@ -78,7 +78,7 @@ std::optional<Outcome> ResultCache::Load(const Digest& key, const SetPtr& set) {
       entry->set_digest() != set->digest.view()) {
     return std::nullopt;
   }
-  // The Entry first: eviction then never leaves it without the records that lead to it.
+  // The Entry is touched first, so that it is evicted before its Manifest and Lookup set.
   for (const Digest& used : {entry_key, key, set->digest}) store_.Touch(used);
   return Outcome{std::move(entry), set, found.tier};
 }

@@ -48,7 +48,7 @@ TenantStores::TenantStores(const Budgets& budgets)
 
 std::vector<Tier> TenantStores::Tiers() {
   std::vector<Tier> tiers = {{v1::CACHE_TIER_MEMORY, &memory_}};
-  // Ahead of the cache folder, so that what they have is not copied into it.
+  // Read-only caches precede the cache folder, so that their records are not copied into it.
   for (ReadOnlyStore& store : read_only_) tiers.push_back({v1::CACHE_TIER_DISK, &store});
   tiers.push_back({v1::CACHE_TIER_DISK, &disk_});
   return tiers;
@@ -65,7 +65,7 @@ void MakeRoomForTenant(const CompilerOptions& options, const Tenant& tenant,
   const std::string own = FolderOfTenant(options, tenant);
   std::set<std::string> kept = {own};
   for (const Tenant& other : in_use) kept.insert(FolderOfTenant(options, other));
-  // As CacheFolder would make it, were the owner the first to write.
+  // A new cache folder gets mode 0700, as it does in CacheFolder::Write.
   std::error_code error;
   const std::string& cache = options.cache_dir;
   if (std::filesystem::create_directories(cache, error)) chmod(cache.c_str(), 0700);

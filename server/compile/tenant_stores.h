@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <string>
 #include <vector>
 
 #include "common/plan/key.h"
@@ -9,8 +8,7 @@
 #include "server/compile/explain/recipe_store.h"
 #include "server/compile/options.h"
 #include "server/store/disk_store.h"
-#include "server/store/memory_store.h"
-#include "server/store/read_only_store.h"
+#include "server/store/store.h"
 #include "server/store/tiered_store.h"
 
 namespace cubind {
@@ -37,8 +35,8 @@ class TenantStores {
   RecipeStore recipes_;
 };
 
-// Removes the folders that have gone longest without a daemon, until `tenant`'s is within
-// --max-tenants. Those of the tenants `in_use` stay.
+// Removes the least recently used tenants' folders, until there is room for `tenant`'s within
+// --max-tenants. The folders of the tenants `in_use` are kept.
 void MakeRoomForTenant(const CompilerOptions& options, const Tenant& tenant,
                        const std::vector<Tenant>& in_use);
 

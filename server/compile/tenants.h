@@ -33,7 +33,7 @@ class Tenants {
   Services& services_;
   mutable Mutex mutex_;
   std::map<std::string, State> states_ ABSL_GUARDED_BY(mutex_);
-  // Those that have a Workspace, the owner aside.
+  // The tenants that have a Workspace, except the owner.
   std::vector<Tenant> guests_ ABSL_GUARDED_BY(mutex_);
 };
 

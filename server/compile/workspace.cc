@@ -1,7 +1,5 @@
 #include "server/compile/workspace.h"
 
-#include <algorithm>
-
 #include "absl/cleanup/cleanup.h"
 #include "common/plan/outputs.h"
 
@@ -26,7 +24,7 @@ absl::StatusOr<Outcome> Workspace::Obtain(const Plan& plan, const Digest& key, c
   CUBIND_ASSIGN_OR_RETURN(
       std::optional<Outcome> found,
       cache_.Find(key, files, mismatched, call.request.cache_only() ? kShared : kLocal));
-  // It may be older than the shared caches, or have been made while they were down.
+  // The shared caches may lack a disk hit, if it was compiled before they existed or while down.
   if (found && found->tier == v1::CACHE_TIER_DISK)
     services_.shared.Publish(ToShare(key, *found), nullptr);
   if (found) return *found;

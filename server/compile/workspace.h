@@ -3,16 +3,16 @@
 #include <functional>
 
 #include "server/compile/auditor.h"
+#include "server/compile/counters.h"
 #include "server/compile/explain/explainer.h"
 #include "server/compile/job_runner.h"
-#include "server/compile/kernel_costs.h"
 #include "server/compile/result_cache.h"
 #include "server/compile/tenant_stores.h"
 
 namespace cubind {
 
-// Everything that is one tenant's own. It takes each Plan through the same steps: look it up, join
-// an equal compile or run one, and store the result. Thread-safe.
+// One tenant's caches and running compiles. It takes each Plan through the same steps: look it up,
+// join an equal compile or run one, and store the result. Thread-safe.
 class Workspace {
  public:
   Workspace(Services& services, const Tenant& tenant, Counters& counters)

@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdio>
@@ -20,7 +21,6 @@
 #include "common/base/text.h"
 #include "common/cuda/arch.h"
 #include "server/main/monitor/log.h"
-#include "server/main/server.h"
 
 namespace cubind {
 namespace {
@@ -56,15 +56,12 @@ absl::Status CheckOptions(const DaemonOptions& options) {
 void MakePathsAbsolute(DaemonOptions& options) {
   if (options.cache_dir.empty()) options.cache_dir = DefaultCacheFolder();
   const auto fix = [](std::string& path) { path = FromWorkingFolder(path); };
-  fix(options.cache_dir);
-  fix(options.log_file);
-  for (std::string* path :
-       {&options.tls_cert, &options.tls_key, &options.tls_client_ca, &options.tokens}) {
+  for (std::string* path : {&options.cache_dir, &options.log_file, &options.tls_cert,
+                            &options.tls_key, &options.tls_client_ca, &options.tokens}) {
     fix(*path);
   }
-  for (std::string& path : options.toolkits) fix(path);
-  for (std::string& path : options.read_only_caches) fix(path);
-  for (std::string& path : options.warm) fix(path);
+  for (auto* paths : {&options.toolkits, &options.read_only_caches, &options.warm})
+    std::ranges::for_each(*paths, fix);
 }
 
 absl::Status StartLog(const DaemonOptions& options) {

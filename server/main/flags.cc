@@ -1,4 +1,4 @@
-#include "server/main/flags.h"
+#include "server/main/daemon.h"
 
 namespace cubind {
 

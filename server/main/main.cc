@@ -1,5 +1,4 @@
 #include "server/main/daemon.h"
-#include "server/main/flags.h"
 
 int main(int argc, char** argv) {
   cubind::DaemonOptions options;

@@ -1,5 +1,3 @@
-#include "server/main/server.h"
-
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
@@ -13,17 +11,40 @@
 #include "common/base/paths.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
-#include "server/main/engines.h"
+#include "engines/list.h"
+#include "server/main/daemon.h"
 #include "server/main/monitor/log.h"
 #include "server/main/monitor/metrics.h"
 #include "server/main/monitor/status_server.h"
 #include "server/main/startup_warm.h"
 #include "server/rpc/listeners.h"
 #include "server/rpc/service.h"
-#include "server/rpc/tls.h"
 
 namespace cubind {
+
+#define CUBIND_DECLARE(name)                                                \
+  namespace engines::name {                                                 \
+  const Engine& GetEngine();                                                \
+  std::unique_ptr<Shortcuts> MakeShortcuts(const ShortcutOptions& options); \
+  }
+CUBIND_ENGINES(CUBIND_DECLARE)
+
 namespace {
+
+// The engines that engines/CMakeLists.txt lists, in its order.
+std::vector<ServedEngine> AllEngines(const CompilerOptions& options) {
+#define CUBIND_LIST(name) {&engines::name::GetEngine()},
+  std::vector<ServedEngine> all = {CUBIND_ENGINES(CUBIND_LIST)};
+  if (options.no_prefix_reuse || options.prefix_memory == 0) return all;
+  for (ServedEngine& served : all) {
+#define CUBIND_ADD_SHORTCUTS(name)                                            \
+  if (served.engine == &engines::name::GetEngine()) {                         \
+    served.shortcuts = engines::name::MakeShortcuts({options.prefix_memory}); \
+  }
+    CUBIND_ENGINES_WITH_SHORTCUTS(CUBIND_ADD_SHORTCUTS)
+  }
+  return all;
+}
 
 using std::chrono::milliseconds;
 

@@ -11,10 +11,10 @@ absl::Status ClientLeft() { return Cancelled("the client left, or stopped answer
 
 v1::Answer::Verdict VerdictWithoutFiles(const v1::Candidate& candidate) {
   if (!candidate.has_set()) return v1::Answer::VERDICT_UNKNOWN;
-  const auto& lookups = candidate.set().client();
+
   const auto absent = [](const v1::Lookup& one) { return one.kind() == v1::Lookup::KIND_ABSENT; };
-  return std::all_of(lookups.begin(), lookups.end(), absent) ? v1::Answer::VERDICT_MATCH
-                                                             : v1::Answer::VERDICT_MISMATCH;
+  return std::ranges::all_of(candidate.set().client(), absent) ? v1::Answer::VERDICT_MATCH
+                                                               : v1::Answer::VERDICT_MISMATCH;
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <grpcpp/security/server_credentials.h>
+
 #include <memory>
 #include <vector>
 
 #include "common/base/net/address.h"
+#include "common/base/status.h"
 #include "server/rpc/options.h"
 #include "server/rpc/unix_listener.h"
 
@@ -19,5 +22,9 @@ struct Listeners {
 
 // Checks the flags, and claims the Unix sockets. AlreadyExists if another daemon serves one.
 absl::StatusOr<Listeners> ClaimListeners(const DaemonOptions& options);
+
+// The TCP listeners' credentials. The certificate files are read again every second.
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> TcpCredentials(
+    const DaemonOptions& options);
 
 }  // namespace cubind

@@ -1,19 +1,49 @@
 #include "server/rpc/peer.h"
 
 #include <grpc/grpc_security_constants.h>
+#include <spdlog/spdlog.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
+#include <cstring>
+#include <random>
+
 #include "absl/strings/match.h"
-#include "server/rpc/peer_name.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+#include "absl/strings/strip.h"
+#include "common/base/tokens.h"
 
 namespace cubind {
 namespace {
 
-template <typename... Parts>
-absl::Status Unauthenticated(const Parts&... parts) {
-  return absl::UnauthenticatedError(absl::StrCat(parts...));
+// gRPC 1.51 names the peer of a connection that is handed to it `fd:N`. Current gRPC calls
+// getpeername, whose answer for a Unix socket is empty or chosen by the client. With such a gRPC,
+// the daemon overrides getpeername to put the descriptor in the name.
+
+// The prefix is random, so that a client cannot forge a name by binding its socket to it.
+const std::string& PeerNamePrefix() {
+  static const std::string* const prefix = [] {
+    std::random_device random;
+    return new std::string(absl::StrCat("/", random(), "-", random(), "-", random(), "/"));
+  }();
+  return *prefix;
 }
+
+// The descriptor of a Unix connection that was handed to gRPC, from gRPC's name for its peer.
+std::optional<int> DescriptorOfPeer(absl::string_view name) {
+  int fd = -1;
+  const bool ours =
+      absl::ConsumePrefix(&name, "fd:") ||
+      (absl::ConsumePrefix(&name, "unix:") && absl::ConsumePrefix(&name, PeerNamePrefix()));
+  return ours && absl::SimpleAtoi(name, &fd) ? std::optional(fd) : std::nullopt;
+}
+
+constexpr ErrorMaker<absl::StatusCode::kUnauthenticated>
+    Unauthenticated;  // NOLINT(readability-identifier-naming)
 
 // `name` is gRPC's for a connection that UnixListener handed to it.
 absl::StatusOr<Peer> IdentifyOnUnixSocket(absl::string_view name) {
@@ -44,6 +74,35 @@ absl::StatusOr<std::string> NameOnCertificate(const grpc::ServerContext& context
 
 }  // namespace
 
+std::optional<std::string> TokenTable::TenantOf(absl::string_view token) {
+  const Digest digest = Digest::Of(token);
+  MutexLock lock(mutex_);
+  Refresh();
+  const auto found = tenants_.find(digest);
+  if (found == tenants_.end()) return std::nullopt;
+  return found->second;
+}
+
+void TokenTable::Refresh() {
+  const std::optional<FileStamp> stamp = FileStamp::Of(path_);
+  if (stamp && stamp == stamp_) return;
+  const bool settled = stamp && stamp->Settled();
+  const TokenList list = TokenList::Read(path_);
+  stamp_ = settled && !list.tokens.empty() ? stamp : std::nullopt;
+  tenants_.clear();
+  for (const Token& token : list.tokens) tenants_[Digest::Of(token.secret)] = token.tenant;
+  if (std::exchange(problem_, list.problem) != list.problem && !list.problem.ok()) {
+    spdlog::warn("--tokens: {}; {} tokens are in force", std::string(list.problem.message()),
+                 tenants_.size());
+  }
+}
+
+absl::string_view MetadataOf(const grpc::ServerContext& context, const char* name) {
+  const auto found = context.client_metadata().find(name);
+  if (found == context.client_metadata().end()) return "";
+  return {found->second.data(), found->second.size()};
+}
+
 absl::StatusOr<Peer> Authenticator::Identify(const grpc::ServerContext& context) {
   const std::string name = context.peer();
   CUBIND_ASSIGN_OR_RETURN(Peer peer, absl::StartsWith(name, "ipv")
@@ -69,11 +128,7 @@ absl::StatusOr<Peer> Authenticator::IdentifyOnTcp(const grpc::ServerContext& con
 
 absl::StatusOr<std::string> Authenticator::NameOnToken(const grpc::ServerContext& context) {
   constexpr absl::string_view kScheme = "Bearer ";
-  const auto& headers = context.client_metadata();
-  const auto header = headers.find("authorization");
-  const absl::string_view value =
-      header == headers.end() ? ""
-                              : absl::string_view(header->second.data(), header->second.size());
+  const absl::string_view value = MetadataOf(context, "authorization");
   if (!absl::StartsWithIgnoreCase(value, kScheme)) {
     return Unauthenticated("this daemon needs a token; name a file that holds yours with ",
                            "--token-file or CUBIND_TOKEN_FILE");
@@ -84,3 +139,17 @@ absl::StatusOr<std::string> Authenticator::NameOnToken(const grpc::ServerContext
 }
 
 }  // namespace cubind
+
+#if __has_include(<grpcpp/passive_listener.h>)
+extern "C" [[gnu::visibility("default")]] int getpeername(int fd, sockaddr* address,
+                                                          socklen_t* size) noexcept {
+  const socklen_t room = *size;
+  if (syscall(SYS_getpeername, fd, address, size) != 0) return -1;
+  if (room < sizeof(sockaddr_un) || address->sa_family != AF_UNIX) return 0;
+  sockaddr_un named{.sun_family = AF_UNIX};
+  absl::StrCat(cubind::PeerNamePrefix(), fd).copy(named.sun_path, sizeof named.sun_path - 1);
+  std::memcpy(address, &named, sizeof named);
+  *size = sizeof named;
+  return 0;
+}
+#endif

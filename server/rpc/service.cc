@@ -7,7 +7,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "common/base/text.h"
 #include "common/plan/error_kind.h"
 #include "server/rpc/callers.h"
 
@@ -16,8 +15,9 @@ namespace {
 
 absl::Status Draining() { return Unavailable("the daemon is stopping"); }
 
-// `given` if it is fit for a log, or else a new id.
-std::string RequestIdFrom(absl::string_view given) {
+// The caller's x-request-id if it is fit for a log, or else a new id.
+std::string RequestIdOf(const grpc::ServerContext& context) {
+  const absl::string_view given = MetadataOf(context, "x-request-id");
   constexpr size_t kLongestId = 128;
   const auto plain = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("-_.:", c); };
   if (!given.empty() && given.size() <= kLongestId && std::ranges::all_of(given, plain)) {
@@ -26,12 +26,6 @@ std::string RequestIdFrom(absl::string_view given) {
   thread_local std::mt19937_64 random(std::random_device{}() * 0x9E3779B97F4A7C15 +
                                       std::chrono::steady_clock::now().time_since_epoch().count());
   return absl::StrCat(absl::Hex(random(), absl::kZeroPad16));
-}
-
-std::string RequestIdOf(const grpc::ServerContext& context) {
-  const auto given = context.client_metadata().find("x-request-id");
-  if (given == context.client_metadata().end()) return RequestIdFrom("");
-  return RequestIdFrom({given->second.data(), given->second.size()});
 }
 
 }  // namespace

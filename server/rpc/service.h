@@ -1,9 +1,9 @@
 #pragma once
 
+#include "server/compile/call.h"
 #include "server/compile/statistics.h"
 #include "server/rpc/activity.h"
 #include "server/rpc/router.h"
-#include "server/rpc/served_request.h"
 
 namespace cubind {
 

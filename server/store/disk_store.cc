@@ -122,8 +122,7 @@ void DiskStore::MeasureAndTrim() {
     total += files.back().bytes;
   });
   if (total > budget_) {
-    std::sort(files.begin(), files.end(),
-              [](const File& a, const File& b) { return a.last_use < b.last_use; });
+    std::ranges::sort(files, {}, &File::last_use);
     // Trimming to nine tenths of the budget keeps the next write from starting another scan.
     for (const File& file : files) {
       if (total <= budget_ - budget_ / 10) break;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
+#include <string>
 #include <thread>
 
 #include "absl/container/flat_hash_map.h"
@@ -48,6 +48,21 @@ class DiskStore : public Store {
   uint64_t written_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::flat_hash_map<Digest, timespec> uses_ ABSL_GUARDED_BY(mutex_);
   std::jthread thread_;
+};
+
+// A cache folder that is never changed, such as one in a container image.
+class ReadOnlyStore : public Store {
+ public:
+  explicit ReadOnlyStore(std::string folder) : folder_(std::move(folder)) {}
+
+  Record Get(const Digest& key) override {
+    absl::StatusOr<std::string> record = folder_.Read(key);
+    return record.ok() ? std::make_shared<const std::string>(*std::move(record)) : nullptr;
+  }
+  void Put(const Digest& /*key*/, const Record& /*record*/) override {}
+
+ private:
+  const CacheFolder folder_;
 };
 
 }  // namespace cubind

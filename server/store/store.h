@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/base/digest.h"
+#include "common/base/lru_cache.h"
 
 namespace cubind {
 
@@ -21,6 +22,22 @@ class Store {
   virtual void Put(const Digest& key, const Record& record) = 0;
   // Marks the record as recently used, when a faster Store has supplied it.
   virtual void Touch(const Digest& /*key*/) {}
+};
+
+class MemoryStore : public Store {
+ public:
+  explicit MemoryStore(uint64_t budget) : records_(budget) {}
+
+  Record Get(const Digest& key) override { return records_.Get(key); }
+  void Put(const Digest& key, const Record& record) override {
+    records_.Put(key, record, record->capacity());
+  }
+
+  void Clear() { records_.Clear(); }
+  uint64_t bytes() const { return records_.bytes(); }
+
+ private:
+  LruCache<Digest, std::string> records_;
 };
 
 }  // namespace cubind

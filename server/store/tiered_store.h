@@ -25,8 +25,19 @@ class TieredStore {
   explicit TieredStore(std::vector<Tier> tiers) : tiers_(std::move(tiers)) {}
 
   // Copies what it finds into the faster tiers.
-  Found Get(const Digest& key) const;
-  void Touch(const Digest& key) const;
+  Found Get(const Digest& key) const {
+    for (size_t found = 0; found < tiers_.size(); ++found) {
+      Record record = tiers_[found].store->Get(key);
+      if (record == nullptr) continue;
+      for (size_t faster = 0; faster < found; ++faster) tiers_[faster].store->Put(key, record);
+      return {std::move(record), tiers_[found].name};
+    }
+    return {};
+  }
+
+  void Touch(const Digest& key) const {
+    for (const Tier& tier : tiers_) tier.store->Touch(key);
+  }
 
   const std::vector<Tier>& tiers() const { return tiers_; }
 

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_split.h"
 #include "client/cache/bundle_file.h"
-#include "client/cache/checked_record.h"
+#include "client/cache/inventory.h"
 #include "client/warm/line.h"
 #include "client/warm/line_reader.h"
 #include "client/warm/manifest.h"

@@ -1,8 +1,8 @@
 // Joined compiles and audits, with real workers.
 #include "engines/nvrtc/plan/compile_plan.h"
 #include "server/compile/workspace.h"
-#include "server/store/memory_store.h"
 #include "server/store/remote/shared_caches.h"
+#include "server/store/store.h"
 #include "tests/unit/real_toolkit.h"
 
 namespace cubind::engines::nvrtc {

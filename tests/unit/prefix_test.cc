@@ -2,7 +2,6 @@
 
 #include "common/base/files.h"
 #include "engines/nvrtc/shortcuts/prefix_history.h"
-#include "engines/nvrtc/shortcuts/running_parses.h"
 #include "engines/nvrtc/shortcuts/warm_states.h"
 #include "tests/unit/support.h"
 

@@ -2,7 +2,7 @@
 
 #include "common/records/envelope.h"
 #include "server/store/disk_store.h"
-#include "server/store/memory_store.h"
+#include "server/store/store.h"
 #include "server/store/tiered_store.h"
 #include "tests/unit/support.h"
 

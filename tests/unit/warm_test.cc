@@ -11,7 +11,6 @@
 #include "client/warm/manifest.h"
 #include "client/warm/retarget.h"
 #include "client/warm/schedule.h"
-#include "client/warm/time_left.h"
 #include "tests/unit/support.h"
 
 namespace cubind::warm_test {

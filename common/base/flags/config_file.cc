@@ -7,8 +7,8 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/base/source_text.h"
 #include "common/base/text.h"
-#include "common/base/text_file.h"
 
 namespace cubind {
 namespace {

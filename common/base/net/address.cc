@@ -1,7 +1,6 @@
 #include "common/base/net/address.h"
 
 #include <fcntl.h>
-#include <sys/socket.h>
 #include <sys/utsname.h>
 
 #include <cerrno>

@@ -11,7 +11,7 @@
 #include <cerrno>
 
 #include "absl/cleanup/cleanup.h"
-#include "common/base/net/loopback.h"
+#include "common/base/net/address.h"
 
 namespace cubind {
 namespace {

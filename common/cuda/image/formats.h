@@ -1,5 +1,5 @@
 // One reader for each format. ReadImage chooses among them. Debian's Abseil has a string_view of
-// its own, so these take the standard one, as bytes.h does.
+// its own, so these take the standard one, as framing.h does.
 #pragma once
 
 #include <string_view>

@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/substitute.h"
 #include "common/base/digest.h"
+#include "common/base/paths.h"
 #include "common/cuda/image/formats.h"
 
 namespace cubind {
@@ -44,9 +45,8 @@ static const size_t $0_size = sizeof $0;
 // The suffix keeps it from being a keyword. It has no leading or double underscore, which are
 // reserved.
 std::string ArrayName(absl::string_view path) {
-  absl::string_view stem = path.substr(path.rfind('/') + 1);
-  stem = stem.substr(0, stem.rfind('.'));
-  std::string spaced(stem);
+  const absl::string_view base = BaseNameOf(path);
+  std::string spaced(base.substr(0, base.rfind('.')));
   for (char& c : spaced) {
     if (!absl::ascii_isalnum(c)) c = ' ';
   }

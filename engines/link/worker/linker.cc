@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
@@ -24,12 +23,9 @@ LinkInputType TypeOfInput(const std::string& content) {
   if (absl::StartsWith(content, "!<arch>\n")) return LinkInputType::kLibrary;
   if (IsFatbin(content)) return LinkInputType::kFatbin;
   if (IsLtoIr(content)) return LinkInputType::kLtoIr;
-  Elf64_Ehdr header{};
-  if (!IsElf(content) || content.size() < sizeof header) {
-    return LinkInputType::kPtx;
-  }
-  std::memcpy(&header, content.data(), sizeof header);
-  return header.e_machine == EM_CUDA ? LinkInputType::kCubin : LinkInputType::kObject;
+  const auto header = RecordAt<Elf64_Ehdr>(content, 0);
+  if (!header || !IsElf(content)) return LinkInputType::kPtx;
+  return header->e_machine == EM_CUDA ? LinkInputType::kCubin : LinkInputType::kObject;
 }
 
 struct NvJitLink {

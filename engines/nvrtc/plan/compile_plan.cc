@@ -5,7 +5,6 @@
 #include "absl/strings/match.h"
 #include "common/base/paths.h"
 #include "common/base/source_text.h"
-#include "common/base/text.h"
 #include "common/cuda/image/framing.h"
 #include "engines/nvrtc/plan/engine.h"
 #include "engines/nvrtc/plan/nvrtc.h"
@@ -50,8 +49,7 @@ absl::Status CheckStrings(const internal::Job& job) {
 }
 
 std::string StablePreInclude(const std::string& path, const v1::Request& request, Plan& plan) {
-  const bool in_memory = std::any_of(request.headers().begin(), request.headers().end(),
-                                     [&](const v1::Header& h) { return h.name() == path; });
+  const bool in_memory = std::ranges::count(request.headers(), path, &v1::Header::name) > 0;
   if (in_memory || !absl::StartsWith(path, "/")) return path;
   return JoinPath(plan.locations.AddClientFolder(FolderOf(path)), BaseNameOf(path));
 }

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "absl/strings/match.h"
-#include "absl/strings/strip.h"
 #include "common/base/paths.h"
 #include "engines/nvrtc/plan/compile_plan.h"
 #include "engines/nvrtc/plan/nvcc_flags.h"

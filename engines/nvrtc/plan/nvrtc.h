@@ -31,7 +31,7 @@ class Nvrtc {
     int (*size)(Program, size_t*) = nullptr;
     int (*get)(Program, char*) = nullptr;
     std::string Read(Program program) const;
-    // The same without the closing NUL.
+    // As Read, without the closing NUL.
     std::string ReadText(Program program) const;
   };
 

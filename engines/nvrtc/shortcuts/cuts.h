@@ -11,7 +11,7 @@ namespace cubind {
 // comment, literal, parenthesis and `#if`, and after a whole statement.
 struct Cut {
   size_t offset = 0;
-  // Of the line that starts here.
+  // The number of the line that starts here.
   int line = 1;
   // Equal for two prefixes only if they mean the same, their file's name aside.
   Digest digest;

@@ -16,7 +16,7 @@ bool IsNameChar(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
 bool IsMovableName(absl::string_view name) {
   constexpr size_t kShortest = 4;
-  // NVRTC's own header reads some of these.
+  // NVRTC's built-in header reads some macros with these names.
   const bool reserved = name == "NDEBUG" || absl::StartsWith(name, "CUDA_") ||
                         absl::StartsWith(name, "CUDART") || absl::StartsWith(name, "NV");
   return name.size() >= kShortest && absl::ascii_isalpha(name.front()) && !reserved &&

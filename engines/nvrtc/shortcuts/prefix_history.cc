@@ -23,7 +23,7 @@ bool PrefixHistory::See(const Digest& prefix) {
 }
 
 bool PrefixHistory::MayGuess(const Digest& prefix) {
-  // A pause that saves nothing costs a few milliseconds. One guess comes back in 64 requests.
+  // Even a pause that saves nothing costs milliseconds. The budget regains one guess in 64 calls.
   constexpr double kPause = 0.25;
   MutexLock lock(mutex_);
   if (RecordOf(prefix).seen > 1) return false;
@@ -56,7 +56,7 @@ bool PrefixHistory::WorthSaving(const Digest& prefix, const Trial& trial, bool g
     return false;
   }
   if (first) guesses_ -= 1;
-  // A state that is lost again, to the budget or to an edit, has to earn its place anew.
+  // If the state is evicted or a header changes, the prefix must be seen this often again.
   record.due = std::max(record.seen + repaid, 2.5F);
   return true;
 }
@@ -78,6 +78,34 @@ std::optional<bool> PrefixHistory::Mention(const Digest& key) {
 void PrefixHistory::SetMention(const Digest& key, bool mentioned) {
   MutexLock lock(mutex_);
   RecordOf(key).mentioned = mentioned;
+}
+
+RunningParses::Turn RunningParses::FindOrClaim(const std::vector<Digest>& wanted,
+                                               const std::vector<Digest>& own) {
+  MutexLock lock(mutex_);
+  absl::erase_if(under_way_, [](const auto& item) { return item.second.expired(); });
+  Turn turn;
+  for (size_t index = wanted.size(); index-- > 0;) {
+    const auto found = under_way_.find(wanted[index]);
+    if (found == under_way_.end() || not_worth_waiting_.contains(wanted[index])) continue;
+    if (const std::shared_ptr<const Parse> parse = found->second.lock()) {
+      turn.other = Other{index, parse->ended};
+      return turn;
+    }
+  }
+  for (const Digest& prefix : own) {
+    const auto parse = std::make_shared<const Parse>();
+    under_way_.try_emplace(prefix, parse);
+    turn.claims.push_back(parse);
+  }
+  return turn;
+}
+
+void RunningParses::StopWaitingFor(const Digest& prefix) {
+  constexpr size_t kMostRemembered = 4096;
+  MutexLock lock(mutex_);
+  if (not_worth_waiting_.size() >= kMostRemembered) not_worth_waiting_.clear();
+  not_worth_waiting_.insert(prefix);
 }
 
 }  // namespace cubind

@@ -37,7 +37,7 @@ absl::StatusOr<std::optional<internal::JobResult>> StagedCompile::Run(Worker& wo
     if (used != nullptr && states_->CountUse(used) && used->facts().guessed) history_->GuessPaid();
     return result;
   }
-  // A wrong name expression is no fault of the prefix's.
+  // A failure that a name expression may have caused is not counted against the prefix.
   const bool expression =
       result && result->entry().failed() && !plan_->job.name_expressions().empty();
   if (deepest_ && !expression && history_->Doubt(HistoryKey(deepest_->cut)))
@@ -51,7 +51,7 @@ absl::StatusOr<std::optional<internal::JobResult>> StagedCompile::Follow(Route& 
                                                                          FileView& view,
                                                                          const Tick& tick) {
   deepest_ = route.start;
-  // What an earlier job left in unused memory could pass for a name that the prefix has read.
+  // Free memory is wiped, or MayHaveRead could find a name there that an earlier job left.
   worker.Rewind(Deepest(), /*wipe=*/route.late != 0 && !route.pauses.empty());
   WarmState::Facts facts{.room = staging_.Room()};
   if (route.start) facts = route.start->state->facts();
@@ -102,7 +102,7 @@ absl::StatusOr<bool> StagedCompile::MaybeSave(const Route& route, const Pause& p
     const double more = static_cast<double>(bytes) - static_cast<double>(before.checkpoint->bytes);
     trial.gain -= before.saves + Seconds(more / kRewindRate);
   }
-  // Only an image can show that the late Defines have not been read.
+  // Only a search of the saved memory can prove that the prefix has not read the late Defines.
   const bool needed = route.late != 0 && &pause == &route.pauses.back();
   const bool wanted = history_->WorthSaving(HistoryKey(pause.cut), trial, pause.guessed);
   if (!needed && !(wanted && states_->HasRoomFor(bytes))) return true;

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "engines/nvrtc/shortcuts/prefix_history.h"
-#include "engines/nvrtc/shortcuts/running_parses.h"
 #include "engines/nvrtc/shortcuts/warm_states.h"
 #include "server/lookup/file_view.h"
 #include "server/worker/shortcut.h"
@@ -59,7 +58,7 @@ class StagedCompile final : public Shortcut {
   std::vector<Pause> ChoosePauses(size_t first_cut);
   absl::StatusOr<Route> RouteFrom(std::optional<Start> start, std::vector<Pause> pauses,
                                   const std::string& layout, FileView& view);
-  // Another worker's parse that would spare this route an include. With none, it claims the pauses.
+  // Finds another worker that is parsing an include of this route, or else claims the pauses.
   std::optional<Awaited> FindOrClaim(Route& route, const std::string& layout);
   absl::StatusOr<Route> ChooseRoute(const std::string& layout, FileView& view, const Tick& tick);
 

@@ -16,8 +16,7 @@ std::vector<StagedCompile::Start> StagedCompile::Candidates() const {
       starts.push_back({std::move(state), cut, *late});
     }
   }
-  std::stable_sort(starts.begin(), starts.end(),
-                   [](const Start& a, const Start& b) { return a.cut > b.cut; });
+  std::ranges::stable_sort(starts, std::greater(), &Start::cut);
   return starts;
 }
 
@@ -48,7 +47,7 @@ Digest StagedCompile::MentionKey(size_t cut, const Define& define) const {
       .Finish();
 }
 
-// By the text alone. WarmState::MayHaveRead has the last word.
+// Fills `unmentioned_` by searching the text. WarmState::MayHaveRead makes the final check.
 absl::Status StagedCompile::FindUnmentioned(FileView& view) {
   const std::vector<Define>& defines = staging_.defines();
   DefineSet open = 0;
@@ -94,7 +93,7 @@ Digest StagedCompile::HistoryKey(size_t cut) const {
   return key.Finish();
 }
 
-// The longest prefix that others have shown, and beyond it a guess: the last include.
+// Pauses at the longest prefix that earlier requests had and, as a guess, after the last include.
 std::vector<StagedCompile::Pause> StagedCompile::ChoosePauses(size_t first_cut) {
   std::optional<size_t> due;
   std::optional<size_t> includes;

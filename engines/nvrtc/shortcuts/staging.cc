@@ -11,9 +11,9 @@
 namespace cubind {
 namespace {
 
-// In every name that staging adds, the worker's included.
+// Every name that staging or the worker adds contains this, so Finish can find one that leaked.
 constexpr char kTrace[] = "cubind_prefix";
-// For the worker's own lines after a stage, and a `#line` directive before it.
+// Bytes reserved for the worker's own lines after a stage, and a `#line` directive before it.
 constexpr size_t kRoomForPause = 512;
 
 std::string ExpressionMacro(size_t position) {
@@ -26,7 +26,7 @@ std::optional<Staging> Staging::Of(const internal::Job& job) {
   constexpr size_t kLargestSource = size_t{1} << 20;
   constexpr int kMostExpressions = 1024;
   Staging staging(job);
-  // There is no such line under -lineinfo or -G, whose output describes the file as it is.
+  // Staging needs the leading `#line`, which -lineinfo and -G omit to describe the real file.
   absl::string_view source = job.inputs(0).content();
   if (!job.real_directory().empty() || !absl::ConsumePrefix(&source, "#line 1 ") ||
       source.size() > kLargestSource || absl::StrContains(source, kTrace) ||
@@ -98,7 +98,7 @@ internal::ToWorker Staging::Stage(size_t from_cut, size_t to_cut) const {
 }
 
 std::string Staging::LastHead(size_t from_cut, DefineSet late) const {
-  // A message about one of these macros then shows the trace.
+  // The file is named kTrace here, so that Finish notices any message about these macros.
   std::string text = LineDirective(from_cut, /*named=*/false);
   for (size_t i = 0; i < defines_.size(); ++i) {
     if (!HasDefine(late, i)) continue;

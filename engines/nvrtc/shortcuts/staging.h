@@ -1,4 +1,4 @@
-// Turns one CompileJob into jobs for a worker that pauses between stages of the source.
+// Turns one Job into jobs for a worker that pauses between stages of the source.
 #pragma once
 
 #include <optional>
@@ -20,7 +20,7 @@ class Staging {
   // Never empty. Their digests cover the file's name where it matters.
   const std::vector<Cut>& cuts() const { return cuts_; }
   const std::vector<Define>& defines() const { return defines_; }
-  // Of all that the compiler is told before the source, the Defines aside.
+  // The digest of all that the compiler is given before the source, except the Defines.
   const Digest& family() const { return family_; }
   absl::string_view Text(size_t from_cut, size_t to_cut) const;
 
@@ -45,7 +45,7 @@ class Staging {
   std::string LastHead(size_t from_cut, DefineSet late) const;
 
   const internal::Job* job_;
-  // In quotes.
+  // The source's name, with its quotes.
   absl::string_view file_name_;
   absl::string_view source_;
   std::vector<Cut> cuts_;

@@ -13,7 +13,7 @@
 namespace cubind {
 namespace {
 
-// libc's functions have no argument to carry this in.
+// Global, because the replaced libc functions cannot be given a pointer.
 VirtualFiles* interposed_files = nullptr;
 
 }  // namespace

@@ -29,8 +29,8 @@ std::string StagedSource::Blank(size_t room) {
   return source;
 }
 
-// NVRTC adds lines of its own to the copy that it reads. Any other copy, ours or one that it has
-// outgrown, has fewer.
+// Finds NVRTC's copy of the source in the heap. NVRTC appends lines of its own to that copy, so it
+// is longer than ours and than any buffer that NVRTC has outgrown.
 bool StagedSource::Locate() {
   const HeapExtent heap = CurrentHeap();
   size_t longest = 0;

@@ -74,7 +74,7 @@ std::string WithRealFolder(const v1::Recipe& recipe, absl::string_view text) {
 
 void AddOptionDifferences(const v1::Recipe& before, const v1::Recipe& after,
                           v1::Explanation& explanation) {
-  // Code that is linked gets the digest of its source as a seed. That is an effect, not a cause.
+  // Code that is linked gets the digest of its source as a seed. The seed is not reported.
   const auto kept = [](const v1::Recipe& recipe) {
     constexpr absl::string_view kSeed = "-frandom-seed=";
     Items options;
@@ -134,7 +134,7 @@ void AddHeaderDifferences(const v1::Recipe& before, const v1::Recipe& after,
   }
 }
 
-// All that a Lookup says, for people.
+// A Lookup's answer, as readable text.
 std::string AnswerText(const Lookups& part, const v1::Lookup& lookup, bool timestamps,
                        const v1::Recipe& recipe) {
   if (lookup.kind() == v1::Lookup::KIND_ABSENT) return "absent";

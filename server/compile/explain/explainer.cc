@@ -1,14 +1,97 @@
 #include "server/compile/explain/explainer.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <iterator>
 #include <map>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/hash/hash.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "cubind/v1/stored.pb.h"
 #include "server/compile/explain/differences.h"
-#include "server/compile/explain/nearest.h"
 
 namespace cubind {
 namespace {
+
+// A Recipe, with hashes of its parts so that many can be compared quickly.
+struct Sketch {
+  explicit Sketch(v1::Recipe from);
+
+  v1::Recipe recipe;
+  // Both sorted. `settings` covers the toolkit, options, name expressions and in-memory headers.
+  std::vector<size_t> lines;
+  std::vector<size_t> settings;
+};
+
+// Finds the Recipe that is most like a subject Recipe. Of equally near ones, the latest wins.
+class Nearest {
+ public:
+  explicit Nearest(v1::Recipe subject) : subject_(std::move(subject)) {}
+
+  void Consider(const Sketch& candidate);
+
+  const v1::Recipe& subject() const { return subject_.recipe; }
+  // Empty if none was the same kernel, the same file, or half the same text.
+  const std::optional<v1::Recipe>& best() const { return best_; }
+
+ private:
+  Sketch subject_;
+  std::optional<v1::Recipe> best_;
+  double distance_ = 0;
+};
+
+constexpr absl::Hash<absl::string_view> kHash;
+
+size_t SharedCount(const std::vector<size_t>& a, const std::vector<size_t>& b) {
+  std::vector<size_t> shared;
+  std::ranges::set_intersection(a, b, std::back_inserter(shared));
+  return shared.size();
+}
+
+Sketch::Sketch(v1::Recipe from) : recipe(std::move(from)) {
+  for (const absl::string_view line :
+       absl::StrSplit(recipe.source().content(), '\n', absl::SkipWhitespace())) {
+    lines.push_back(kHash(absl::StripAsciiWhitespace(line)));
+  }
+  settings = {kHash(recipe.toolkit_digest()), kHash(recipe.keyed_name()),
+              kHash(recipe.keyed_directory())};
+  for (const std::string& option : recipe.options()) settings.push_back(kHash(option));
+  for (const std::string& name : recipe.name_expressions()) settings.push_back(kHash(name));
+  for (const v1::Recipe::Text& header : recipe.headers()) {
+    settings.push_back(kHash(header.name() + header.digest()));
+  }
+  std::ranges::sort(lines);
+  std::ranges::sort(settings);
+}
+
+void Nearest::Consider(const Sketch& candidate) {
+  const v1::Recipe& ours = subject_.recipe;
+  const v1::Recipe& theirs = candidate.recipe;
+  const bool same_source = ours.source().digest() == theirs.source().digest();
+  const size_t lines = std::max({subject_.lines.size(), candidate.lines.size(), size_t{1}});
+  const double likeness = same_source
+                              ? 1
+                              : static_cast<double>(SharedCount(subject_.lines, candidate.lines)) /
+                                    static_cast<double>(lines);
+  const bool same_kernel =
+      !ours.summary().kernel().empty() && ours.summary().kernel() == theirs.summary().kernel();
+  const bool same_file = ours.summary().name() != "default_program" &&
+                         ours.summary().name() == theirs.summary().name();
+  if (likeness < 0.5 && !same_kernel && !same_file) return;
+
+  // In units of one changed option. The same text under other settings is the likelier relative.
+  const size_t settings = std::max(subject_.settings.size(), candidate.settings.size()) -
+                          SharedCount(subject_.settings, candidate.settings);
+  const double distance = (ours.key() == theirs.key() ? 0 : 0.5) +
+                          static_cast<double>(std::min<size_t>(settings, 6)) +
+                          (same_source ? 0 : 3 + 10 * (1 - likeness) + (same_kernel ? 0 : 4));
+  const auto time = [](const v1::Recipe& recipe) { return recipe.summary().compiled_at_micros(); };
+  if (best_ && std::pair(distance, -time(theirs)) >= std::pair(distance_, -time(*best_))) return;
+  best_ = theirs;
+  distance_ = distance;
+}
 
 v1::Explanation::Cause CauseOfRepeat(bool failed) {
   return failed ? v1::Explanation::CAUSE_FAILED_BEFORE : v1::Explanation::CAUSE_EVICTED;
@@ -35,7 +118,7 @@ std::optional<v1::LookupSet> SetOfRecipe(const Explainer& explainer, const v1::R
   return explainer.load_set(Digest::FromBytes(recipe.set_digest()).value_or(Digest()));
 }
 
-// The same paths, with the answers that they give now.
+// Returns `set` with each path's answer replaced by what is at that path now.
 absl::StatusOr<v1::LookupSet> AskAgain(v1::LookupSet set, const Explainer::Examine& examine) {
   for (auto* part : {set.mutable_client(), set.mutable_toolkit()}) {
     std::vector<std::string> paths;

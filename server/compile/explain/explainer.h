@@ -1,5 +1,5 @@
-// Says why requests missed, by comparing Recipes. It reads all of a tenant's for each question, so
-// that a compile pays for one small file and a hit for nothing.
+// Says why requests missed, by comparing Recipes. It keeps no index, and reads all of a tenant's
+// Recipes for each question. So a compile writes only one small file, and a hit does no work.
 #pragma once
 
 #include <functional>

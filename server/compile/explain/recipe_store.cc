@@ -7,7 +7,7 @@
 #include "absl/strings/strip.h"
 #include "common/base/text.h"
 #include "common/cuda/arch.h"
-#include "common/records/recipe_folder.h"
+#include "common/records/cache_folder.h"
 #include "common/records/records.h"
 
 namespace cubind {
@@ -79,7 +79,7 @@ v1::Recipe RecipeOf(const Plan& plan, const Digest& key, const Tenant& tenant) {
 }
 
 uint64_t RecipeStore::BudgetWithin(uint64_t cache_budget) {
-  // An explanation reads them all.
+  // The cap bounds the time of an explanation, which reads every Recipe.
   constexpr uint64_t kMost = uint64_t{128} << 20;
   return std::min(cache_budget / 16, kMost);
 }
@@ -95,7 +95,7 @@ void RecipeStore::Keep(v1::Recipe recipe, const v1::Entry& entry) {
   const Digest name = EntryKey(Digest::FromBytes(entry.key()).value_or(Digest()),
                                Digest::FromBytes(entry.set_digest()).value_or(Digest()));
   if (const std::optional<v1::Recipe> earlier = ReadRecipe(folders_.front(), name)) {
-    // One that came in a bundle has no time.
+    // A Recipe that was imported from a bundle has no time.
     recipe.set_earlier_micros(std::max<int64_t>(earlier->summary().compiled_at_micros(), 1));
   }
   recipe.set_set_digest(entry.set_digest());

@@ -10,10 +10,10 @@
 
 namespace cubind {
 
-// What goes into a Plan that compiles.
+// The Recipe that describes a compile's inputs.
 v1::Recipe RecipeOf(const Plan& plan, const Digest& key, const Tenant& tenant);
 
-// The Recipes of the latest compiles, on disk, kept to a budget. Thread-safe. Hits never come here.
+// The Recipes of the latest compiles, on disk, kept to a budget. Thread-safe. Hits do not use it.
 class RecipeStore {
  public:
   // The part of a cache folder's budget that is for Recipes.

@@ -3,13 +3,12 @@
 #include <spdlog/formatter.h>
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "absl/time/time.h"
 #include "common/base/text.h"
 #include "common/plan/error_kind.h"
-#include "server/main/monitor/labels.h"
+#include "server/main/monitor/metrics.h"
 
 namespace cubind {
 namespace {

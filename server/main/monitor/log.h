@@ -1,11 +1,7 @@
 #pragma once
 
-#include <chrono>
-#include <string>
-
-#include "common/base/status.h"
 #include "cubind/v1/request.pb.h"
-#include "server/rpc/served_request.h"
+#include "server/compile/call.h"
 
 namespace cubind {
 

@@ -9,8 +9,6 @@
 #include <array>
 #include <vector>
 
-#include "server/main/monitor/labels.h"
-
 namespace cubind {
 namespace {
 

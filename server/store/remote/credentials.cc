@@ -5,8 +5,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "common/base/process.h"
+#include "common/base/source_text.h"
 #include "common/base/text.h"
-#include "common/base/text_file.h"
 
 namespace cubind {
 namespace {

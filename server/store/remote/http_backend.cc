@@ -4,7 +4,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/strip.h"
 #include "common/base/files.h"
 #include "common/base/process.h"
 #include "common/records/cache_folder.h"

@@ -2,13 +2,11 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "server/store/remote/idle_pool.h"
 #include "server/store/remote/location.h"
-#include "server/store/remote/transfer_deadline.h"
+#include "server/store/remote/remote_backend.h"
 
 namespace cubind {
 

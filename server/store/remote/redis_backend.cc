@@ -5,7 +5,6 @@
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "server/store/remote/credentials.h"
-#include "server/store/remote/idle_pool.h"
 #include "server/store/remote/redis_connection.h"
 #include "server/store/remote/remote_backend.h"
 

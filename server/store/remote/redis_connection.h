@@ -10,7 +10,7 @@
 
 #include "common/base/net/connection.h"
 #include "server/store/remote/location.h"
-#include "server/store/remote/transfer_deadline.h"
+#include "server/store/remote/remote_backend.h"
 
 struct redisReader;
 

@@ -8,8 +8,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "common/base/source_text.h"
 #include "common/base/text.h"
-#include "common/base/text_file.h"
 #include "common/records/envelope.h"
 
 namespace cubind {

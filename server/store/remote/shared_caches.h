@@ -1,14 +1,29 @@
 #pragma once
 
+#include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
-#include "server/store/remote/shared_options.h"
 #include "server/store/remote/write_queue.h"
 #include "server/store/tiered_store.h"
 
 namespace cubind {
+
+// DaemonFlags says what each means.
+struct SharedOptions {
+  std::vector<std::string> urls;
+  std::string signing_key_file;
+  // Zero means the default for the kind of server.
+  std::chrono::milliseconds timeout{0};
+  std::chrono::milliseconds lease = std::chrono::seconds(10);
+  std::chrono::milliseconds longest_wait = std::chrono::seconds(300);
+  std::chrono::milliseconds flush_timeout = std::chrono::seconds(30);
+  uint64_t largest_record = uint64_t{128} << 20;
+  uint64_t queue_bytes = uint64_t{256} << 20;
+};
 
 // The caches that this daemon shares with others, of which there may be none. Thread-safe.
 class SharedCaches {

@@ -7,10 +7,10 @@
 
 namespace cubind {
 
-absl::StatusOr<Blob> SharedStore::Fetch(const Digest& key, CircuitBreaker::Purpose purpose) {
-  absl::StatusOr<Blob> blob =
-      breaker_.Run<Blob>(purpose, [key, limit = sealer_.largest_envelope()](
-                                      RemoteBackend& backend, TransferDeadline& deadline) {
+absl::StatusOr<Blob> SharedStore::Fetch(const Digest& key) {
+  absl::StatusOr<Blob> blob = breaker_.Run<Blob>(
+      CircuitBreaker::Purpose::kRead, [key, limit = sealer_.largest_envelope()](
+                                          RemoteBackend& backend, TransferDeadline& deadline) {
         return backend.Get(key, limit, deadline);
       });
   if (blob.ok() && blob->bytes) bytes_read_ += blob->bytes->size();
@@ -19,7 +19,7 @@ absl::StatusOr<Blob> SharedStore::Fetch(const Digest& key, CircuitBreaker::Purpo
 }
 
 Record SharedStore::Get(const Digest& key) {
-  const absl::StatusOr<Blob> blob = Fetch(key, CircuitBreaker::Purpose::kRead);
+  const absl::StatusOr<Blob> blob = Fetch(key);
   if (!blob.ok() && !absl::IsOutOfRange(blob.status())) return nullptr;
   if (blob.ok() && !blob->bytes) {
     ++absent_;
@@ -94,7 +94,7 @@ absl::Status SharedStore::AddToManifest(const SharedResult& result) {
   v1::Manifest own;
   own.add_set_digests(result.set_digest.bytes());
   for (int round = 1;; ++round) {
-    absl::StatusOr<Blob> blob = Fetch(result.key, CircuitBreaker::Purpose::kRead);
+    absl::StatusOr<Blob> blob = Fetch(result.key);
     if (!blob.ok() && !absl::IsOutOfRange(blob.status())) return blob.status();
     const std::string merged = ToRecord(MergeManifests(own, ManifestIn(result.key, blob)));
     const bool conditional = blob.ok() && round < kRounds;
@@ -107,7 +107,7 @@ absl::Status SharedStore::AddToManifest(const SharedResult& result) {
 
 absl::Status SharedStore::Write(const SharedResult& result) {
   if (result.only_if_absent) {
-    const absl::StatusOr<Blob> blob = Fetch(result.key, CircuitBreaker::Purpose::kRead);
+    const absl::StatusOr<Blob> blob = Fetch(result.key);
     CUBIND_RETURN_IF_ERROR(blob.status());
     const v1::Manifest manifest = ManifestIn(result.key, blob);
     if (std::ranges::count(manifest.set_digests(), result.set_digest.bytes()) > 0) {

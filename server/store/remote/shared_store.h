@@ -35,7 +35,7 @@ class SharedStore : public Store {
   void AddTo(v1::SharedCacheStats& stats) const;
 
  private:
-  absl::StatusOr<Blob> Fetch(const Digest& key, CircuitBreaker::Purpose purpose);
+  absl::StatusOr<Blob> Fetch(const Digest& key);
   absl::StatusOr<bool> Send(const Digest& key, const std::string& record,
                             std::optional<Blob> replaces = std::nullopt);
   absl::Status WriteSet(const SharedResult& result);

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "common/base/unique_fd.h"
-#include "server/store/remote/transfer_deadline.h"
+#include "server/store/remote/remote_backend.h"
 
 namespace cubind {
 

@@ -1,8 +1,13 @@
+#include "client/cli/checkup.h"
+
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "absl/strings/str_join.h"
-#include "client/cli/checkup.h"
+#include "client/cli/report.h"
+#include "client/loader/driver.h"
 #include "client/session/autostart.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
@@ -167,6 +172,36 @@ Finding CheckCacheRoom(const std::string& folder) {
 }
 
 }  // namespace
+
+Hardware CheckHardware(std::vector<Finding>& findings) {
+  constexpr int kMostGpus = 1024;
+  Hardware hardware;
+  const Expected<const Driver*> opened = Driver::Get();
+  if (!opened) {
+    findings.push_back({"driver", Finding::Level::kWarning, opened.error().message,
+                        "compiling needs no GPU if you name the arch, as in --arch sm_90; to load "
+                        "images, check that nvidia-smi works here"});
+    return hardware;
+  }
+  const Driver& driver = **opened;
+  driver.get_version(&hardware.driver_version);
+
+  int count = 0;
+  for (int device = 0; count < kMostGpus && driver.get_device(&device, count) == 0; ++count) {
+    Target gpu;
+    driver.Describe(device, gpu);
+    const auto same = [&](const v1::Target& seen) { return seen.gpu().name() == gpu.gpu_name; };
+    if (std::ranges::any_of(hardware.gpus, same)) continue;
+    v1::Target& target = hardware.gpus.emplace_back();
+    target.set_driver_version(hardware.driver_version);
+    target.mutable_gpu()->set_compute_capability(gpu.gpu);
+    target.mutable_gpu()->set_name(gpu.gpu_name);
+  }
+  findings.push_back({.check = "driver",
+                      .detail = absl::StrCat("CUDA ", CudaVersionName(hardware.driver_version),
+                                             ", with ", Counted(count, "GPU"))});
+  return hardware;
+}
 
 void CheckService(Session& session, const Hardware& hardware, std::vector<Finding>& findings) {
   const absl::StatusOr<Address> address = session.address();
