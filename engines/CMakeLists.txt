@@ -1,6 +1,6 @@
 # The engines, in the order in which they add Steps to a request. Each has a folder with plan/ and
 # worker/, and may have shortcuts/.
-set(engines nvrtc link fatbin)
+set(engines nvrtc nvcc ptxas link fatbin)
 
 foreach(part plan worker shortcuts)
   add_library(engines_${part} INTERFACE)

@@ -5,19 +5,23 @@ include(CMakePackageConfigHelpers)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME cubind)
 
 set(public cubind_client cubin)
-set(private cubind cubind-worker client_lib_backend client_shim_preload client_shim)
-foreach(target IN LISTS public private)
+set(private cubind cubind-worker client_lib_backend client_shim_preload client_shim
+    server_worker_preload)
+foreach(target IN LISTS public private ITEMS cubind-shim-client)
   list(APPEND built "\"$<TARGET_FILE:${target}>\"")
 endforeach()
 set_target_properties(${public} ${private} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib"
                       INSTALL_RPATH_USE_LINK_PATH ON)
 add_custom_target(cubind_installed)
-add_dependencies(cubind_installed ${public} ${private})
+add_dependencies(cubind_installed ${public} ${private} cubind-shim-client)
 target_compile_features(cubind_client INTERFACE $<INSTALL_INTERFACE:cxx_std_17>)
 
 install(TARGETS ${public} EXPORT cubind-targets
         RUNTIME DESTINATION bin LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(TARGETS ${private} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+# The shim starts this program from its own folder.
+set_target_properties(cubind-shim-client PROPERTIES INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS cubind-shim-client RUNTIME DESTINATION lib)
 install(DIRECTORY ../client/include/cubind DESTINATION include)
 install(DIRECTORY ../proto/cubind DESTINATION share/cubind/proto)
 install(FILES cubin.bash RENAME cubin DESTINATION share/bash-completion/completions)

@@ -5,9 +5,9 @@
 #include "client/cli/cache_flags.h"
 #include "client/cli/commands.h"
 #include "client/cli/json.h"
-#include "client/cli/output_file.h"
 #include "client/cli/report.h"
 #include "client/cli/warm_flags.h"
+#include "common/base/output_file.h"
 #include "common/base/text.h"
 #include "common/plan/error_kind.h"
 

@@ -82,7 +82,8 @@ absl::StatusOr<v1::Target> TargetFromFlags(const std::vector<std::string>& archs
   return message;
 }
 
-absl::StatusOr<std::string> ToolkitFromFlag(const std::string& toolkit, Session& session) {
+absl::StatusOr<std::string> ToolkitFromFlag(const std::string& toolkit, Session& session,
+                                            const std::string& engine) {
   const bool is_pin = ParseCudaVersion(toolkit).ok() || Digest::FromHex(toolkit).has_value();
   if (toolkit.empty() || is_pin) return toolkit;
   if (!FileStamp::Of(toolkit)) {
@@ -90,13 +91,20 @@ absl::StatusOr<std::string> ToolkitFromFlag(const std::string& toolkit, Session&
                           " is neither a version such as 13.0, nor a digest from `cubin toolkits`, "
                           "nor a path that exists");
   }
-  CUBIND_ASSIGN_OR_RETURN(const v1::ToolkitInfo added, session.AddToolkit(toolkit));
+  CUBIND_ASSIGN_OR_RETURN(const v1::ToolkitInfo added, session.AddToolkit(toolkit, engine));
   return added.digest();
 }
 
 std::vector<Flag> CompileFlags::Table() {
   return {
-      {"FILE", "", "The CUDA C++ source, or - for standard input", &file, /*required=*/true},
+      {"FILE", "", "The CUDA C++ source, PTX if it ends in .ptx, or - for standard input", &file,
+       /*required=*/true},
+      {.names = "--engine",
+       .value_name = "NAME",
+       .help =
+           "nvrtc, or nvcc for source that NVRTC cannot take, or ptxas (default: by FILE's suffix)",
+       .target = &engine,
+       .choices = {"nvrtc", "nvcc", "ptxas"}},
       {"--arch", "LIST", "Such as sm_90, sm_80,sm_90a or '8.0;9.0+PTX' (default: the local GPU)",
        &archs},
       {"-I,--include-path", "DIR", "Search this folder for headers", &include_folders},
@@ -109,7 +117,7 @@ std::vector<Flag> CompileFlags::Table() {
        .target = &format,
        .choices = {"cubin", "fatbin", "ptx", "ltoir", "header"}},
       {"--driver", "VERSION", "Make only what a driver for this CUDA version loads", &driver},
-      {"--toolkit", "VERSION|PATH", "Use this NVRTC: 13, 13.0, a digest, or a path to add",
+      {"--toolkit", "VERSION|PATH", "Use this compiler: 13, 13.0, a digest, or a path to add",
        &toolkit},
       {"--link", "FILE|cudadevrt", "Link with this source, object or library", &link},
       {"--drop-unsupported", "", "Leave archs that no toolkit builds out of a fatbin",
@@ -131,9 +139,11 @@ absl::StatusOr<v1::Request> CompileFlags::ToRequest(Session& session) const {
   }
   CUBIND_ASSIGN_OR_RETURN(const v1::Target target, TargetFromFlags(archs, driver, options));
   if (target.ByteSizeLong() > 0) *request.add_targets() = target;
+  if (engine != "nvrtc" || EngineOf(request) != engine) request.set_engine(engine);
   request.set_format(FormatNamed(format));
   request.set_drop_unsupported_targets(drop_unsupported);
-  CUBIND_ASSIGN_OR_RETURN(*request.mutable_toolkit(), ToolkitFromFlag(toolkit, session));
+  CUBIND_ASSIGN_OR_RETURN(*request.mutable_toolkit(),
+                          ToolkitFromFlag(toolkit, session, EngineOf(request)));
   return request;
 }
 

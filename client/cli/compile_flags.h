@@ -15,7 +15,8 @@ absl::StatusOr<v1::Target> TargetFromFlags(const std::vector<std::string>& archs
                                            const std::vector<std::string>& options);
 
 // What Request.toolkit should hold for `--toolkit`. A path is first added to the daemon.
-absl::StatusOr<std::string> ToolkitFromFlag(const std::string& toolkit, Session& session);
+absl::StatusOr<std::string> ToolkitFromFlag(const std::string& toolkit, Session& session,
+                                            const std::string& engine = "");
 
 struct CompileFlags {
   // The flags' targets are in this object. `options` is for CommandSpec::rest.
@@ -28,6 +29,7 @@ struct CompileFlags {
   std::vector<std::string> Inputs() const;
 
   std::string file;
+  std::string engine;
   std::vector<std::string> archs;
   std::vector<std::string> include_folders;
   std::vector<std::string> defines;

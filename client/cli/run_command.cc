@@ -8,12 +8,12 @@
 #include "client/cli/commands.h"
 #include "client/cli/common_flags.h"
 #include "client/cli/flush.h"
-#include "client/cli/output_file.h"
 #include "client/cli/report.h"
 #include "client/cli/run_summary.h"
 #include "client/cli/supervise.h"
 #include "client/shim/variables.h"
 #include "common/base/files.h"
+#include "common/base/output_file.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 
@@ -100,7 +100,10 @@ absl::Status SetUpEnvironment(const RunFlags& flags, const std::string& run_fold
   }
   if (flags.caches_aside()) {
     // CuPy's cache is made empty, not disabled: disabling it changes the names of CuPy's programs.
-    for (const char* variable : {"CUPY_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH"}) {
+    for (const char* variable :
+         {"CUPY_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "TORCH_EXTENSIONS_DIR", "DG_JIT_CACHE_DIR",
+          "SGLANG_DG_CACHE_DIR", "FLASHINFER_WORKSPACE_BASE", "TVM_FFI_CACHE_DIR",
+          "TILELANG_CACHE_DIR", "PYCUDA_CACHE_DIR"}) {
       const std::string folder = absl::StrCat(run_folder, "/", variable);
       mkdir(folder.c_str(), 0700);
       SetVariable(variable, folder);
@@ -132,6 +135,9 @@ absl::StatusOr<int> RunUnderShim(const RunFlags& flags) {
     const absl::Status written = WriteOutput(flags.report, summary.ToJson());
     if (!written.ok()) PrintNote(written.message());
   }
+  for (const std::string& note : summary.notes) {
+    if (!flags.common.json) PrintNote(note);
+  }
   if (!flags.quiet) {
     Print(flags.common.json ? summary.ToJson() : summary.Line(flags.caches_aside()), stderr);
   }
@@ -144,9 +150,10 @@ CommandSpec RunCommand() {
   const auto flags = std::make_shared<RunFlags>();
   return {
       .name = "run",
-      .summary = "Run a program, with its NVRTC compiles and those of its children sent to cubind",
+      .summary = "Run a program, with the CUDA compiles of it and its children sent to cubind",
       .example = "cubin run -- python train.py",
-      .flags = {{"--fresh-caches", "", "Give CuPy and PyTorch empty kernel caches for this run",
+      .flags = {{"--fresh-caches", "",
+                 "Give frameworks empty kernel caches of their own for this run",
                  &flags->fresh_caches},
                 {"--record", "FILE.jsonl",
                  "Add each request to this file, for `cubin warm`; implies --fresh-caches",

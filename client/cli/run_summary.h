@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <set>
 #include <string>
 
 #include "absl/strings/string_view.h"
@@ -9,6 +11,12 @@
 namespace cubind {
 
 struct RunSummary {
+  struct Counts {
+    uint64_t requests = 0;
+    uint64_t hits = 0;
+    uint64_t compiled = 0;
+  };
+
   // `tally` is the content of the file that client/shim/tally.h describes.
   static RunSummary Of(absl::string_view tally);
 
@@ -17,9 +25,12 @@ struct RunSummary {
   std::string Line(bool caches_aside) const;
   std::string ToJson() const;
 
-  uint64_t requests = 0;
-  uint64_t hits = 0;
-  uint64_t compiled = 0;
+  Counts total;
+  std::map<std::string, Counts> engines;
+  // How many calls ran without the cache, by engine and reason.
+  std::map<std::pair<std::string, std::string>, uint64_t> uncached;
+  std::set<std::string> notes;
+  uint64_t failed = 0;
   uint64_t in_process = 0;
   uint64_t rescued = 0;
   double spent_seconds = 0;

@@ -4,11 +4,13 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "client/cli/commands.h"
 #include "client/cli/common_flags.h"
 #include "client/cli/json.h"
 #include "client/cli/report.h"
 #include "common/base/text.h"
+#include "common/plan/error_kind.h"
 
 namespace cubind {
 namespace {
@@ -62,6 +64,15 @@ void PrintStats(const v1::StatsReply& stats, const Address& address) {
                 errors.empty() ? "none" : absl::StrJoin(errors, ", ", absl::PairFormatter(" ")));
   PrintStatsRow("compiles",
                 absl::StrCat(stats.compiles(), ", in ", HumanSeconds(stats.compile_seconds())));
+  for (const auto& [engine, count] : std::map<std::string, uint64_t>(
+           stats.compiles_by_engine().begin(), stats.compiles_by_engine().end())) {
+    Print(absl::StrFormat("  %-8s %9d\n", engine, count));
+  }
+  for (const v1::UncachedCalls& calls : stats.uncached()) {
+    PrintStatsRow("uncached",
+                  absl::StrCat(Counted(calls.count(), "call"), " of ", calls.engine(), ": ",
+                               absl::StrReplaceAll(NameOf(calls.reason()), {{"_", " "}})));
+  }
   PrintStatsRow("time saved", HumanSeconds(stats.saved_seconds()));
   PrintStatsRow("workers",
                 absl::StrCat(stats.busy_workers(), " busy, ", stats.workers(), " alive, at most ",

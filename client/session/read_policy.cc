@@ -9,6 +9,8 @@
 #include "absl/strings/match.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
+#include "common/plan/limits.h"
+#include "engines/nvcc/plan/call.h"
 #include "engines/nvrtc/plan/nvcc_flags.h"
 
 namespace cubind {
@@ -44,6 +46,10 @@ ReadPolicy::ReadPolicy(const v1::Request& request, const std::vector<std::string
     if (option.role == OptionRole::kIncludeFolder || option.role == OptionRole::kPreInclude) {
       if (!option.value.empty()) AddImplicitRoot(JoinPath(start, option.value));
     }
+  }
+  if (EngineOf(request) == "nvcc") {
+    for (const std::string& folder : engines::nvcc::FoldersReadBy(request))
+      AddImplicitRoot(JoinPath(start, folder));
   }
   for (const std::string& path : allowed) roots_.push_back(RealPath(path));
 }

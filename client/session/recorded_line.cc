@@ -54,7 +54,18 @@ bool UsedOneToolkit(const v1::Reply& reply) {
 
 std::string FormatRecordedLine(const Digest& id, const v1::Request& request, const v1::Reply& reply,
                                const std::vector<Digest>& sets) {
-  LineJson line = {{"cubind", kRecordingVersion}, {"name", request.name()}};
+  LineJson line = {
+      {"cubind", request.engine().empty() ? kRecordingVersion : kRecordingVersionWithEngines},
+      {"name", request.name()}};
+  if (!request.engine().empty()) line["engine"] = request.engine();
+  if (request.has_command()) {
+    const v1::Command& command = request.command();
+    line["command"] = {{"program", command.program()},
+                       {"host_compiler", command.host_compiler()},
+                       {"environment", StringsJson(command.environment())},
+                       {"seed", command.seed()},
+                       {"temporary_source", command.temporary_source()}};
+  }
   line["expect"] = reply.has_error() ? "error" : "ok";
   line["cost_ms"] = (reply.compile_micros() + 999) / 1000;
   if (UsedOneToolkit(reply)) {

@@ -52,6 +52,11 @@ absl::Status CheckTextFields(const v1::Request& request) {
   };
   check(request.name());
   check(request.toolkit());
+  check(request.engine());
+  check(request.command().program());
+  check(request.command().host_compiler());
+  check(request.command().seed());
+  for (const std::string& variable : request.command().environment()) check(variable);
   for (const std::string& option : request.options()) check(option);
   for (const std::string& expression : request.name_expressions()) check(expression);
   for (const v1::Header& header : request.headers()) check(header.name());
@@ -123,6 +128,17 @@ v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
   v1::ClientMessage opening;
   *opening.mutable_request() = std::move(request);
   absl::StatusOr<v1::Reply> reply = AskDaemon(opening, options);
+  if (reply.ok() && reply->error().lacks_tool()) {
+    // Only the user's own daemon takes this.
+    const v1::Request& sent = opening.request();
+    const absl::Status added =
+        AddToolkit(JoinPath(sent.working_directory(), sent.command().program()), sent.engine(),
+                   sent.command().host_compiler())
+            .status();
+    if (added.ok()) reply = AskDaemon(opening, options);
+    if (absl::IsInvalidArgument(added))
+      reply->mutable_error()->set_message(std::string(added.message()));
+  }
   if (reply.ok() && records) state.recorder.Add(opening.request(), *reply);
   return reply.ok() ? *std::move(reply) : FailedReply(reply.status());
 }
@@ -225,8 +241,12 @@ absl::StatusOr<Limits> Session::FetchLimits(const CallOptions& options) {
   return Limits::FromMessage(reply.limits());
 }
 
-absl::StatusOr<v1::ToolkitInfo> Session::AddToolkit(const std::string& path) {
+absl::StatusOr<v1::ToolkitInfo> Session::AddToolkit(const std::string& path,
+                                                    const std::string& engine,
+                                                    const std::string& host_compiler) {
   v1::AddToolkitRequest request;
+  request.set_engine(engine);
+  request.set_host_compiler(host_compiler);
   request.set_path(AbsolutePath(path));
   if (!IsUtf8(request.path())) return NotUtf8(request.path());
   v1::ToolkitInfo toolkit;

@@ -74,8 +74,10 @@ class Session {
   // refuse.
   absl::StatusOr<Limits> FetchLimits(const CallOptions& options = {});
 
-  // `path` may be relative.
-  absl::StatusOr<v1::ToolkitInfo> AddToolkit(const std::string& path);
+  // As in AddToolkitRequest, but `path` may be relative.
+  absl::StatusOr<v1::ToolkitInfo> AddToolkit(const std::string& path,
+                                             const std::string& engine = "",
+                                             const std::string& host_compiler = "");
 
   // False only if no address accepts a connection. It starts no daemon, and a frozen one counts as
   // listening.

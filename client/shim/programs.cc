@@ -116,7 +116,7 @@ int Programs::Compile(int (*real)(Program, int, Strings), Program program, int c
   if (state->compiled_in_process) return real(program, count, options);
 
   const auto start = std::chrono::steady_clock::now();
-  TallyEvent event;
+  TallyEvent event{.name = state->job.request.name};
   const int code = Serve(
       *state, [&] { return real(program, count, options); }, event);
   event.spent_micros = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1) +
@@ -133,7 +133,7 @@ int Programs::Serve(State& state, const std::function<int()>& compile_in_process
   if (failure == ErrorKind::kCancelled) return TakeAnswer(state, kCancelled, {});
 
   if (result || (failure == ErrorKind::kCompileError && FailedInFrontEnd(result.log))) {
-    event.kind =
+    event.outcome =
         result.cache == Cache::kMiss ? TallyEvent::Kind::kCompiled : TallyEvent::Kind::kHit;
     event.compile_micros = result.compile_time.count();
     return TakeAnswer(state, result ? 0 : kCompilation, std::move(result));
@@ -151,7 +151,7 @@ int Programs::Serve(State& state, const std::function<int()>& compile_in_process
     const bool request_was_good = maybe_bad_request && code == 0;
     if (request_was_good && !required) policy_.FellBack(*result.error);
     if (!request_was_good || !required) {
-      event.kind = TallyEvent::Kind::kLocal;
+      event.outcome = TallyEvent::Kind::kLocal;
       // After a wrong option, NVRTC lets the caller try again.
       state.compiled_in_process = code != kInvalidOption;
       state.answer.reset();

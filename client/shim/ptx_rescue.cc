@@ -202,7 +202,7 @@ int PtxRescue::Load(std::string_view image, Use use, const Loader& load) {
   if (substitute && substitute->empty()) return load(nullptr);
   const int result = substitute ? load(Keep(std::move(*substitute))) : -1;
   if (result == 0) {
-    Tally({.kind = TallyEvent::Kind::kRescued});
+    Tally({.outcome = TallyEvent::Kind::kRescued});
     return 0;
   }
   const std::string cause = substitute ? "the driver refused that too, with error " +

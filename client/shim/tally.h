@@ -1,28 +1,67 @@
-// How the processes under `cubin run` tell it what they did. `cubin run` names a file in
-// CUBIND_TALLY, and each process appends a TallyEvent in one write. The file lasts for that run
-// only.
+// How the processes under `cubin run` tell it what they did. It names a file in CUBIND_TALLY, and
+// each process appends one JSON object on one line, in one write. The file lasts for that run only.
 #pragma once
 
+#include <fcntl.h>
+
+#include <chrono>
 #include <cstdint>
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "client/shim/variables.h"
+#include "common/base/unique_fd.h"
 
 namespace cubind::shim {
 
 struct TallyEvent {
-  enum class Kind : int64_t {
+  enum class Kind {
+    kUnserved,  // Cancelled, or failed under CUBIND_REQUIRED.
     kHit,       // From the cache, or from another request's compile.
     kCompiled,  // By the daemon.
-    kLocal,     // By the program's own NVRTC.
-    kUnserved,  // Cancelled, or failed under CUBIND_REQUIRED.
+    kFailed,    // By the daemon, and the source has an error.
+    kLocal,     // By the program's own compiler.
+    kSkipped,   // Not a request: a call such as `nvcc --version`.
     kRescued,   // Not a request: PTX was replaced as it was loaded.
   };
-  Kind kind = Kind::kUnserved;
+
+  Kind outcome = Kind::kUnserved;
+  std::string engine = "nvrtc";
+  // The source's name.
+  std::string name;
+  // Why the program's own compiler ran.
+  std::string reason;
+  // A sentence that `cubin run` prints once.
+  std::string note;
+  int64_t pid = getpid();
+  // Since 1970.
+  int64_t start_micros =
+      std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
   // How long the program waited.
   int64_t spent_micros = 0;
   // For a hit: how long the compile once took.
   int64_t compile_micros = 0;
 };
 
-// Does nothing outside `cubin run`, or after it has ended.
-void Tally(const TallyEvent& event);
+NLOHMANN_JSON_SERIALIZE_ENUM(TallyEvent::Kind, {{TallyEvent::Kind::kUnserved, "unserved"},
+                                                {TallyEvent::Kind::kHit, "hit"},
+                                                {TallyEvent::Kind::kCompiled, "compiled"},
+                                                {TallyEvent::Kind::kFailed, "failed"},
+                                                {TallyEvent::Kind::kLocal, "local"},
+                                                {TallyEvent::Kind::kSkipped, "skipped"},
+                                                {TallyEvent::Kind::kRescued, "rescued"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TallyEvent, outcome, engine, name, reason, note,
+                                                pid, start_micros, spent_micros, compile_micros)
+
+// Returns false outside `cubin run`, or after it has ended.
+inline bool Tally(const TallyEvent& event) {
+  const char* path = std::getenv(kTallyVariable);
+  // Opened each time, because programs close descriptors that they do not know.
+  const UniqueFd file(path == nullptr ? -1 : open(path, O_WRONLY | O_APPEND | O_CLOEXEC));
+  if (!file) return false;
+  const std::string line =
+      nlohmann::json(event).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  return write(file.get(), line.data(), line.size()) > 0;
+}
 
 }  // namespace cubind::shim

@@ -8,8 +8,13 @@ namespace cubind::shim {
 
 inline constexpr char kAnyToolkitVariable[] = "CUBIND_ANY_TOOLKIT";
 inline constexpr char kSilenceVariable[] = "CUBIND_SILENCE_SECONDS";
+// Set for the real nvcc when it runs a call, so that the ptxas that it starts is left alone too.
+inline constexpr char kRealCompilerVariable[] = "CUBIND_IN_REAL_COMPILER";
 // Private to `cubin run`: see tally.h.
 inline constexpr char kTallyVariable[] = "CUBIND_TALLY";
+
+// The descriptor on which cubind-shim-client gives the exit code of a call that it has served.
+inline constexpr int kExitCodeFd = 199;
 
 // Set, and neither empty nor `0`.
 inline bool IsSwitchedOn(const char* variable) {

@@ -60,6 +60,18 @@ void ReadRecordedFields(const JsonFields& fields, WarmLine& line) {
   line.recorded = true;
   line.request.set_working_directory(fields.Bytes("directory"));
   line.request.set_verbatim(fields.Bool("verbatim", true));
+  line.request.set_engine(fields.Text("engine"));
+  if (const std::optional<JsonValue> value = fields.Find("command")) {
+    if (!value->is_object()) return fields.Reject("command", "an object");
+    const JsonFields from = fields.Nested(*value);
+    v1::Command& command = *line.request.mutable_command();
+    command.set_program(from.Text("program"));
+    command.set_host_compiler(from.Text("host_compiler"));
+    for (std::string& variable : from.Texts("environment"))
+      command.add_environment(std::move(variable));
+    command.set_seed(from.Text("seed"));
+    command.set_temporary_source(from.Bool("temporary_source", false));
+  }
   if (!line.request.verbatim()) ReadLibraryFields(fields, line.request);
   if (fields.Find("reads") && !absl::StartsWith(line.request.working_directory(), "/")) {
     fields.Reject("directory", "an absolute path");
@@ -89,9 +101,10 @@ absl::StatusOr<WarmLine> ParseWarmLine(absl::string_view text) {
   absl::Status status;
   const JsonFields fields(object, status);
   const double version = fields.Number("cubind");
-  if (version != 0 && version != kRecordingVersion) {
-    return InvalidRequest("it is in recording format ", version, ", and this cubin reads format ",
-                          kRecordingVersion, "; use the cubind that recorded it, or a later one");
+  if (version != 0 && version != kRecordingVersion && version != kRecordingVersionWithEngines) {
+    return InvalidRequest("it is in recording format ", version,
+                          ", and this cubin reads formats up to ", kRecordingVersionWithEngines,
+                          "; use the cubind that recorded it, or a later one");
   }
   if (!fields.Find("source")) return InvalidRequest("it has no 'source'; add the program's text");
 

@@ -40,6 +40,8 @@ absl::Status MissingToolkit(const WarmLine& line, const v1::CapabilitiesReply& c
 }  // namespace
 
 absl::StatusOr<std::string> Replayer::ToolkitFor(const WarmLine& line) {
+  // The daemon itself says if it lacks a compiler that is a program. --toolkit names an NVRTC.
+  if (EngineOf(line.request) != "nvrtc") return line.toolkit_digest;
   if (!toolkit_.empty()) return toolkit_;
   if (line.toolkit_digest.empty() && line.toolkit_version.empty()) return line.request.toolkit();
   std::call_once(asked_, [&] {
@@ -60,7 +62,8 @@ absl::StatusOr<v1::Request> Replayer::RequestFor(const WarmTask& task, size_t ar
   CUBIND_RETURN_IF_ERROR(task.broken);
   v1::Request request = task.line.request;
   CUBIND_ASSIGN_OR_RETURN(*request.mutable_toolkit(), ToolkitFor(task.line));
-  if (!task.archs.empty()) Retarget(request, task.archs[arch]);
+  // A call of nvcc or ptxas hits only with the very arguments that the program will give.
+  if (!task.archs.empty() && !request.has_command()) Retarget(request, task.archs[arch]);
   return request;
 }
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -53,6 +54,13 @@ std::string InstallFolder() {
   return std::string(FolderOf(RealPath(in_library ? module->l_name : "/proc/self/exe")));
 }
 
+std::string TemporaryFolder() {
+  for (const std::string& folder : {RealPath(GetEnv("TMPDIR")), std::string("/tmp")}) {
+    if (access(folder.c_str(), W_OK) == 0) return folder;
+  }
+  return "/dev/shm";
+}
+
 std::string RealPath(const std::string& path) {
   std::array<char, PATH_MAX> resolved{};
   return realpath(path.c_str(), resolved.data()) == nullptr ? "" : resolved.data();
@@ -72,7 +80,9 @@ absl::StatusOr<pid_t> Spawn(const Command& command) {
     posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
   }
   // Copies above every target number, so that placing one descriptor cannot close another.
-  const int above_targets = STDERR_FILENO + 3 + static_cast<int>(command.descriptors.size());
+  int above_targets = STDERR_FILENO + 1;
+  for (const auto& [ours, theirs] : command.descriptors)
+    above_targets = std::max(above_targets, theirs + 1);
   std::vector<UniqueFd> copies;
   for (const auto& [ours, theirs] : command.descriptors) {
     copies.emplace_back(fcntl(ours, F_DUPFD_CLOEXEC, above_targets));
@@ -96,6 +106,23 @@ absl::StatusOr<pid_t> Spawn(const Command& command) {
   if (errno == 0) return pid;
   const std::string cause = ErrnoText();
   return Unavailable("cannot start ", Quoted(program), ": ", cause);
+}
+
+absl::StatusOr<std::string> CaptureOutput(Command command) {
+  const UniqueFd output(memfd_create("output", MFD_CLOEXEC));
+  command.descriptors = {{output.get(), STDOUT_FILENO}, {output.get(), STDERR_FILENO}};
+  command.own_process_group = false;
+  CUBIND_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
+  const bool failed = WaitForExit(pid) != 0;
+  std::string text = ContentOf(output.get());
+  if (failed) return Unavailable(Quoted(command.arguments.front()), " failed: ", Quoted(text));
+  return text;
+}
+
+std::string ContentOf(int fd) {
+  std::string text(std::max<off_t>(lseek(fd, 0, SEEK_END), 0), '\0');
+  text.resize(std::max<ssize_t>(pread(fd, text.data(), text.size(), 0), 0));
+  return text;
 }
 
 int WaitForExit(pid_t pid) {

@@ -20,6 +20,10 @@ std::string FindOnPath(absl::string_view name);
 // The folder of the executable or shared library that holds cubind's code, symlinks resolved.
 std::string InstallFolder();
 
+// TMPDIR or /tmp, whichever can be written, or else /dev/shm, which even a container with a
+// read-only root has.
+std::string TemporaryFolder();
+
 // The path with symlinks, `.` and `..` resolved, or empty if it does not exist.
 std::string RealPath(const std::string& path);
 
@@ -37,6 +41,13 @@ struct Command {
 
 // Starts the command with default signal handling. Safe in a process with threads.
 absl::StatusOr<pid_t> Spawn(const Command& command);
+
+// Runs the command to its end, and returns its standard output and error together. An exit code
+// other than 0 is an error that quotes them.
+absl::StatusOr<std::string> CaptureOutput(Command command);
+
+// All that has been written to a file, such as one from memfd_create.
+std::string ContentOf(int fd);
 
 // Waits for a child. Returns its wait status, or 0 if another part of the program has reaped it.
 int WaitForExit(pid_t pid);

@@ -1,6 +1,7 @@
 #include "common/cuda/arch.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -98,6 +99,14 @@ absl::StatusOr<int> ParseCudaVersion(absl::string_view text) {
 
 std::string CudaVersionName(int version) {
   return absl::StrCat(version / 1000, ".", version % 1000 / 10);
+}
+
+std::vector<int> ArchsNamedIn(absl::string_view text) {
+  std::set<int> numbers;
+  for (absl::string_view word : absl::StrSplit(text, absl::ByAnyChar("', \n"))) {
+    if (absl::ConsumePrefix(&word, "sm_") && Digits(word, 4) > 0) numbers.insert(Digits(word, 4));
+  }
+  return {numbers.begin(), numbers.end()};
 }
 
 bool DriverLoads(int driver_version, int toolkit_version, bool ptx) {

@@ -40,6 +40,9 @@ absl::StatusOr<std::vector<Arch>> ParseArchList(absl::string_view text, int nati
 absl::StatusOr<int> ParseCudaVersion(absl::string_view text);
 std::string CudaVersionName(int version);
 
+// The plain archs that a compiler's help text names as `sm_90`, rising.
+std::vector<int> ArchsNamedIn(absl::string_view text);
+
 // A driver loads SASS from any toolkit of its own major version or an older one, but PTX only from
 // a toolkit no newer than itself.
 bool DriverLoads(int driver_version, int toolkit_version, bool ptx);

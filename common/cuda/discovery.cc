@@ -1,5 +1,6 @@
 #include "common/cuda/discovery.h"
 
+#include <fnmatch.h>
 #include <glob.h>
 
 #include <algorithm>
@@ -54,13 +55,14 @@ Paths Glob(absl::string_view folder, absl::string_view pattern) {
 }
 
 std::vector<Toolkit> FindToolkitsAt(const std::string& place,
-                                    std::span<const ToolFinder* const> finders) {
+                                    std::span<const ToolFinder* const> finders,
+                                    const std::string& host_compiler) {
   if (!FileStamp::Of(place)) return {};
   std::vector<Toolkit> toolkits;
   std::set<std::string> found;
   for (const ToolFinder* anchoring : finders) {
     for (const std::string& anchor : anchoring->FindAnchors(place)) {
-      Toolkit toolkit{.anchor = RealPath(anchor)};
+      Toolkit toolkit{.anchor = RealPath(anchor), .host_compiler = host_compiler};
       if (toolkit.anchor.empty() || found.contains(toolkit.anchor)) continue;
       toolkit.include_folders = IncludeFoldersBeside(std::string(FolderOf(toolkit.anchor)));
       for (const ToolFinder* finder : finders) {
@@ -73,6 +75,18 @@ std::vector<Toolkit> FindToolkitsAt(const std::string& place,
     }
   }
   return toolkits;
+}
+
+Paths FindProgramsAt(const std::string& place, absl::string_view name) {
+  if (fnmatch(std::string(name).c_str(), std::string(BaseNameOf(place)).c_str(), 0) == 0 &&
+      S_ISREG(FileStamp::Of(place).value_or(FileStamp()).mode)) {
+    return {place};
+  }
+  return Glob(
+      place,
+      absl::StrCat(
+          "{.,{.,nvidia,lib/python3*/{site,dist}-packages/nvidia}/{cu[0-9]*,cuda_nvcc}}/bin/",
+          name));
 }
 
 std::vector<std::vector<std::string>> UsualToolkitPlaces() {

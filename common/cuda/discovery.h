@@ -19,6 +19,12 @@ class ToolFinder {
   virtual std::vector<std::string> FindAnchors(const std::string& /*place*/) const { return {}; }
   // The files of the engine's Tool in that Toolkit, or none.
   virtual std::vector<std::string> FindTool(const Toolkit& toolkit) const = 0;
+  // Those files, followed by the parts that only running the Tool reveals. This is slow, and is
+  // called once for as long as the files stay the same.
+  virtual absl::StatusOr<std::vector<std::string>> WithParts(
+      const std::vector<std::string>& files) const {
+    return files;
+  }
 
  protected:
   ~ToolFinder() = default;
@@ -27,7 +33,11 @@ class ToolFinder {
 // The toolkits at `place`, which may be a Tool's own file, a CUDA root, a Python environment, or
 // any folder of a wheel install from site-packages down to `lib`.
 std::vector<Toolkit> FindToolkitsAt(const std::string& place,
-                                    std::span<const ToolFinder* const> finders);
+                                    std::span<const ToolFinder* const> finders,
+                                    const std::string& host_compiler = "");
+
+// The files called `name`, a glob pattern, at a place that is such a program or holds a toolkit.
+std::vector<std::string> FindProgramsAt(const std::string& place, absl::string_view name);
 
 // Where to look when no toolkit is named, in groups from the most to the least preferred:
 // CUDA_HOME, CUDA_PATH, nvcc's root, the usual folders, and wheels.

@@ -61,7 +61,14 @@ absl::Status Tool::CheckUnchanged() const {
                      " was replaced during the compile; try again");
 }
 
-bool Tool::IsProgram() const { return !absl::StrContains(BaseNameOf(files.front()), ".so"); }
+void Tool::SetFiles(std::vector<std::string> paths) {
+  files = std::move(paths);
+  stamps = StampsOf(files);
+}
+
+bool Tool::IsProgram() const { return !IsLibrary(files.front()); }
+
+bool IsLibrary(const std::string& path) { return absl::StrContains(BaseNameOf(path), ".so"); }
 
 absl::StatusOr<Digest> DigestOfTool(const std::vector<std::string>& files) {
   if (files.size() == 1) return DigestOfFile(files.front());

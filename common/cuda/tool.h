@@ -25,11 +25,12 @@ struct Toolkit {
   // `13` if the anchor is a library such as libnvrtc.so.13.0.88, and otherwise empty.
   std::string MajorVersion() const;
   bool Has(const std::string& engine) const { return tools.contains(engine); }
-  friend bool operator==(const Toolkit&, const Toolkit&) = default;
 
   // The real path of the library or program by which the install was found.
   std::string anchor;
   std::vector<std::string> include_folders;
+  // The path of the gcc or g++ that its nvcc is to use, or empty.
+  std::string host_compiler;
   // The files of each engine's Tool, by the engine's name.
   std::map<std::string, std::vector<std::string>> tools;
 };
@@ -47,9 +48,12 @@ struct Tool {
   }
   // Whether it is run as a process, and not loaded as a library.
   bool IsProgram() const;
+  // Replaces `files`, and takes their stamps.
+  void SetFiles(std::vector<std::string> paths);
 
   std::string engine;
   // The first is the library or program itself. The rest are the parts that it loads or runs.
+  // Empty in a Plan that knows its Tool by digest alone, which is enough for a hit.
   std::vector<std::string> files;
   std::vector<std::optional<FileStamp>> stamps;
   Toolkit toolkit;
@@ -61,9 +65,14 @@ struct Tool {
   std::vector<int> archs;
   // What its probe found that it can do, in its engine's words.
   std::set<std::string> features;
+  // The include folders that it searches by itself, as Lookups spell them.
+  std::vector<std::string> search_path;
   // Whether its engine's shortcuts have passed their probe with it.
   bool takes_shortcuts = false;
 };
+
+// Whether a path names a shared library.
+bool IsLibrary(const std::string& path);
 
 using ToolPtr = std::shared_ptr<const Tool>;
 // In order of preference.

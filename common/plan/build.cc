@@ -4,6 +4,7 @@
 
 #include "common/base/text.h"
 #include "common/cuda/image/framing.h"
+#include "common/plan/engine.h"
 
 namespace cubind {
 namespace {
@@ -35,6 +36,19 @@ absl::StatusOr<std::vector<Program>> ProgramsOf(const v1::Request& request) {
 }
 
 }  // namespace
+
+absl::StatusOr<Plan> Build::PlanForCommand(const Engine& engine) const {
+  const std::optional<Digest> digest = Digest::FromHex(request.toolkit());
+  if (!digest || !request.verbatim() || !request.targets().empty() || !request.link().empty() ||
+      !request.headers().empty() || request.format() != v1::FORMAT_UNSPECIFIED) {
+    return InvalidRequest(
+        "a request with a command must be verbatim and pin its compiler by digest, ",
+        "and takes no targets, format, headers or link inputs");
+  }
+  return Plan{
+      .engine = &engine,
+      .tool = std::make_shared<const Tool>(Tool{.engine = engine.name(), .digest = *digest})};
+}
 
 absl::Status Build::AddCompiles(const PlanCompile& plan_compile) {
   if (!request.extra_outputs().empty() &&

@@ -36,6 +36,8 @@ struct Build {
 
   // Adds a Step for each source and each of `targets`, and fills `pieces`.
   absl::Status AddCompiles(const PlanCompile& plan_compile);
+  // A Plan for the request's Command, with the Tool that it pins.
+  absl::StatusOr<Plan> PlanForCommand(const Engine& engine) const;
   const Step* AddStep(Plan plan) { return &steps.emplace_back(Step{std::move(plan)}); }
 
   const v1::Request& request;

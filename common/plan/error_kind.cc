@@ -4,11 +4,14 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/strip.h"
 #include "common/base/text.h"
 
 namespace cubind {
 namespace {
+
+constexpr char kLacksToolPayload[] = "cubind/lacks-tool";
 
 using Code = absl::StatusCode;
 constexpr std::array<std::pair<v1::ErrorKind, Code>, 13> kKindCodes = {{
@@ -44,7 +47,14 @@ v1::Error ToError(const absl::Status& status) {
   v1::Error error;
   error.set_kind(KindOf(status.code()));
   error.set_message(EscapeInvalidUtf8(status.message()));
+  error.set_lacks_tool(status.GetPayload(kLacksToolPayload).has_value());
   return error;
+}
+
+absl::Status LacksTool(absl::string_view message) {
+  absl::Status status = InvalidRequest(message);
+  status.SetPayload(kLacksToolPayload, absl::Cord());
+  return status;
 }
 
 absl::Status ToStatus(const v1::Error& error) {
@@ -57,6 +67,10 @@ absl::Status ToStatus(const v1::Error& error) {
 std::string NameOf(v1::ErrorKind kind) {
   return ShortName(v1::ErrorKind_Name(kind), "ERROR_KIND_");
 }
+std::string NameOf(v1::UncachedCalls::Reason reason) {
+  return ShortName(v1::UncachedCalls::Reason_Name(reason), "REASON_");
+}
+
 std::string NameOf(v1::CacheTier tier) {
   return ShortName(v1::CacheTier_Name(tier), "CACHE_TIER_");
 }

@@ -28,6 +28,18 @@ KeyWriter& KeyWriter::Add(absl::string_view label, absl::string_view value) {
   return *this;
 }
 
+void WriteProgramKey(absl::string_view engine, const internal::Job& job, KeyWriter& key) {
+  key.Add("engine", engine)
+      .Add("directory", job.real_directory())
+      .Add("seed", absl::StrCat(job.seed()));
+  if (job.clean_files()) key.Add("files", "cleaned");
+  for (const std::string& argument : job.arguments()) key.Add("argument", argument);
+  for (const std::string& variable : job.environment()) key.Add("variable", variable);
+  for (const v1::Header& input : job.inputs())
+    key.Add("input", input.name()).Add("content", input.content());
+  for (const std::string& output : job.outputs()) key.Add("output", output);
+}
+
 absl::StatusOr<Digest> KeyOf(const Plan& plan, const Tenant& tenant, std::string* transcript) {
   KeyWriter key("cubind key 1", transcript);
   key.Add("tenant", tenant.name).Add("tool", plan.tool->digest.Hex());

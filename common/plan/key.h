@@ -30,6 +30,9 @@ class KeyWriter {
   std::string* transcript_;
 };
 
+// Writes the whole of a job for a Tool that is a program.
+void WriteProgramKey(absl::string_view engine, const internal::Job& job, KeyWriter& key);
+
 // Covers everything that can change a Plan's output, except files on disk: those are Lookups.
 // Fails for a Plan that no engine has written a Key for, since all such Plans would share one.
 absl::StatusOr<Digest> KeyOf(const Plan& plan, const Tenant& tenant,

@@ -104,21 +104,49 @@ std::string Locations::ToolkitPath(absl::string_view path) const {
   return ClimbsOut(path) ? "" : absl::StrCat(mount->folder(), path);
 }
 
-std::string Locations::RestoreLog(const std::string& log) const {
-  if (real_ || log.empty()) return log;
-  const std::string base = BaseName();
-  std::vector<std::pair<std::string, std::string>> names = {
-      {kStableProgramName, program_name_},
-      {absl::StrCat("\n", base, "("), absl::StrCat("\n", program_name_, "(")},
-      {absl::StrCat(" of ", base, "\n"), absl::StrCat(" of ", program_name_, "\n")},
-      {absl::StrCat(" of ", base, ")"), absl::StrCat(" of ", program_name_, ")")}};
+std::string Locations::SourcePath() const {
+  return real_ ? program_name_ : JoinPath(kSourceMount, BaseName());
+}
+
+void Locations::AddClientMount(std::string name, absl::string_view folder) {
+  client_mounts_.push_back(MakeMount(std::move(name), folder));
+}
+
+void Locations::AddToolkitMount(std::string name, absl::string_view folder) {
+  toolkit_mounts_.push_back(MakeMount(std::move(name), folder));
+}
+
+Locations::Replacements Locations::CallersNames() const {
+  Replacements names = aliases_;
+  if (!real_) {
+    const std::string base = BaseName();
+    names.insert(names.end(),
+                 {{kStableProgramName, program_name_},
+                  {SourcePath(), program_name_},
+                  {absl::StrCat("\n", base, "("), absl::StrCat("\n", program_name_, "(")},
+                  {absl::StrCat(" of ", base, "\n"), absl::StrCat(" of ", program_name_, "\n")},
+                  {absl::StrCat(" of ", base, ")"), absl::StrCat(" of ", program_name_, ")")}});
+  }
   for (const auto* mounts : {&client_mounts_, &toolkit_mounts_}) {
     for (const v1::Mount& mount : *mounts) {
+      if (mount.name() == mount.folder()) continue;
       const bool implicit = mount.name() == kSourceMount && !absl::StrContains(program_name_, '/');
       names.emplace_back(mount.name() + "/", implicit ? "" : JoinPath(mount.folder(), ""));
     }
   }
-  return absl::StrReplaceAll("\n" + log, names).substr(1);
+  return names;
+}
+
+std::string Locations::RestoreLog(const std::string& log) const {
+  return log.empty() ? log : absl::StrReplaceAll("\n" + log, CallersNames()).substr(1);
+}
+
+std::string Locations::RestoreDepfile(const std::string& text) const {
+  Replacements names = CallersNames();
+  for (auto& [stable, shown] : names) {
+    for (std::string* name : {&stable, &shown}) absl::StrReplaceAll({{" ", "\\ "}}, name);
+  }
+  return absl::StrReplaceAll(text, names);
 }
 
 }  // namespace cubind

@@ -22,6 +22,8 @@ class Locations {
   // `__FILE__` and the log.
   std::string ProgramName() const;
   std::string LineDirective() const;
+  // The source's path for a compiler that reads it as a file, and so shows its base name.
+  std::string SourcePath() const;
   // The base name in that line, and the whole name as the caller gave it.
   std::string BaseName() const;
   const std::string& caller_name() const { return program_name_; }
@@ -29,6 +31,14 @@ class Locations {
   // Each returns the name under which the compiler sees the folder.
   std::string AddClientFolder(absl::string_view folder);
   std::string AddToolkitFolder(const std::string& folder);
+
+  // The same under a name that the engine chooses, even where other names are real.
+  void AddClientMount(std::string name, absl::string_view folder);
+  void AddToolkitMount(std::string name, absl::string_view folder);
+  // Makes RestoreLog put `shown` in the place of `stable`.
+  void AddAlias(std::string stable, std::string shown) {
+    aliases_.emplace_back(std::move(stable), std::move(shown));
+  }
 
   // The daemon answers for this folder from its own memory.
   void SetBuiltInFolder(const BuiltInFolder& folder) { built_in_ = folder; }
@@ -43,11 +53,17 @@ class Locations {
 
   // Puts the caller's own paths back.
   std::string RestoreLog(const std::string& log) const;
+  // The same for a depfile, where a space in a path is escaped.
+  std::string RestoreDepfile(const std::string& text) const;
 
  private:
+  using Replacements = std::vector<std::pair<std::string, std::string>>;
+  Replacements CallersNames() const;
+
   std::string program_name_;
   bool real_ = true;
   BuiltInFolder built_in_;
+  Replacements aliases_;
   std::vector<v1::Mount> client_mounts_;
   std::vector<v1::Mount> toolkit_mounts_;
 };

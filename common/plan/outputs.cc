@@ -85,6 +85,16 @@ absl::Status SetImage(const Build& build, v1::Reply& reply) {
   return absl::OkStatus();
 }
 
+void SetCommandResult(const Build& build, v1::Reply& reply) {
+  const Step& step = build.steps.front();
+  const v1::Entry& entry = *step.outcome.entry;
+  v1::CommandResult& result = *reply.mutable_command();
+  result.set_exit_code(entry.exit_code());
+  result.set_standard_output(step.plan.locations.RestoreLog(entry.standard_output()));
+  result.set_dependencies(step.plan.locations.RestoreDepfile(OutputOf(entry, kDepfileOutput)));
+  if (!build.request.omit_image()) reply.set_image(OutputOf(entry, kCommandOutput));
+}
+
 }  // namespace
 
 const std::string& OutputOf(const v1::Entry& entry, const std::string& name) {
@@ -110,8 +120,16 @@ uint64_t LargestOutputBytes(const v1::Entry& entry) {
 }
 
 absl::Status FillReply(const Build& build, v1::Reply& reply) {
+  for (const Step& step : build.steps) {
+    const std::string& declined = step.outcome.entry->declined();
+    if (declined.empty()) continue;
+    *reply.mutable_error() = ToError(InvalidRequest(declined));
+    reply.mutable_error()->set_needs_seed(declined == kNeedsSeed);
+    return absl::OkStatus();
+  }
   const Plan& first = build.steps.front().plan;
-  reply.set_toolkit(CudaVersionName(first.tool->version));
+  const auto recorded = static_cast<int>(build.steps.front().outcome.entry->tool_version());
+  reply.set_toolkit(CudaVersionName(std::max(first.tool->version, recorded)));
   reply.mutable_choices()->Add(build.targets.choices.begin(), build.targets.choices.end());
   reply.mutable_notes()->Add(build.notes.begin(), build.notes.end());
   *reply.mutable_effective_options() = first.job.arguments();
@@ -122,8 +140,9 @@ absl::Status FillReply(const Build& build, v1::Reply& reply) {
     reply.set_compile_micros(reply.compile_micros() + step.outcome.entry->compile_micros());
     failed |= step.outcome.entry->failed();
   }
-  if (!failed) return SetImage(build, reply);
-  SetCompileError(reply);
+  if (build.request.has_command()) SetCommandResult(build, reply);
+  if (failed) SetCompileError(reply);
+  if (!failed && !build.request.has_command()) return SetImage(build, reply);
   return absl::OkStatus();
 }
 

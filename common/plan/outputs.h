@@ -7,6 +7,13 @@
 
 namespace cubind {
 
+// The names of a Command's outputs.
+inline constexpr char kCommandOutput[] = "output";
+inline constexpr char kDepfileOutput[] = "dependencies";
+// The Entry::declined that becomes Error.needs_seed.
+inline constexpr char kNeedsSeed[] =
+    "the object has no public symbol, so its private names need a seed";
+
 // An Entry's output by name, such as `cubin`. Empty if there is none.
 const std::string& OutputOf(const v1::Entry& entry, const std::string& name);
 void SetOutput(v1::Entry& entry, const std::string& name, std::string content);

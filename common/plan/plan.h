@@ -23,6 +23,8 @@ struct Plan {
   // The rest is for compiles only.
   std::string arch;
   Locations locations;
+  // Whether the output depends on the files' mtimes.
+  bool timestamps = false;
   // The include folders and pre-included files, as the compiler sees them.
   std::vector<std::string> search_path;
   std::vector<std::string> pre_includes;
@@ -42,6 +44,7 @@ inline auto HeadersOf(const internal::Job& job) {
 inline void AddProbeResults(const internal::Hello& hello, Tool& tool) {
   tool.version = static_cast<int>(hello.version());
   tool.archs = {hello.archs().begin(), hello.archs().end()};
+  tool.search_path = {hello.search_path().begin(), hello.search_path().end()};
   tool.features = {hello.features().begin(), hello.features().end()};
 }
 

@@ -81,6 +81,7 @@ absl::Status Auditor::Run(const Audit& audit, const std::stop_token& stop) {
   const v1::Entry& stored = *audit.outcome.entry;
   auto plain = std::make_shared<v1::Entry>(std::move(*result.mutable_entry()));
   plain->set_key(stored.key());
+  plain->set_tool_version(stored.tool_version());
   plain->set_set_digest(stored.set_digest());
   plain->set_compile_micros(stored.compile_micros());
   const bool matched =

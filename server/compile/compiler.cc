@@ -6,6 +6,7 @@
 #include <atomic>
 #include <thread>
 
+#include "absl/strings/str_join.h"
 #include "common/base/text.h"
 #include "common/plan/error_kind.h"
 #include "server/compile/reply.h"
@@ -67,6 +68,8 @@ v1::ToolkitInfo Describe(const Tool& tool) {
   for (const std::string& folder : tool.toolkit.include_folders) {
     info.add_include_folders(EscapeInvalidUtf8(folder));
   }
+  if (tool.files.size() > 1 && tool.IsProgram())
+    info.set_host_compiler(EscapeInvalidUtf8(tool.files[1]));
   info.set_can_link(tool.toolkit.Has(kLinkEngine));
   info.set_can_pack(tool.toolkit.Has(kFatbinEngine));
   return info;
@@ -82,7 +85,7 @@ absl::Status Compiler::Start() {
     return services_.tools.AddNamed(services_.options.toolkits);
   services_.tools.AddUsualPlaces();
   // No error: a program under `cubin run` brings its own.
-  if (services_.tools.Of(DefaultEngine()).empty()) {
+  if (services_.tools.Of(*CompilingEngine("")).empty()) {
     spdlog::warn("found no toolkit; set CUDA_HOME, or name one with --toolkit");
   }
   return absl::OkStatus();
@@ -110,6 +113,7 @@ v1::Reply Compiler::Compile(const Call& call) {
 absl::StatusOr<v1::Reply> Compiler::TryCompile(const Call& call) {
   const Limits& limits = services_.options.limits;
   CUBIND_RETURN_IF_ERROR(limits.Check(call.request));
+  CUBIND_RETURN_IF_ERROR(CompilingEngine(EngineOf(call.request)).status());
   CUBIND_ASSIGN_OR_RETURN(Workspace* const workspace, tenants_.WorkspaceOf(call.tenant));
   // One thread more than there are workers, so that hits are not kept waiting by compiles.
   const size_t threads = services_.pool.options().max_workers + 1;
@@ -144,7 +148,12 @@ absl::StatusOr<v1::RecentMissesReply> Compiler::RecentMisses(const v1::RecentMis
 v1::CapabilitiesReply Compiler::Capabilities(const v1::CapabilitiesRequest& request) {
   v1::CapabilitiesReply reply;
   *reply.mutable_limits() = services_.options.limits.ToMessage();
-  const Tools tools = services_.tools.Of(DefaultEngine());
+  const absl::StatusOr<std::string> engine = CompilingEngine(request.engine());
+  if (!engine.ok()) {
+    *reply.mutable_error() = ToError(engine.status());
+    return reply;
+  }
+  const Tools tools = services_.tools.Of(*engine);
   for (const ToolPtr& tool : tools) *reply.add_toolkits() = Describe(*tool);
   if (request.targets().empty()) return reply;
 
@@ -161,8 +170,30 @@ v1::CapabilitiesReply Compiler::Capabilities(const v1::CapabilitiesRequest& requ
 }
 
 absl::StatusOr<v1::ToolkitInfo> Compiler::AddToolkit(const v1::AddToolkitRequest& request) {
-  CUBIND_ASSIGN_OR_RETURN(const ToolPtr tool, services_.tools.Add(request.path(), DefaultEngine()));
+  CUBIND_ASSIGN_OR_RETURN(const std::string engine, CompilingEngine(request.engine()));
+  CUBIND_ASSIGN_OR_RETURN(const ToolPtr tool,
+                          services_.tools.Add(request.path(), engine, request.host_compiler()));
   return Describe(*tool);
+}
+
+absl::Status Compiler::CountUncached(const v1::UncachedCalls& call, const Tenant& tenant) {
+  if (CompilingEngine(call.engine()).value_or("") != call.engine() ||
+      !v1::UncachedCalls::Reason_IsValid(call.reason())) {
+    return InvalidRequest("unknown engine or reason");
+  }
+  tenants_.CountersOf(tenant).CountUncached(call);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> Compiler::CompilingEngine(const std::string& name) const {
+  std::vector<std::string> names;
+  for (const ServedEngine& served : services_.tools.engines()) {
+    if (!served.engine->Compiles()) continue;
+    if (name.empty() || name == served.engine->name()) return served.engine->name();
+    names.push_back(served.engine->name());
+  }
+  return InvalidRequest("there is no engine ", Quoted(name), "; use one of ",
+                        absl::StrJoin(names, ", "));
 }
 
 }  // namespace cubind

@@ -27,13 +27,15 @@ class Compiler {
   absl::StatusOr<v1::ToolkitInfo> AddToolkit(const v1::AddToolkitRequest& request);
   absl::StatusOr<v1::RecentMissesReply> RecentMisses(const v1::RecentMissesRequest& request,
                                                      const Tenant& tenant, Caller& caller);
+  absl::Status CountUncached(const v1::UncachedCalls& call, const Tenant& tenant);
 
   Services& services() { return services_; }
   Tenants& tenants() { return tenants_; }
 
  private:
   absl::StatusOr<v1::Reply> TryCompile(const Call& call);
-  std::string DefaultEngine() const { return services_.tools.engines().front().engine->name(); }
+  // `name` if an engine that compiles has it. Empty means the first.
+  absl::StatusOr<std::string> CompilingEngine(const std::string& name) const;
 
   Services& services_;
   Tenants tenants_;

@@ -49,12 +49,26 @@ void Counters::CountReply(const v1::Reply& reply) {
   }
 }
 
-void Counters::CountCompile(std::chrono::steady_clock::duration time) {
-  if (total_ != nullptr) total_->CountCompile(time);
+void Counters::CountCompile(const std::string& engine, std::chrono::steady_clock::duration time) {
+  if (total_ != nullptr) total_->CountCompile(engine, time);
   MutexLock lock(mutex_);
   counts_.set_compiles(counts_.compiles() + 1);
+  ++(*counts_.mutable_compiles_by_engine())[engine];
   counts_.set_compile_seconds(counts_.compile_seconds() +
                               std::chrono::duration<double>(time).count());
+}
+
+void Counters::CountUncached(const v1::UncachedCalls& call) {
+  if (total_ != nullptr) total_->CountUncached(call);
+  MutexLock lock(mutex_);
+  auto& rows = *counts_.mutable_uncached();
+  const auto same = std::find_if(rows.begin(), rows.end(), [&](const v1::UncachedCalls& row) {
+    return row.engine() == call.engine() && row.reason() == call.reason();
+  });
+  v1::UncachedCalls& row = same == rows.end() ? *rows.Add() : *same;
+  row.set_engine(call.engine());
+  row.set_reason(call.reason());
+  row.set_count(row.count() + 1);
 }
 
 void Counters::CountQuestion() {

@@ -19,7 +19,8 @@ class Counters {
 
   void CountReply(const v1::Reply& reply);
   // One run of a compiler, however it ended.
-  void CountCompile(std::chrono::steady_clock::duration time);
+  void CountCompile(const std::string& engine, std::chrono::steady_clock::duration time);
+  void CountUncached(const v1::UncachedCalls& call);
   void CountQuestion();
   void CountAudit(bool matched);
 

@@ -67,12 +67,14 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
           absl::StripAsciiWhitespace(plan.locations.RestoreLog(result->entry().log())));
     }
     CUBIND_RETURN_IF_ERROR(plan.tool->CheckUnchanged());
+    if (result->timestamps()) view.DependOnTimestamps();
     CUBIND_ASSIGN_OR_RETURN(const SetPtr set, view.SetOf(result->paths()));
     if (!result->paths().empty() && !result->entry().failed()) {
       predictions_.Put(prediction, set, set->lookups.SpaceUsedLong());
     }
     auto entry = std::make_shared<v1::Entry>(std::move(*result->mutable_entry()));
     entry->set_key(key.bytes());
+    if (plan.tool->IsProgram()) entry->set_tool_version(plan.tool->version);
     entry->set_set_digest(set->digest.bytes());
     return Outcome{.entry = std::move(entry), .set = set, .shortcut = shortcut != nullptr};
   }
@@ -106,10 +108,9 @@ absl::StatusOr<internal::JobResult> JobRunner::RunInWorker(const Plan& plan, con
   if (!plan.taints) worker.Rewind(shortcut ? shortcut->BestStart() : nullptr);
   if (worker.killed()) shortcut.reset();
   const auto time = std::chrono::steady_clock::now() - start;
-  if (plan.engine->Compiles()) counters_.CountCompile(time);
+  if (plan.engine->Compiles()) counters_.CountCompile(plan.tool->engine, time);
   // Those who joined would each wait as long again. After a crash they try for themselves.
-  if (absl::IsDeadlineExceeded(result.status()) &&
-      time >= services_.pool.options().worker.job_timeout) {
+  if (absl::IsDeadlineExceeded(result.status()) && time >= worker.time_limit()) {
     publish();
     flight.Share(result.status());
   }

@@ -22,9 +22,11 @@ struct CompilerOptions {
   uint64_t tenant_memory_cache_size = 0;
 
   std::vector<std::string> toolkits;
+  std::vector<std::string> host_compilers;
   uint64_t workers = 0;
   uint64_t worker_memory = uint64_t{8} << 30;
   std::chrono::milliseconds compile_timeout = std::chrono::seconds(300);
+  std::chrono::milliseconds program_timeout = std::chrono::minutes(30);
   uint64_t max_queue = 4096;
   Limits limits;
 

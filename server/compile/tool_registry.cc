@@ -3,10 +3,15 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <future>
 #include <limits>
 #include <thread>
 
+#include "absl/strings/match.h"
+#include "common/base/process.h"
 #include "common/base/text.h"
+#include "common/plan/error_kind.h"
+#include "server/compile/tool_probe.h"
 
 namespace cubind {
 namespace {
@@ -21,12 +26,19 @@ std::pair<uint64_t, uint64_t> InodeAt(const std::string& path) {
   return {stamp.device, stamp.inode};
 }
 
+bool PartsChanged(const absl::StatusOr<Tool>& tool) {
+  return tool.ok() && !tool->CheckUnchanged().ok();
+}
+
 }  // namespace
 
-std::vector<Toolkit> ToolRegistry::ToolkitsAt(const std::string& place) const {
+std::vector<Toolkit> ToolRegistry::ToolkitsAt(const std::string& place,
+                                              const std::string& host_compiler) const {
   std::vector<const ToolFinder*> finders;
   for (const ServedEngine& served : engines_) finders.push_back(served.engine);
-  return FindToolkitsAt(place, finders);
+  return FindToolkitsAt(
+      place, finders,
+      RealPath(absl::StrContains(host_compiler, '/') ? host_compiler : FindOnPath(host_compiler)));
 }
 
 const ServedEngine* ToolRegistry::EngineNamed(const std::string& name) const {
@@ -36,19 +48,25 @@ const ServedEngine* ToolRegistry::EngineNamed(const std::string& name) const {
   return nullptr;
 }
 
-void ToolRegistry::Watch(const std::string& place, int rank) {
+void ToolRegistry::Watch(const std::string& place, int rank,
+                         const std::vector<std::string>& host_compilers) {
   MutexLock searching(searching_);
   MutexLock lock(mutex_);
-  if (std::ranges::count(places_, place, &Place::path) == 0) places_.push_back({place, rank});
+  for (const std::string& host : host_compilers) {
+    const auto same = [&](const Place& other) {
+      return other.path == place && other.host_compiler == host;
+    };
+    if (std::ranges::none_of(places_, same)) places_.push_back({place, host, rank});
+  }
 }
 
 absl::Status ToolRegistry::AddNamed(const std::vector<std::string>& places) {
   const std::string engine = engines_.front().engine->name();
-  for (const std::string& place : places) Watch(place, 0);
+  for (const std::string& place : places) Watch(place, 0, host_compilers_);
   Search();
   IdentifyNew(engine);
   for (const std::string& place : places) {
-    const std::vector<Toolkit> toolkits = ToolkitsAt(place);
+    const std::vector<Toolkit> toolkits = ToolkitsAt(place, host_compilers_.front());
     if (toolkits.empty()) return NoToolAt(place, *engines_.front().engine);
     for (const Toolkit& toolkit : toolkits) {
       if (toolkit.Has(engine)) CUBIND_RETURN_IF_ERROR(Find(Tool::At(toolkit, engine)).status());
@@ -60,19 +78,22 @@ absl::Status ToolRegistry::AddNamed(const std::vector<std::string>& places) {
 void ToolRegistry::AddUsualPlaces() {
   int rank = 0;
   for (const std::vector<std::string>& places : UsualToolkitPlaces()) {
-    for (const std::string& place : places) Watch(place, rank);
+    for (const std::string& place : places) Watch(place, rank, host_compilers_);
     ++rank;
   }
   Search();
 }
 
-absl::StatusOr<ToolPtr> ToolRegistry::Add(const std::string& place, const std::string& engine) {
-  for (const Toolkit& toolkit : ToolkitsAt(place)) {
+absl::StatusOr<ToolPtr> ToolRegistry::Add(const std::string& place, const std::string& engine,
+                                          const std::string& host_compiler) {
+  const std::string& host = host_compiler.empty() ? host_compilers_.front() : host_compiler;
+  for (const Toolkit& toolkit : ToolkitsAt(place, host)) {
     if (!toolkit.Has(engine)) continue;
-    Watch(place, std::numeric_limits<int>::max());
+    Watch(place, std::numeric_limits<int>::max(), {host});
     Search();
+    const Tool tool = Tool::At(toolkit, engine);
     IdentifyNew(engine);
-    return Find(Tool::At(toolkit, engine));
+    return Find(tool);
   }
   return NoToolAt(place, *EngineNamed(engine)->engine);
 }
@@ -81,7 +102,7 @@ absl::StatusOr<ToolPtr> ToolRegistry::Find(const Tool& tool) {
   absl::Status why = Unavailable("its files are changing; try again");
   MutexLock lock(mutex_);
   for (const Install& install : installs_) {
-    if (!install.found.SameAs(tool) || !install.identified) continue;
+    if (!install.found.SameAs(tool) || !install.probed) continue;
     if (install.usable != nullptr) return install.usable;
     why = install.identified->status();
   }
@@ -98,12 +119,12 @@ void ToolRegistry::Search() {
   std::vector<Install> installs;
   for (Place& place : places) {
     place.inode = InodeAt(place.path);
-    for (const Toolkit& toolkit : ToolkitsAt(place.path)) {
+    for (const Toolkit& toolkit : ToolkitsAt(place.path, place.host_compiler)) {
       for (const auto& [engine, files] : toolkit.tools) {
         // Toolkits may share a Tool. It is listed for each, so that each can find its own.
         Tool tool = Tool::At(toolkit, engine);
         const auto same = [&](const Install& other) {
-          return other.found.SameAs(tool) && other.found.toolkit == toolkit;
+          return other.found.SameAs(tool) && other.found.toolkit.anchor == toolkit.anchor;
         };
         if (std::ranges::none_of(installs, same)) installs.push_back({place.rank, std::move(tool)});
       }
@@ -113,7 +134,10 @@ void ToolRegistry::Search() {
   MutexLock lock(mutex_);
   for (Install& install : installs) {
     for (const Install& old : installs_) {
-      if (old.identified && old.found.SameAs(install.found)) install.identified = old.identified;
+      if (!old.identified || !old.found.SameAs(install.found) || PartsChanged(*old.identified))
+        continue;
+      install.identified = old.identified;
+      install.probed = old.probed;
     }
   }
   places_ = std::move(places);
@@ -123,11 +147,11 @@ void ToolRegistry::Search() {
 
 void ToolRegistry::Publish() {
   for (Install& install : installs_) {
-    if (!install.identified || !install.identified->ok()) continue;
+    if (!install.probed || !install.identified->ok()) continue;
     Tool tool = **install.identified;
     tool.toolkit = install.found.toolkit;
     for (const Install& other : installs_) {
-      if (!other.identified || !other.identified->ok()) continue;
+      if (!other.probed || !other.identified->ok()) continue;
       const Toolkit& theirs = other.found.toolkit;
       const int version = (*other.identified)->version;
       // A Tool that is not probed has its toolkit's version.
@@ -148,11 +172,12 @@ bool ToolRegistry::AnyChanged() const {
                                       InodeAt(place.path) != place.inode;
                              }) ||
          std::ranges::any_of(installs_, [](const Install& install) {
-           return install.identified && !install.found.CheckUnchanged().ok();
+           return install.identified &&
+                  (!install.found.CheckUnchanged().ok() || PartsChanged(*install.identified));
          });
 }
 
-Tools ToolRegistry::Of(const std::string& engine) {
+void ToolRegistry::SearchIfChanged() {
   // Spares a stream of hits a stat call for each file.
   constexpr std::chrono::milliseconds kTrustedFor(10);
   bool changed = false;
@@ -163,6 +188,10 @@ Tools ToolRegistry::Of(const std::string& engine) {
     if (now >= checked_ + kTrustedFor && !changed) checked_ = now;
   }
   if (changed) Search();
+}
+
+Tools ToolRegistry::Of(const std::string& engine) {
+  SearchIfChanged();
   IdentifyNew(engine);
 
   MutexLock lock(mutex_);
@@ -178,12 +207,35 @@ Tools ToolRegistry::Of(const std::string& engine) {
   return tools;
 }
 
-void ToolRegistry::IdentifyNew(const std::string& engine) {
+absl::StatusOr<ToolPtr> ToolRegistry::WithDigest(const std::string& engine, const Digest& digest,
+                                                 const Tick& tick) {
+  SearchIfChanged();
+  const auto known = [&]() -> ToolPtr {
+    MutexLock lock(mutex_);
+    for (const Install& install : installs_) {
+      if (install.usable && install.usable->engine == engine && install.usable->digest == digest)
+        return install.usable;
+    }
+    return nullptr;
+  };
+  if (ToolPtr tool = known()) return tool;
+  // The client must get its heartbeats meanwhile.
+  const std::future<void> done =
+      std::async(std::launch::async, [&] { IdentifyNew(engine, digest); });
+  while (done.wait_for(kTickInterval) != std::future_status::ready) CUBIND_RETURN_IF_ERROR(tick());
+  if (ToolPtr tool = known()) return tool;
+  return LacksTool(absl::StrCat("the daemon has no copy of this ", engine,
+                                "; start it with --toolkit and a copy"));
+}
+
+void ToolRegistry::IdentifyNew(const std::string& engine, const std::optional<Digest>& wanted) {
   const auto unknown = [&] {
     std::vector<Install> found;
     MutexLock lock(mutex_);
     for (const Install& install : installs_) {
-      if (!install.identified && install.found.engine == engine) found.push_back(install);
+      if (install.found.engine != engine || install.probed) continue;
+      if (!install.identified || !wanted || (*install.identified)->digest == wanted)
+        found.push_back(install);
     }
     return found;
   };
@@ -194,55 +246,31 @@ void ToolRegistry::IdentifyNew(const std::string& engine) {
   std::vector<Install> batch = unknown();
   {
     std::vector<std::jthread> threads;
-    for (Install& install : batch) {
-      threads.emplace_back([&] { install.identified = Identify(install.found); });
-    }
+    for (Install& install : batch) threads.emplace_back([&] { Identify(install, wanted); });
   }
 
   MutexLock lock(mutex_);
   for (const Install& done : batch) {
-    if (!done.identified->ok()) {
-      spdlog::warn("skipping the toolkit {}: {}", Quoted(done.found.files.front()),
-                   Quoted(done.identified->status().message()));
-    }
     for (Install& install : installs_) {
-      if (install.found.SameAs(done.found)) install.identified = done.identified;
+      if (install.found.SameAs(done.found))
+        std::tie(install.identified, install.probed) = std::tie(done.identified, done.probed);
     }
   }
   Publish();
 }
 
-absl::StatusOr<Tool> ToolRegistry::Identify(Tool tool) {
-  const ServedEngine& served = *EngineNamed(tool.engine);
-  if (!served.engine->Compiles()) {
-    CUBIND_ASSIGN_OR_RETURN(tool.digest, DigestOfTool(tool.files));
-    return tool;
+void ToolRegistry::Identify(Install& install, const std::optional<Digest>& wanted) {
+  const ServedEngine& served = *EngineNamed(install.found.engine);
+  std::optional<absl::StatusOr<Tool>>& tool = install.identified;
+  if (!tool) tool = HashTool(*served.engine, install.found);
+  if (tool->ok() && wanted && (*tool)->digest != wanted) return;
+  if (tool->ok() && served.engine->Compiles())
+    tool = ProbeTool(**tool, served.shortcuts.get(), pool_);
+  install.probed = true;
+  if (!tool->ok()) {
+    spdlog::warn("skipping the toolkit {}: {}", Quoted(install.found.files.front()),
+                 Quoted(tool->status().message()));
   }
-  // The worker loads the Tool while this thread hashes it.
-  WorkerOptions probing = pool_.options().worker;
-  probing.probe = true;
-  CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, Worker::Start(probing, tool));
-  const absl::StatusOr<Digest> digest = DigestOfTool(tool.files);
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
-  const Tick tick = [&] {
-    return std::chrono::steady_clock::now() < deadline ? absl::OkStatus()
-                                                       : Timeout("it did not load in a minute");
-  };
-  CUBIND_ASSIGN_OR_RETURN(const internal::Hello hello, worker->AwaitHello(tick));
-  CUBIND_ASSIGN_OR_RETURN(tool.digest, digest);
-  AddProbeResults(hello, tool);
-
-  if (served.shortcuts != nullptr) {
-    const absl::Status exact = served.shortcuts->Probe(tool, *worker, tick);
-    tool.takes_shortcuts = exact.ok();
-    if (!exact.ok()) {
-      spdlog::warn("no prefix reuse with {}: {}", Quoted(tool.files.front()),
-                   Quoted(exact.message()));
-    }
-  }
-  spdlog::info("toolkit {} at {}", CudaVersionName(tool.version), Quoted(tool.files.front()));
-  pool_.Adopt(std::move(worker), std::make_shared<const Tool>(tool));
-  return tool;
 }
 
 }  // namespace cubind

@@ -25,8 +25,10 @@ struct ServedEngine {
 class ToolRegistry {
  public:
   // The first engine is the default one.
-  ToolRegistry(std::vector<ServedEngine> engines, WorkerPool& pool)
-      : engines_(std::move(engines)), pool_(pool) {}
+  // nvcc is paired with each of `host_compilers`, which are paths or names on PATH.
+  ToolRegistry(std::vector<ServedEngine> engines, WorkerPool& pool,
+               std::vector<std::string> host_compilers = {"gcc"})
+      : engines_(std::move(engines)), pool_(pool), host_compilers_(std::move(host_compilers)) {}
 
   const std::vector<ServedEngine>& engines() const { return engines_; }
   // Null if there is none.
@@ -37,10 +39,15 @@ class ToolRegistry {
   // Watches the usual places, and logs what it has to skip there.
   void AddUsualPlaces();
   // Watches one more place, behind all others, and returns the engine's Tool there.
-  absl::StatusOr<ToolPtr> Add(const std::string& place, const std::string& engine);
+  absl::StatusOr<ToolPtr> Add(const std::string& place, const std::string& engine,
+                              const std::string& host_compiler = "");
 
   // The engine's usable Tools, by where they were found, and then the newest first.
   Tools Of(const std::string& engine);
+
+  // The engine's Tool with this digest. Of the others, none is probed.
+  absl::StatusOr<ToolPtr> WithDigest(const std::string& engine, const Digest& digest,
+                                     const Tick& tick);
 
   // Looks at every place again. `Of` does so by itself only when a known file has changed, so call
   // this now and then to notice new files.
@@ -49,6 +56,7 @@ class ToolRegistry {
  private:
   struct Place {
     std::string path;
+    std::string host_compiler;
     int rank = 0;
     // Which folder or file the path led to, so that a symlink that moves is noticed.
     std::pair<uint64_t, uint64_t> inode;
@@ -56,24 +64,29 @@ class ToolRegistry {
   struct Install {
     int rank = 0;
     Tool found;
-    // Empty until the Tool is first needed. One that fails stays failed until its files change.
+    // With its parts and digest. Empty until the Tool is first needed. One that fails stays failed
+    // until its files change.
     std::optional<absl::StatusOr<Tool>> identified;
+    bool probed = false;
     // The identified Tool, with what it takes from others. Null if there is none.
     ToolPtr usable;
   };
 
-  std::vector<Toolkit> ToolkitsAt(const std::string& place) const;
-  void Watch(const std::string& place, int rank);
+  std::vector<Toolkit> ToolkitsAt(const std::string& place, const std::string& host_compiler) const;
+  void Watch(const std::string& place, int rank, const std::vector<std::string>& host_compilers);
   bool AnyChanged() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The usable form of a Tool that has been identified, or why there is none.
   absl::StatusOr<ToolPtr> Find(const Tool& tool);
-  void IdentifyNew(const std::string& engine);
-  absl::StatusOr<Tool> Identify(Tool tool);
+  void SearchIfChanged();
+  // With `wanted`, it stops at the digest of any other Tool.
+  void IdentifyNew(const std::string& engine, const std::optional<Digest>& wanted = {});
+  void Identify(Install& install, const std::optional<Digest>& wanted);
   // Sets each Install's `usable`.
   void Publish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::vector<ServedEngine> engines_;
   WorkerPool& pool_;
+  const std::vector<std::string> host_compilers_;
 
   // Held for a whole search or probe, which requests for known Tools do not wait for. They are
   // taken in this order.

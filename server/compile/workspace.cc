@@ -50,17 +50,31 @@ absl::StatusOr<Outcome> Workspace::Obtain(const Plan& plan, const Digest& key, c
                             services_.shared.AwaitTurn(key, look, [&] { return call.Check(); }));
   }
   if (!found) {
-    CUBIND_ASSIGN_OR_RETURN(found, runner_.Run(plan, key, call, files, *member.flight));
-    const v1::Entry& entry = *found->entry;
-    if (plan.engine->Compiles()) kernel_costs_.Count(call.request.name(), plan.job, entry);
-    CUBIND_RETURN_IF_ERROR(services_.options.limits.CheckImage(LargestOutputBytes(entry)));
-    if (!entry.failed()) services_.shared.Publish(ToShare(key, *found), lease);
-    cache_.Keep(key, *found);
-    if (plan.engine->Compiles()) stores_.recipes().Keep(RecipeOf(plan, key, call.tenant), entry);
-    if (found->shortcut) auditor_.Sample(plan, key, call.tenant, *found);
+    CUBIND_ASSIGN_OR_RETURN(found, RunAndStore(plan, key, call, files, *member.flight, lease));
   }
   member.flight->Share(*found);
   return *found;
+}
+
+absl::StatusOr<Outcome> Workspace::RunAndStore(Plan plan, const Digest& key, const Call& call,
+                                               LookupSource& files, Flight& flight,
+                                               const LeasePtr& lease) {
+  if (plan.tool->files.empty()) {
+    CUBIND_ASSIGN_OR_RETURN(plan.tool,
+                            services_.tools.WithDigest(plan.tool->engine, plan.tool->digest,
+                                                       [&] { return call.Check(); }));
+  }
+  plan.search_path.insert(plan.search_path.end(), plan.tool->search_path.begin(),
+                          plan.tool->search_path.end());
+  CUBIND_ASSIGN_OR_RETURN(const Outcome outcome, runner_.Run(plan, key, call, files, flight));
+  const v1::Entry& entry = *outcome.entry;
+  if (plan.engine->Compiles()) kernel_costs_.Count(call.request.name(), plan.job, entry);
+  CUBIND_RETURN_IF_ERROR(services_.options.limits.CheckImage(LargestOutputBytes(entry)));
+  if (!entry.failed()) services_.shared.Publish(ToShare(key, outcome), lease);
+  cache_.Keep(key, outcome);
+  if (plan.engine->Compiles()) stores_.recipes().Keep(RecipeOf(plan, key, call.tenant), entry);
+  if (outcome.shortcut) auditor_.Sample(plan, key, call.tenant, outcome);
+  return outcome;
 }
 
 absl::StatusOr<v1::Explanation> Workspace::Explain(const Plan& plan, const Digest& key,

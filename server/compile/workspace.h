@@ -33,6 +33,8 @@ class Workspace {
   const KernelCosts& kernel_costs() const { return kernel_costs_; }
 
  private:
+  absl::StatusOr<Outcome> RunAndStore(Plan plan, const Digest& key, const Call& call,
+                                      LookupSource& files, Flight& flight, const LeasePtr& lease);
   LookupSource FilesOf(const Plan& plan, const Call& call) {
     return {plan.locations, call.caller, services_.toolkit_files,
             services_.options.limits.file_bytes};

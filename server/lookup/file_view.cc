@@ -235,7 +235,7 @@ absl::StatusOr<SetPtr> FileView::SetOf(
 
 SetPtr FileView::MakeSet(const std::vector<const v1::Lookup*>& lookups) const {
   v1::LookupSet set;
-  set.set_timestamps(!plan_.job.real_directory().empty());
+  set.set_timestamps(plan_.timestamps || timestamps_);
   absl::flat_hash_map<absl::string_view, uint32_t> first_position;
   for (const v1::Lookup* answer : lookups) {
     auto& part =

@@ -54,6 +54,8 @@ class FileView {
 
   // The set for a compile that asked for these paths.
   absl::StatusOr<SetPtr> SetOf(const google::protobuf::RepeatedPtrField<std::string>& paths) const;
+  // Makes the files' mtimes part of every later set.
+  void DependOnTimestamps() { timestamps_ = true; }
   // The set of all the answers so far.
   SetPtr SetSoFar() const { return MakeSet(Known()); }
 
@@ -86,6 +88,7 @@ class FileView {
   uint64_t served_bytes_ = 0;
   uint64_t guessed_bytes_ = 0;
   bool changed_ = false;
+  bool timestamps_ = false;
 };
 
 }  // namespace cubind

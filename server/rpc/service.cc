@@ -104,6 +104,11 @@ absl::Status Service::Stats(RpcCall& rpc, const v1::StatsRequest& /*request*/,
   return absl::OkStatus();
 }
 
+absl::Status Service::CountUncached(RpcCall& rpc, const v1::UncachedCalls& request,
+                                    v1::CountUncachedReply& /*reply*/) {
+  return compiler_.CountUncached(request, rpc.peer.tenant);
+}
+
 absl::Status Service::RecentMisses(RpcCall& rpc, const v1::RecentMissesRequest& request,
                                    v1::RecentMissesReply& reply) {
   const Activity::Work work(activity_);

@@ -24,6 +24,7 @@ class Service final : public Router {
   CUBIND_ROUTE(CompileStream, kAnyone)
   CUBIND_ROUTE(Capabilities, kAnyone)
   CUBIND_ROUTE(Stats, kAnyone)
+  CUBIND_ROUTE(CountUncached, kAnyone)
   CUBIND_ROUTE(RecentMisses, kAnyone)
   CUBIND_ROUTE(ClearMemory, kOwner)
   CUBIND_ROUTE(AddToolkit, kOwner)
@@ -36,6 +37,8 @@ class Service final : public Router {
   absl::Status Capabilities(RpcCall& rpc, const v1::CapabilitiesRequest& request,
                             v1::CapabilitiesReply& reply);
   absl::Status Stats(RpcCall& rpc, const v1::StatsRequest& request, v1::StatsReply& reply);
+  absl::Status CountUncached(RpcCall& rpc, const v1::UncachedCalls& request,
+                             v1::CountUncachedReply& reply);
   absl::Status RecentMisses(RpcCall& rpc, const v1::RecentMissesRequest& request,
                             v1::RecentMissesReply& reply);
   absl::Status ClearMemory(RpcCall& rpc, const v1::ClearMemoryRequest& request,

@@ -2,3 +2,4 @@
 cubind_library(common_plan)
 add_subdirectory(sandbox)
 add_subdirectory(child)
+add_subdirectory(preload)

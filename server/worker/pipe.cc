@@ -62,24 +62,24 @@ bool Pipe::Readable() const {
   return poll(&wait, 1, 0) > 0;
 }
 
-ssize_t Pipe::SendSome(iovec piece, int flags, int descriptor) {
+ssize_t SendWithDescriptor(int socket, iovec bytes, int flags, int descriptor) {
   OneDescriptor control{{sizeof(cmsghdr) + sizeof descriptor, SOL_SOCKET, SCM_RIGHTS}, descriptor};
-  const msghdr message{.msg_iov = &piece,
+  const msghdr message{.msg_iov = &bytes,
                        .msg_iovlen = 1,
                        .msg_control = &control,
                        .msg_controllen = descriptor < 0 ? 0 : sizeof control};
-  return sendmsg(socket_.get(), &message, flags);
+  return sendmsg(socket, &message, flags);
 }
 
-ssize_t Pipe::ReceiveSome(iovec piece, int flags) {
+ssize_t ReceiveWithDescriptor(int socket, iovec bytes, int flags, UniqueFd& descriptor) {
   OneDescriptor control{};
-  msghdr message{.msg_iov = &piece,
+  msghdr message{.msg_iov = &bytes,
                  .msg_iovlen = 1,
                  .msg_control = &control,
                  .msg_controllen = CMSG_LEN(sizeof(int))};
-  const ssize_t count = recvmsg(socket_.get(), &message, flags | MSG_CMSG_CLOEXEC);
+  const ssize_t count = recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC);
   if (count > 0 && message.msg_controllen > 0 && control.header.cmsg_type == SCM_RIGHTS) {
-    received_ = UniqueFd(control.descriptor);
+    descriptor = UniqueFd(control.descriptor);
   }
   // The kernel has dropped a descriptor. Without it, the message would mean something else.
   if (count > 0 && (message.msg_flags & MSG_CTRUNC) != 0) {
@@ -94,7 +94,8 @@ absl::Status Pipe::Transfer(char* data, size_t size, bool sending, const Tick& t
   const int flags = MSG_NOSIGNAL | (tick ? MSG_DONTWAIT : 0);
   while (size > 0) {
     const ssize_t count =
-        sending ? SendSome({data, size}, flags, descriptor) : ReceiveSome({data, size}, flags);
+        sending ? SendWithDescriptor(socket_.get(), {data, size}, flags, descriptor)
+                : ReceiveWithDescriptor(socket_.get(), {data, size}, flags, received_);
     if (count < 0 && errno == EMSGSIZE) {
       return CompilerCrashed("a descriptor was lost on the worker's pipe; is `ulimit -n` too low?");
     }

@@ -20,6 +20,11 @@ inline constexpr std::chrono::milliseconds kTickInterval(50);
 inline constexpr int kWorkerPipeFd = 3;
 inline constexpr int kWorkerLifelineFd = 4;
 
+// As sendmsg and recvmsg, with one descriptor or none. If the kernel drops one, as it does for lack
+// of room, receiving fails with EMSGSIZE.
+ssize_t SendWithDescriptor(int socket, iovec bytes, int flags, int descriptor);
+ssize_t ReceiveWithDescriptor(int socket, iovec bytes, int flags, UniqueFd& descriptor);
+
 // Messages over a stream socket, each after its length in four bytes. If the other end is gone or
 // sends nonsense, the status is compiler_crashed. With no `tick`, a call waits for ever.
 class Pipe {
@@ -39,8 +44,6 @@ class Pipe {
  private:
   absl::Status Transfer(char* data, size_t size, bool sending, const Tick& tick,
                         int descriptor = -1);
-  ssize_t SendSome(iovec piece, int flags, int descriptor);
-  ssize_t ReceiveSome(iovec piece, int flags);
 
   UniqueFd socket_;
   UniqueFd received_;

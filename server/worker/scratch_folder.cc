@@ -13,14 +13,6 @@
 namespace cubind {
 namespace {
 
-// A container with a read-only root still has /dev/shm.
-std::string TemporaryFolder() {
-  for (const std::string& folder : {RealPath(GetEnv("TMPDIR")), std::string("/tmp")}) {
-    if (access(folder.c_str(), W_OK) == 0) return folder;
-  }
-  return "/dev/shm";
-}
-
 UniqueFd LockFolder(const std::string& path) {
   UniqueFd fd(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   return fd && flock(fd.get(), LOCK_EX | LOCK_NB) == 0 ? std::move(fd) : UniqueFd();

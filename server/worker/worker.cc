@@ -93,7 +93,7 @@ absl::StatusOr<internal::JobResult> Worker::Run(const internal::ToWorker& messag
   if (!message.has_resume()) Rewind(nullptr);
   if (time_spent_.count() == 0) peak_memory_ = 0;
   const auto start = std::chrono::steady_clock::now() - time_spent_;
-  const auto deadline = start + options_.job_timeout;
+  const auto deadline = start + time_limit();
   const Tick watch = [&]() -> absl::Status {
     peak_memory_ = std::max(peak_memory_, Memory());
     if (peak_memory_ > options_.memory_limit) {
@@ -103,8 +103,8 @@ absl::StatusOr<internal::JobResult> Worker::Run(const internal::ToWorker& messag
     }
     if (std::chrono::steady_clock::now() > deadline) {
       return Timeout("the compile passed its time limit of ",
-                     std::chrono::duration<double>(options_.job_timeout).count(),
-                     " s; the daemon's --compile-timeout raises it");
+                     std::chrono::duration<double>(time_limit()).count(), " s; the daemon's ",
+                     scratch_ ? "--program-timeout" : "--compile-timeout", " raises it");
     }
     return tick();
   };

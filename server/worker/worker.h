@@ -18,6 +18,8 @@ struct WorkerOptions {
   // The path of cubind-worker.
   std::string program;
   std::chrono::milliseconds job_timeout = std::chrono::seconds(300);
+  // In its place for a Tool that is a program.
+  std::chrono::milliseconds program_timeout = std::chrono::minutes(30);
   uint64_t memory_limit = uint64_t{8} << 30;
   // Whether workers should share one memory layout, so that they can take each other's
   // Checkpoints. That means no address space randomisation.
@@ -73,6 +75,9 @@ class Worker {
   bool Usable();
   // Whether a signal from outside ended it, rather than a fault of its own.
   bool killed() const { return killed_; }
+  std::chrono::milliseconds time_limit() const {
+    return scratch_ ? options_.program_timeout : options_.job_timeout;
+  }
   pid_t pid() const { return pid_; }
   // The private memory of the process and of all that it has started.
   uint64_t Memory() const;

@@ -52,7 +52,7 @@ def assert_nothing_is_left(root, tmp_path):
 @pytest.mark.parametrize(
     "behaviour, flag, code",
     [
-        ("hang", "--compile-timeout=3s", grpc.StatusCode.DEADLINE_EXCEEDED),
+        ("hang", "--program-timeout=3s", grpc.StatusCode.DEADLINE_EXCEEDED),
         ("grow", "--worker-memory=150MiB", grpc.StatusCode.ABORTED),
     ],
 )

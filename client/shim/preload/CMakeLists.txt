@@ -11,4 +11,4 @@ target_compile_options(client_shim_preload PRIVATE -O2 -fno-exceptions -fno-rtti
 target_link_options(client_shim_preload PRIVATE -fno-sanitize=all "LINKER:--version-script=${exports}"
                     LINKER:-z,defs)
 target_link_libraries(client_shim_preload PRIVATE ${CMAKE_DL_LIBS})
-add_dependencies(client_shim_preload client_shim)
+add_dependencies(client_shim_preload client_shim cubind-shim-client)

@@ -32,18 +32,22 @@ int64_t NowMicros() {
 
 }  // namespace
 
+void PathBesideShim(const char* name, char* path, size_t size) {
+  // Another constructor can call this before ours has run.
+  if (own_path[0] == '\0') FindOwnPath();
+  const char* slash = strrchr(own_path, '/');
+  const int folder = slash == nullptr ? 0 : static_cast<int>(slash + 1 - own_path);
+  if (snprintf(path, size, "%.*s%s", folder, own_path, name) >= static_cast<int>(size))
+    path[0] = '\0';
+}
+
 // There is no lock, since a fork could leave it held. Threads that race here all get the same
 // answer.
 const Handlers* LoadHandlers() {
   if (loaded_handlers != nullptr || load_failed) return loaded_handlers;
   const int64_t start = NowMicros();
-  // Another library's constructor can compile before ours has run.
-  if (own_path[0] == '\0') FindOwnPath();
-  const char* slash = strrchr(own_path, '/');
-  char path[PATH_MAX + sizeof CUBIND_HANDLERS_FILE];
-  snprintf(path, sizeof path, "%.*s%s",
-           slash == nullptr ? 0 : static_cast<int>(slash + 1 - own_path), own_path,
-           CUBIND_HANDLERS_FILE);
+  char path[PATH_MAX];
+  PathBesideShim(CUBIND_HANDLERS_FILE, path, sizeof path);
   void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   void* entry = library == nullptr ? nullptr : dlsym(library, "cubind_shim_handlers");
   if (entry != nullptr) {

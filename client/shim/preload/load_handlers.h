@@ -5,6 +5,9 @@
 
 namespace cubind::shim {
 
+// Writes the path of the file with this name in the shim's own folder.
+void PathBesideShim(const char* name, char* path, size_t size);
+
 // Null, after one warning, if the library cannot be opened.
 const Handlers* LoadHandlers();
 

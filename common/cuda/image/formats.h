@@ -18,6 +18,9 @@ bool IsPtx(std::string_view text);
 // The version in the first "Cuda compilation tools, release 13.0" of `text`, or 0.
 int ToolkitNamedIn(std::string_view text);
 
+// The latest PTX version that a toolkit knows. Both are numbered as in arch.h.
+int PtxVersionOf(int toolkit_version);
+
 inline absl::Status Damaged(const char* format, const char* fault) {
   return InvalidRequest("the ", format, " is truncated or damaged: ", fault,
                         "; copy or build it again");

@@ -85,6 +85,12 @@ absl::StatusOr<std::vector<KernelInfo>> ReadEntries(PtxTokens& tokens) {
 
 }  // namespace
 
+int PtxVersionOf(int toolkit_version) {
+  int ptx_version = toolkit_version - 4000;
+  while (CudaThatIntroduced(ptx_version) > toolkit_version) ptx_version -= 10;
+  return ptx_version;
+}
+
 bool IsPtx(std::string_view text) { return PtxTokens(text).Next() == ".version"; }
 
 absl::StatusOr<Code> ReadPtx(std::string_view text) {

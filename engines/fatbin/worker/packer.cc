@@ -58,15 +58,18 @@ class ProgramPacker final : public Executor {
 
   absl::StatusOr<internal::JobResult> Run(const internal::ToWorker& message,
                                           DaemonPipe& /*daemon*/) override {
-    internal::Job job = message.job();
-    job.add_arguments("--create=fatbin");
-    job.add_outputs("fatbin");
+    const internal::Job& job = message.job();
+    ProgramRun run{.command = {.arguments = {program_, "--create=fatbin"}},
+                   .outputs = {{"fatbin", "fatbin"}}};
+    std::vector<std::string>& arguments = run.command.arguments;
+    arguments.insert(arguments.end(), job.arguments().begin(), job.arguments().end());
     for (const v1::Header& input : job.inputs()) {
       CUBIND_ASSIGN_OR_RETURN(const Arch arch, ParseArch(input.name()));
-      job.add_arguments(absl::StrCat("--image3=kind=", arch.ptx ? "ptx" : "elf",
-                                     ",sm=", arch.BareName(), ",file=", input.name()));
+      arguments.push_back(absl::StrCat("--image3=kind=", arch.ptx ? "ptx" : "elf",
+                                       ",sm=", arch.BareName(), ",file=", input.name()));
+      run.inputs.push_back(&input);
     }
-    CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, RunProgram(program_, job));
+    CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, RunProgram(std::move(run)));
     if (result.entry().failed()) return CompilerCrashed(program_, ": ", result.entry().log());
     return result;
   }

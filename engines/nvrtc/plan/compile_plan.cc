@@ -116,6 +116,7 @@ absl::StatusOr<Plan> PlanCompile(const v1::Request& request, const std::vector<O
       request.verbatim() ? TargetOptionsOf(options).arch.value_or("") : selection.arch.Name();
   CUBIND_RETURN_IF_ERROR(AddTexts(request, program, plan));
   if (program.main) *job.mutable_name_expressions() = request.name_expressions();
+  plan.timestamps = real_paths;
   if (real_paths) {
     job.set_real_directory(request.working_directory().empty() ? "/" : request.working_directory());
   }

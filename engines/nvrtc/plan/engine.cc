@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "common/base/paths.h"
+#include "common/base/process.h"
 #include "engines/nvrtc/plan/compile_plan.h"
 #include "engines/nvrtc/plan/nvcc_flags.h"
 
@@ -28,7 +29,9 @@ class NvrtcEngine final : public Engine {
   bool Compiles() const override { return true; }
 
   std::vector<std::string> FindAnchors(const std::string& place) const override {
-    if (!S_ISDIR(FileStamp::Of(place).value_or(FileStamp()).mode)) return {place};
+    if (!S_ISDIR(FileStamp::Of(place).value_or(FileStamp()).mode)) {
+      return IsLibrary(RealPath(place)) ? std::vector{place} : std::vector<std::string>();
+    }
     return Glob(place,
                 "{.,lib64,lib,targets/*/lib,lib/*-linux-gnu,"
                 "{.,nvidia,lib/python3*/{site,dist}-packages/nvidia}/{cu[0-9]*,cuda_nvrtc}/lib}"
@@ -37,6 +40,7 @@ class NvrtcEngine final : public Engine {
 
   // One folder may hold the builtins of several versions.
   std::vector<std::string> FindTool(const Toolkit& toolkit) const override {
+    if (!IsLibrary(toolkit.anchor)) return {};
     const absl::string_view name = BaseNameOf(toolkit.anchor);
     const absl::string_view version = name.substr(std::min(name.size(), name.find(".so") + 4));
     const absl::string_view minor = version.substr(0, version.find('.', version.find('.') + 1));
@@ -45,7 +49,16 @@ class NvrtcEngine final : public Engine {
             toolkit.Find(absl::StrCat("libnvrtc-builtins", alt, ".so.", minor, "*"))};
   }
 
+  absl::StatusOr<std::vector<std::string>> WithParts(
+      const std::vector<std::string>& files) const override {
+    if (files.back().empty()) return Unavailable("there is no libnvrtc-builtins beside it");
+    return files;
+  }
+
   absl::Status AddSteps(Build& build) const override {
+    if (EngineOf(build.request) != name()) return absl::OkStatus();
+    if (build.request.has_command())
+      return InvalidRequest("NVRTC is no program, and takes no command");
     CUBIND_ASSIGN_OR_RETURN(RequestOptions parsed, OptionsOf(build.request));
     const TargetOptions target_options = TargetOptionsOf(parsed.options);
     CUBIND_ASSIGN_OR_RETURN(build.targets, ChooseTargets(build.request, target_options,

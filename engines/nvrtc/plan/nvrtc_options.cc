@@ -8,6 +8,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/base/text.h"
+#include "common/cuda/option_words.h"
+#include "common/cuda/ptxas_options.h"
 
 namespace cubind {
 namespace {
@@ -64,32 +66,6 @@ constexpr Spelling kSpellings[] = {
      kNothing, kUnsupported},
 };
 
-constexpr absl::string_view kSafePtxasOptions =
-    "v verbose O O0 O1 O2 O3 opt-level maxrregcount dlcm dscm def-load-cache def-store-cache flcm "
-    "fscm force-load-cache force-store-cache warn-spills warn-on-spills warn-lmem-usage "
-    "warn-on-local-memory-usage warn-double-usage warn-on-double-precision-use Werror "
-    "warning-as-error w disable-warnings regUsageLevel register-usage-level fmad minnctapersm "
-    "maxntid allow-expensive-optimizations disable-optimizer-constants disable-optimizer-consts "
-    "suppress-stack-size-warning override-directive-values preserve-relocs c compile-only "
-    "lineinfo generate-line-info g device-debug";
-
-bool Lists(absl::string_view names, absl::string_view name) {
-  if (name.empty() || absl::StrContains(name, ' ')) return false;
-  for (size_t at = 0; (at = names.find(name, at)) != absl::string_view::npos; ++at) {
-    const size_t end = at + name.size();
-    if ((at == 0 || names[at - 1] == ' ') && (end == names.size() || names[end] == ' '))
-      return true;
-  }
-  return false;
-}
-
-// `name` for `--name=value` and `-name`.
-absl::string_view OptionName(absl::string_view word) {
-  if (!absl::ConsumePrefix(&word, "-")) return "";
-  absl::ConsumePrefix(&word, "-");
-  return word.substr(0, word.find('='));
-}
-
 struct Match {
   const Spelling* spelling = nullptr;
   std::optional<absl::string_view> value;
@@ -109,27 +85,6 @@ Match MatchWord(absl::string_view word) {
     }
   }
   return {};
-}
-
-// NVRTC builds command lines for its inner tools from values, and splits those again.
-bool IsOneWord(absl::string_view value) {
-  return !absl::StartsWith(value, "--") && std::all_of(value.begin(), value.end(), [](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains("_+-.,", c);
-  });
-}
-
-absl::Status CheckPtxasOptions(absl::string_view value) {
-  for (const absl::string_view word :
-       absl::StrSplit(value, absl::ByAnyChar(", \t"), absl::SkipEmpty())) {
-    const bool is_value = std::all_of(word.begin(), word.end(), absl::ascii_isalnum);
-    const std::pair<absl::string_view, absl::string_view> sides =
-        absl::StrSplit(word, absl::MaxSplits('=', 1));
-    if (!is_value && !(Lists(kSafePtxasOptions, OptionName(word)) && IsOneWord(sides.second))) {
-      return InvalidRequest("the ptxas option ", Quoted(word),
-                            " is not one that cubind knows to be safe; remove it");
-    }
-  }
-  return absl::OkStatus();
 }
 
 absl::Status CheckValue(const Option& option) {

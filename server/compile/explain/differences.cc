@@ -162,7 +162,9 @@ void AddKeyDifferences(const v1::Recipe& before, const v1::Recipe& after,
     return absl::StrCat(recipe.summary().toolkit(), " (", ShortDigest(recipe.toolkit_digest()),
                         ")");
   };
-  compare(v1::Difference::KIND_TOOLKIT, "", toolkit(before), toolkit(after));
+  if (before.toolkit_digest() != after.toolkit_digest()) {
+    compare(v1::Difference::KIND_TOOLKIT, "", toolkit(before), toolkit(after));
+  }
   AddOptionDifferences(before, after, explanation);
   const Items old_names(before.name_expressions().begin(), before.name_expressions().end());
   const Items new_names(after.name_expressions().begin(), after.name_expressions().end());

@@ -51,7 +51,7 @@ v1::Recipe RecipeOf(const Plan& plan, const Digest& key, const Tenant& tenant) {
   summary.set_name(locations.caller_name());
   summary.set_kernel(job.name_expressions().empty() ? FirstKernelName(source)
                                                     : job.name_expressions(0));
-  summary.set_toolkit(CudaVersionName(plan.tool->version));
+  if (plan.tool->version != 0) summary.set_toolkit(CudaVersionName(plan.tool->version));
   summary.set_key(key.Hex());
   summary.set_arch(plan.arch);
 
@@ -59,6 +59,7 @@ v1::Recipe RecipeOf(const Plan& plan, const Digest& key, const Tenant& tenant) {
   recipe.set_tenant(tenant.name);
   recipe.set_toolkit_digest(plan.tool->digest.bytes());
   *recipe.mutable_options() = job.arguments();
+  recipe.mutable_options()->MergeFrom(job.environment());
   for (const auto* mounts : {&locations.client_mounts(), &locations.toolkit_mounts()}) {
     for (const v1::Mount& mount : *mounts) {
       v1::Mount& copy = *recipe.add_mounts() = mount;

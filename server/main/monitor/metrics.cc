@@ -41,10 +41,18 @@ class Scrape {
 void AddDaemonFigures(const v1::StatsReply& stats, Scrape& scrape) {
   scrape.Add("build_info", "The daemon's version.", 1, {{"version", stats.version()}});
   scrape.Add("uptime_seconds", "Time since the daemon started.", stats.uptime_seconds());
-  scrape.Add("compiles_total", "Runs of NVRTC.", stats.compiles());
-  scrape.Add("compile_seconds_total", "Time spent in NVRTC.", stats.compile_seconds());
-  scrape.Add("saved_seconds_total", "Time that hits would have spent in NVRTC.",
+  scrape.Add("compiles_total", "Runs of a compiler.", stats.compiles());
+  scrape.Add("compile_seconds_total", "Time spent in compilers.", stats.compile_seconds());
+  scrape.Add("saved_seconds_total", "Time that hits would have spent in compilers.",
              stats.saved_seconds());
+  for (const auto& [engine, count] : stats.compiles_by_engine()) {
+    scrape.Add("engine_compiles_total", "Runs of one engine's compiler.", count,
+               {{"engine", engine}});
+  }
+  for (const v1::UncachedCalls& calls : stats.uncached()) {
+    scrape.Add("uncached_calls_total", "Calls that clients left to the real compiler.",
+               calls.count(), {{"engine", calls.engine()}, {"reason", NameOf(calls.reason())}});
+  }
   scrape.Add("questions_total", "Round trips to clients about their files.", stats.questions());
   scrape.Add("queued_compiles", "Compiles waiting for a worker.", stats.queued());
   scrape.Add("workers", "Worker processes alive.", stats.workers());

@@ -1,5 +1,5 @@
 # The worker process, apart from its main in server/main/worker.
-cubind_library(server_worker server_worker_sandbox)
+cubind_library(common_cuda_image server_worker server_worker_sandbox)
 
 # The Tool's library binds to heap.cc's functions in the executable rather than to libc's.
 foreach(symbol malloc free calloc realloc malloc_usable_size memalign aligned_alloc posix_memalign)

@@ -1,12 +1,17 @@
 #include "server/worker/child/program.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <csignal>
 #include <filesystem>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "common/base/files.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
@@ -31,12 +36,6 @@ absl::Status WriteInput(const v1::Header& input) {
   return Unavailable("cannot write to the scratch folder: ", ErrnoText());
 }
 
-std::string Captured(const UniqueFd& stream) {
-  std::string text(std::max<off_t>(lseek(stream.get(), 0, SEEK_END), 0), '\0');
-  text.resize(std::max<ssize_t>(pread(stream.get(), text.data(), text.size(), 0), 0));
-  return text;
-}
-
 bool AnyChildRuns() {
   pid_t reaped = 0;
   while ((reaped = waitpid(-1, nullptr, WNOHANG)) > 0) {
@@ -44,23 +43,52 @@ bool AnyChildRuns() {
   return reaped == 0;
 }
 
+// Returns the wait status. SIGCHLD is blocked but for the poll, so that no exit is missed.
+int ServeUntilExit(pid_t pid, const ProgramRun& run) {
+  sigset_t child;
+  sigset_t none;
+  sigemptyset(&none);
+  sigemptyset(&child);
+  sigaddset(&child, SIGCHLD);
+  pthread_sigmask(SIG_BLOCK, &child, nullptr);
+  std::signal(SIGCHLD, [](int) {});
+
+  std::vector<pollfd> waits;
+  for (const auto& [fd, serve] : run.watched) waits.push_back({fd, POLLIN, 0});
+  int status = 0;
+  while (waitpid(pid, &status, WNOHANG) == 0) {
+    while (ppoll(waits.data(), waits.size(), nullptr, &none) > 0) {
+      for (size_t i = 0; i < waits.size(); ++i) {
+        if (waits[i].revents != 0) run.watched[i].second();
+      }
+    }
+  }
+  return status;
+}
+
 }  // namespace
 
-absl::StatusOr<internal::JobResult> RunProgram(const std::string& program,
-                                               const internal::Job& job) {
+absl::StatusOr<internal::JobResult> RunProgram(ProgramRun run) {
   const absl::Cleanup empty = EmptyWorkingFolder;
-  for (const v1::Header& input : job.inputs()) CUBIND_RETURN_IF_ERROR(WriteInput(input));
+  mkdir(files_protocol::kScratch, 0700);
+  for (const v1::Header* input : run.inputs) CUBIND_RETURN_IF_ERROR(WriteInput(*input));
   const UniqueFd output(memfd_create("stdout", MFD_CLOEXEC));
   const UniqueFd errors(memfd_create("stderr", MFD_CLOEXEC));
-  Command command{.arguments = {program},
-                  .environment = {job.environment().begin(), job.environment().end()},
-                  .descriptors = {{output.get(), STDOUT_FILENO}, {errors.get(), STDERR_FILENO}},
-                  .own_process_group = false};
-  command.arguments.insert(command.arguments.end(), job.arguments().begin(), job.arguments().end());
+  Command& command = run.command;
+  command.own_process_group = false;
+  command.descriptors.insert(command.descriptors.end(),
+                             {{output.get(), STDOUT_FILENO}, {errors.get(), STDERR_FILENO}});
+  if (run.files != nullptr) {
+    for (std::string& variable : run.files->Environment())
+      command.environment.push_back(std::move(variable));
+    command.descriptors.emplace_back(run.files->programs_end(), files_protocol::kSocket);
+    run.watched.emplace_back(run.files->fd(), [&] { run.files->Serve(); });
+  }
   CUBIND_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
-  const int status = WaitForExit(pid);
+  const int status = ServeUntilExit(pid, run);
   if (WIFSIGNALED(status)) {
-    return CompilerCrashed(Quoted(program), " ended with signal ", WTERMSIG(status));
+    return CompilerCrashed(Quoted(command.arguments.front()), " ended with signal ",
+                           WTERMSIG(status));
   }
 
   internal::JobResult result;
@@ -68,14 +96,42 @@ absl::StatusOr<internal::JobResult> RunProgram(const std::string& program,
   v1::Entry& entry = *result.mutable_entry();
   entry.set_exit_code(WEXITSTATUS(status));
   entry.set_failed(status != 0);
-  entry.set_standard_output(Captured(output));
-  entry.set_log(Captured(errors));
+  entry.set_standard_output(ContentOf(output.get()));
+  entry.set_log(ContentOf(errors.get()));
+  if (run.files != nullptr) run.files->Finish(result);
   if (entry.failed()) return result;
-  for (const std::string& name : job.outputs()) {
-    CUBIND_ASSIGN_OR_RETURN(std::string content, ReadFile(name));
+  for (const auto& [name, file] : run.outputs) {
+    CUBIND_ASSIGN_OR_RETURN(std::string content, ReadFile(file));
     SetOutput(entry, name, std::move(content));
   }
   return result;
+}
+
+bool BlamesMachine(absl::string_view log) {
+  constexpr const char* kSigns[] = {"died due to signal",
+                                    "Killed",
+                                    "Aborted",
+                                    "Segmentation fault",
+                                    "core dumped",
+                                    "nternal compiler error",
+                                    "Internal error",
+                                    "out of memory",
+                                    "emory allocation failure",
+                                    "annot allocate memory",
+                                    "No space left",
+                                    "Disk quota",
+                                    "File too large",
+                                    "Too many open files",
+                                    "Operation not permitted",
+                                    "Permission denied",
+                                    "Read-only file system",
+                                    "Input/output error",
+                                    "cannot execute",
+                                    "error while loading shared libraries",
+                                    "cannot be preloaded",
+                                    "Resource temporarily unavailable"};
+  return std::ranges::any_of(kSigns,
+                             [&](const char* sign) { return absl::StrContains(log, sign); });
 }
 
 }  // namespace cubind

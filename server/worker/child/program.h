@@ -1,20 +1,39 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <string>
+#include <vector>
 
-#include "common/base/status.h"
+#include "common/base/process.h"
 #include "internal/worker.pb.h"
+#include "server/worker/child/program_files.h"
 
 namespace cubind {
 
-// Runs a program for a job, in a worker's sandbox. The job's inputs and outputs are files in the
-// working folder, which is the worker's scratch folder and is emptied afterwards. The Entry gets
-// the outputs, both streams and the exit code; it has failed unless that is 0.
+struct ProgramRun {
+  // Its two output streams are added.
+  Command command;
+  // The files that the program sees, after ProgramFiles::Begin. If null, it sees real files.
+  ProgramFiles* files = nullptr;
+  // Written to the scratch folder first.
+  std::vector<const v1::Header*> inputs;
+  // The file that each output of the Entry is read from, by the output's name.
+  std::map<std::string, std::string> outputs;
+  // Descriptors to serve while the program runs, each with what to call when it is readable.
+  std::vector<std::pair<int, std::function<void()>>> watched;
+};
+
+// Runs a program in a worker's sandbox. Its working folder is the worker's scratch folder, which is
+// emptied afterwards. The Entry gets both streams and the exit code, and if that is 0, the outputs.
 //
 // The program and all its descendants stay in the worker's process group. The daemon therefore
 // counts their memory with the worker's, and they die with it: at a limit, when the request is
 // cancelled, and when the daemon ends.
-absl::StatusOr<internal::JobResult> RunProgram(const std::string& program,
-                                               const internal::Job& job);
+absl::StatusOr<internal::JobResult> RunProgram(ProgramRun run);
+
+// Whether a failed program's log shows that the machine or the sandbox was at fault, and not the
+// source. Such a failure must not be replayed to anyone.
+bool BlamesMachine(absl::string_view log);
 
 }  // namespace cubind

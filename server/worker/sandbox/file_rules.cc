@@ -80,6 +80,7 @@ absl::Status RestrictFiles(const SandboxPolicy& policy, int landlock_version) {
   Allow(ruleset, "/proc/self", kRead).Release();
   if (!policy.programs.empty()) {
     for (const std::string& program : policy.programs) Allow(ruleset, program, kRun);
+    for (const std::string& path : policy.readable) Allow(ruleset, path, kRead);
     Allow(ruleset, policy.scratch, kScratch & denied.files);
     Allow(ruleset, loaded.dynamic_linker, kRun);
   }

@@ -15,6 +15,8 @@ struct SandboxPolicy {
   std::vector<std::string> libraries;
   // The files that the process may run. With none, it can start no process at all.
   std::vector<std::string> programs;
+  // More files and folders that they may read.
+  std::vector<std::string> readable;
   // The only folder in which those programs may make and change files.
   std::string scratch;
 };

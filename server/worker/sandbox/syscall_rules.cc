@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -100,6 +101,12 @@ absl::Status RestrictSyscalls(const SandboxPolicy& policy) {
 
   if (!policy.programs.empty()) {
     filter.Allow(kAllowedForPrograms);
+    // A datagram socket could send to any address. These two reach only their other end.
+    for (const int type : {SOCK_STREAM, SOCK_SEQPACKET}) {
+      filter.Allow("socketpair", {Equals(0, AF_UNIX), Masked(1, 0xf, type)});
+    }
+    // Only as futimens, since Landlock does not cover the form with a path.
+    filter.Allow("utimensat", {Masked(1, UINT64_MAX, 0)});
   } else {
     filter.Allow("open", {Masked(1, kMoreThanReading, 0)});
     filter.Allow("openat", {Masked(2, kMoreThanReading, 0)});

@@ -1,4 +1,4 @@
-#include "client/cli/output_file.h"
+#include "common/base/output_file.h"
 
 #include <fcntl.h>
 

@@ -1,0 +1,8 @@
+# The shim starts this program from its own folder, once for each call of nvcc or ptxas.
+cubind_library(client_session)
+
+include("${PROJECT_SOURCE_DIR}/cmake/prefer_archives.cmake")
+add_executable(cubind-shim-client main.cc)
+set_target_properties(cubind-shim-client PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+cubind_prefer_archives(cubind-shim-client)
+target_link_libraries(cubind-shim-client PRIVATE client_shim_client)

@@ -1,0 +1,25 @@
+// cubind-shim-client ENGINE PARENT_PID PROGRAM ARGUMENT... Only the shim starts it, from inside
+// nvcc or ptxas; see client/shim/preload/programs.cc.
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "client/shim/client/serve_call.h"
+#include "client/shim/variables.h"
+
+int main(int argc, char** argv) {
+  // Killing the caller ends this process, and so the compile.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (argc < 4 || std::to_string(getppid()) != argv[2] ||
+      fcntl(cubind::shim::kExitCodeFd, F_SETFD, FD_CLOEXEC) != 0) {
+    std::fputs("cubind-shim-client is started by the shim, and is of no use alone\n", stderr);
+    return 2;
+  }
+  const std::optional<int> code =
+      cubind::shim::ServeCall(argv[1], argv[3], {argv + 4, argv + argc});
+  const auto byte = static_cast<unsigned char>(code.value_or(0));
+  _exit(code && write(cubind::shim::kExitCodeFd, &byte, 1) == 1 ? 0 : 1);
+}

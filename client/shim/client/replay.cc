@@ -1,0 +1,69 @@
+#include "client/shim/client/replay.h"
+
+#include <langinfo.h>
+#include <unistd.h>
+
+#include <clocale>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "common/base/files.h"
+#include "common/base/output_file.h"
+#include "common/base/paths.h"
+#include "common/base/process.h"
+
+namespace cubind::shim {
+namespace {
+
+// gcc names a system header by its real path if that is the shorter. The daemon cannot know that.
+std::string WithShorterPaths(std::string text, const std::vector<std::string>& system_folders) {
+  for (const std::string& folder : system_folders) {
+    const std::string spelled = JoinPath(folder, "");
+    const std::string real_folder = RealPath(folder);
+    std::string changed;
+    size_t done = 0;
+    for (size_t at = 0; !real_folder.empty() && (at = text.find(spelled, at)) != std::string::npos;
+         ++at) {
+      if (at < done || (at > 0 && !absl::StrContains(" \n\"", text[at - 1]))) continue;
+      const size_t end =
+          std::min(text.find_first_of(" \n\\\":,(", at + spelled.size()), text.size());
+      const std::string path = text.substr(at, end - at);
+      const std::string rest = path.substr(spelled.size());
+      const std::string real =
+          absl::StrContains(rest, "./") ? RealPath(path) : JoinPath(real_folder, rest);
+      if (real.empty() || real.size() >= path.size() || absl::StrContains(real, ' ')) continue;
+      changed.append(text, done, at - done).append(real);
+      done = end;
+    }
+    if (done > 0) text = changed.append(text, done);
+  }
+  return text;
+}
+
+// The daemon runs gcc in a UTF-8 locale, where it uses curly quotes.
+std::string ForThisLocale(const std::string& text) {
+  if (!absl::StrContains(text, "\u2018")) return text;
+  std::setlocale(LC_CTYPE, "");  // NOLINT(concurrency-mt-unsafe): there is one thread.
+  if (absl::string_view(nl_langinfo(CODESET)) == "UTF-8") return text;
+  return absl::StrReplaceAll(text, {{"\u2018", "'"}, {"\u2019", "'"}});
+}
+
+}  // namespace
+
+absl::Status Replay(const ProgramCall& call, const v1::Reply& reply) {
+  const v1::CommandResult& result = reply.command();
+  if (result.exit_code() == 0) {
+    if (!call.depfile.empty()) {
+      CUBIND_RETURN_IF_ERROR(WriteOutput(
+          call.depfile,
+          call.depfile_target + WithShorterPaths(result.dependencies(), call.system_folders)));
+    }
+    CUBIND_RETURN_IF_ERROR(WriteOutput(call.output, reply.image()));
+  }
+  WriteAll(STDERR_FILENO, ForThisLocale(WithShorterPaths(reply.log(), call.system_folders)));
+  WriteAll(STDOUT_FILENO,
+           ForThisLocale(WithShorterPaths(result.standard_output(), call.system_folders)));
+  return absl::OkStatus();
+}
+
+}  // namespace cubind::shim

@@ -1,0 +1,70 @@
+#include "common/cuda/known_tools.h"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "common/base/paths.h"
+#include "common/base/process.h"
+#include "internal/worker.pb.h"
+
+namespace cubind {
+namespace {
+
+// Empty if a file is missing, or so new that it could change again and keep its stamp.
+std::optional<Digest> DigestOfStamps(const Tool& tool) {
+  Hasher hasher;
+  for (size_t i = 0; i < tool.files.size(); ++i) {
+    const std::optional<FileStamp>& stamp = tool.stamps[i];
+    if (!stamp || !stamp->Settled()) return std::nullopt;
+    hasher.Add(absl::StrCat(tool.files[i], " ", stamp->device, " ", stamp->inode, " ", stamp->size,
+                            " ", stamp->mtime_ns, " ", stamp->ctime_ns, "\n"));
+  }
+  return hasher.Finish();
+}
+
+// A folder that cannot be written costs only time.
+void Remember(const Tool& tool, const std::string& cache_folder, const std::string& path) {
+  const std::optional<Digest> stamps = DigestOfStamps(tool);
+  if (!stamps || !tool.CheckUnchanged().ok()) return;
+  internal::KnownTool known;
+  known.mutable_files()->Add(tool.files.begin(), tool.files.end());
+  known.set_stamps_digest(stamps->bytes());
+  known.set_digest(tool.digest.bytes());
+  // Kernels can be secret, so a new cache folder is private.
+  std::error_code ignored;
+  if (std::filesystem::create_directories(cache_folder, ignored)) chmod(cache_folder.c_str(), 0700);
+  std::filesystem::create_directories(std::string(FolderOf(path)), ignored);
+  WriteFileAtomically(path, known.SerializeAsString()).IgnoreError();
+}
+
+}  // namespace
+
+absl::StatusOr<Tool> KnowTool(const ToolFinder& finder, std::vector<std::string> files,
+                              const std::string& cache_folder) {
+  Tool tool{.engine = finder.name()};
+  tool.SetFiles(std::move(files));
+  const std::optional<Digest> name = DigestOfStamps(tool);
+  // gcc finds its assembler on PATH, so another one there makes another Tool.
+  const std::string path = absl::StrCat(
+      cache_folder, "/toolkits/",
+      Hasher().Add(name.value_or(Digest()).view()).Add(FindOnPath("as")).Finish().Hex());
+
+  if (internal::KnownTool known; name && known.ParseFromString(ReadFile(path).value_or(""))) {
+    Tool remembered = tool;
+    remembered.SetFiles({known.files().begin(), known.files().end()});
+    const std::optional<Digest> digest = Digest::FromBytes(known.digest());
+    if (digest &&
+        DigestOfStamps(remembered) == Digest::FromBytes(known.stamps_digest()).value_or(Digest())) {
+      remembered.digest = *digest;
+      return remembered;
+    }
+  }
+  CUBIND_ASSIGN_OR_RETURN(std::vector<std::string> all, finder.WithParts(tool.files));
+  tool.SetFiles(std::move(all));
+  CUBIND_ASSIGN_OR_RETURN(tool.digest, DigestOfTool(tool.files));
+  if (name) Remember(tool, cache_folder, path);
+  return tool;
+}
+
+}  // namespace cubind

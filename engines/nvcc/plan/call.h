@@ -1,0 +1,16 @@
+#pragma once
+
+#include "common/plan/program_call.h"
+
+namespace cubind::engines::nvcc {
+
+// Reads a call of nvcc that this process was started for, with the variables and option files that
+// nvcc would read. `program` is its path as it was started. Fails, as Uncached, for a call that the
+// real nvcc must run.
+absl::StatusOr<ProgramCall> ReadCall(const std::string& program,
+                                     const std::vector<std::string>& arguments);
+
+// The folders that a request's compiler may read from, beside the source's own.
+std::vector<std::string> FoldersReadBy(const v1::Request& request);
+
+}  // namespace cubind::engines::nvcc

@@ -1,0 +1,171 @@
+#include "engines/nvcc/plan/compile_plan.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "common/base/paths.h"
+#include "common/base/source_text.h"
+#include "common/base/text.h"
+#include "common/plan/outputs.h"
+#include "engines/nvcc/plan/engine.h"
+#include "engines/nvcc/plan/tool.h"
+
+namespace cubind::engines::nvcc {
+namespace {
+
+// As server/worker/preload/protocol.h has it.
+constexpr char kHeaderFolder[] = "__cubind/inputs";
+
+// Debug information must name the real files, unless those are about to be deleted.
+bool NeedsRealPaths(const v1::Request& request, const std::vector<Option>& options) {
+  const auto host_debug = [](const Option& option) {
+    return option.role == Role::kHostOptions &&
+           (absl::StartsWith(option.value, "-g") || absl::StrContains(option.value, ",-g") ||
+            absl::StrContains(option.value, " -g"));
+  };
+  return FindOption(options, Role::kDebug) != nullptr || std::ranges::any_of(options, host_debug) ||
+         (FindOption(options, Role::kLineInfo) != nullptr && !request.command().temporary_source());
+}
+
+absl::Status AddSource(const v1::Request& request, absl::string_view name, std::string content,
+                       const std::vector<Option>& options, Plan& plan) {
+  const bool real = NeedsRealPaths(request, options);
+  plan.locations = Locations(std::string(name), real);
+  if (real)
+    plan.job.set_real_directory(request.working_directory().empty() ? "/"
+                                                                    : request.working_directory());
+  *plan.job.add_inputs() = NamedInput(plan.locations.SourcePath(), std::move(content));
+  return CheckPath(plan.locations.SourcePath());
+}
+
+absl::Status AddOptions(const std::vector<Option>& options, Plan& plan) {
+  std::vector<std::string> system_folders;
+  for (Option option : options) {
+    if (option.role == Role::kIgnored) continue;
+    if (option.role >= Role::kSource) {
+      return InvalidRequest(
+          "a request cannot give nvcc ", Quoted(option.name.empty() ? option.value : option.Word()),
+          "; it names its source and its compilers in other ways, and has no output path");
+    }
+    if (option.role == Role::kIncludeFolder || option.role == Role::kSystemFolder) {
+      option.value = plan.locations.AddClientFolder(option.value);
+      (option.role == Role::kIncludeFolder ? plan.search_path : system_folders)
+          .push_back(option.value);
+    } else if (option.role == Role::kPreInclude) {
+      if (absl::StartsWith(option.value, "/")) {
+        option.value = JoinPath(plan.locations.AddClientFolder(FolderOf(option.value)),
+                                BaseNameOf(option.value));
+      }
+      plan.pre_includes.push_back(option.value);
+    } else if (option.role == Role::kArch) {
+      absl::StrAppend(&plan.arch, plan.arch.empty() ? "" : " ", option.value);
+    }
+    plan.job.add_arguments(option.Word());
+  }
+  plan.search_path.insert(plan.search_path.end(), system_folders.begin(), system_folders.end());
+  return absl::OkStatus();
+}
+
+absl::Status AddVariable(const std::string& variable, Plan& plan) {
+  const std::pair<std::string, std::string> sides =
+      absl::StrSplit(variable, absl::MaxSplits('=', 1));
+  const auto& [name, value] = sides;
+  CUBIND_RETURN_IF_ERROR(CheckNoNul(name, variable));
+  if (name == "SOURCE_DATE_EPOCH") {
+    plan.job.add_environment(variable);
+    return absl::OkStatus();
+  }
+  if (name != "CPATH" && name != "CPLUS_INCLUDE_PATH")
+    return InvalidRequest("nvcc cannot be given the variable ", Quoted(name));
+  std::vector<std::string> folders = absl::StrSplit(value, ':');
+  for (std::string& folder : folders) {
+    // To gcc, an empty item is the working folder.
+    folder = plan.search_path.emplace_back(
+        plan.locations.AddClientFolder(folder.empty() ? "." : folder));
+  }
+  plan.job.add_environment(absl::StrCat(name, "=", absl::StrJoin(folders, ":")));
+  return absl::OkStatus();
+}
+
+// Never 0, which is the seed of a job that has none.
+uint32_t SeedOf(absl::string_view text) {
+  uint32_t seed = 0;
+  std::memcpy(&seed, Digest::Of(text).view().data(), sizeof seed);
+  return seed >> 1 | 1;
+}
+
+}  // namespace
+
+bool IsRelocatable(const std::vector<Option>& options) {
+  const Option* rdc = FindOption(options, Role::kRelocatable);
+  return FindOption(options, Role::kRelocatableMode) != nullptr ||
+         (rdc != nullptr && rdc->value == "true");
+}
+
+absl::StatusOr<Plan> PlanCommand(const Build& build, const std::vector<Option>& options) {
+  const v1::Request& request = build.request;
+  const v1::Command& command = request.command();
+  if (FindOption(options, Role::kMode) == nullptr &&
+      FindOption(options, Role::kRelocatableMode) == nullptr) {
+    return InvalidRequest("a command for nvcc needs -cubin, -ptx, -fatbin, -c or -dc");
+  }
+  CUBIND_ASSIGN_OR_RETURN(Plan plan, build.PlanForCommand(GetEngine()));
+  CUBIND_RETURN_IF_ERROR(AddSource(request, request.name(), SourceOf(request), options, plan));
+  CUBIND_RETURN_IF_ERROR(AddOptions(options, plan));
+  for (const std::string& variable : command.environment())
+    CUBIND_RETURN_IF_ERROR(AddVariable(variable, plan));
+  plan.locations.AddClientMount(kNvccMount, FolderOf(command.program()));
+  plan.locations.AddClientMount(kHostMount, FolderOf(command.host_compiler()));
+  if (!command.seed().empty()) plan.job.set_seed(SeedOf(command.seed()));
+  plan.job.add_outputs(kCommandOutput);
+  if (FindOption(options, Role::kDependencies) != nullptr) plan.job.add_outputs(kDepfileOutput);
+  return plan;
+}
+
+absl::StatusOr<Plan> PlanSource(const v1::Request& request, const std::vector<Option>& options,
+                                const Program& program, const Selection& selection) {
+  Plan plan{.engine = &GetEngine(), .tool = selection.tool};
+  const absl::string_view name = program.name.empty() ? "default_program.cu" : program.name;
+  CUBIND_ASSIGN_OR_RETURN(std::string source, CleanSource(name, program.source));
+  CUBIND_RETURN_IF_ERROR(AddSource(request, name, std::move(source), options, plan));
+
+  internal::Job& job = plan.job;
+  if (!request.headers().empty()) job.add_arguments(absl::StrCat("--include-path=", kHeaderFolder));
+  plan.locations.AddAlias(JoinPath(kHeaderFolder, ""), "");
+  for (const v1::Header& header : request.headers()) {
+    *job.add_inputs() = NamedInput(JoinPath(kHeaderFolder, header.name()), header.content());
+  }
+  std::vector<Option> kept = options;
+  std::erase_if(kept, [](const Option& option) {
+    return option.role == Role::kArch || option.role == Role::kMode ||
+           option.role == Role::kRelocatableMode || option.role == Role::kRelocatable ||
+           option.role == Role::kLanguage;
+  });
+  CUBIND_RETURN_IF_ERROR(AddOptions(kept, plan));
+  plan.arch = selection.arch.Name();
+  job.add_arguments("--x=cu");
+  job.add_arguments(selection.arch.ptx ? "--ptx" : "--cubin");
+  job.add_arguments("--gpu-architecture=" + plan.arch);
+  if (IsRelocatable(options) || !request.link().empty()) {
+    job.add_arguments("--relocatable-device-code=true");
+    job.set_seed(SeedOf(absl::StrCat(BaseNameOf(name), job.inputs(0).content())));
+  }
+  job.add_environment("SOURCE_DATE_EPOCH=0");
+  job.set_clean_files(true);
+  if (!selection.arch.ptx) job.add_outputs("cubin");
+  job.add_outputs("ptx");
+
+  const std::vector<std::string>& files = selection.tool->files;
+  for (const std::string& folder : selection.tool->search_path) {
+    plan.locations.AddToolkitMount(
+        folder, absl::StrReplaceAll(folder, {{kNvccMount, FolderOf(files[kNvccFile])},
+                                             {kHostMount, FolderOf(files[kHostCompilerFile])}}));
+  }
+  return plan;
+}
+
+}  // namespace cubind::engines::nvcc

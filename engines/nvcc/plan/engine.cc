@@ -1,0 +1,99 @@
+#include "engines/nvcc/plan/engine.h"
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "engines/nvcc/plan/compile_plan.h"
+#include "engines/nvcc/plan/tool.h"
+
+namespace cubind::engines::nvcc {
+namespace {
+
+// The archs of `-arch`, or else of `-code` and `-gencode`, as one list.
+std::optional<std::string> ArchsOf(const std::vector<Option>& options) {
+  std::optional<std::string> arch;
+  std::vector<std::string> codes;
+  for (const Option& option : options) {
+    if (option.name == "gpu-architecture") arch = option.value;
+    if (option.name != "gpu-code" && option.name != "generate-code") continue;
+    absl::string_view list = option.value;
+    if (const size_t at = list.find("code="); at != absl::string_view::npos)
+      list.remove_prefix(at + 5);
+    list = list.substr(0, list.find("arch="));
+    for (const absl::string_view code :
+         absl::StrSplit(list, absl::ByAnyChar(",[]\"\\"), absl::SkipEmpty()))
+      codes.emplace_back(code);
+  }
+  return codes.empty() ? arch : absl::StrJoin(codes, ",");
+}
+
+absl::Status AddSourceSteps(Build& build, const std::vector<Option>& options, const Tools& tools) {
+  const v1::Request& request = build.request;
+  if (request.verbatim()) return InvalidRequest("a verbatim request for nvcc needs a command");
+  if (!request.name_expressions().empty()) {
+    return InvalidRequest(
+        "nvcc takes no name expressions; instantiate the template in the source, and ",
+        "find its name with `cubin inspect`");
+  }
+  if (request.format() == v1::FORMAT_LTOIR)
+    return InvalidRequest("the nvcc engine makes no LTO-IR; use NVRTC for that");
+  if (FindOption(options, Role::kDependencies) != nullptr)
+    return InvalidRequest("nvcc's -MD has no meaning here; use --depfile");
+  if (tools.empty()) {
+    return InvalidRequest(
+        "the daemon has no usable nvcc with gcc; install both (pip install nvidia-cuda-nvcc), ",
+        "and give nvcc's folder with --toolkit. The daemon's log says why it skipped any");
+  }
+  CUBIND_ASSIGN_OR_RETURN(
+      build.targets,
+      ChooseTargets(request, {.arch = ArchsOf(options), .relocatable = IsRelocatable(options)},
+                    tools, build.limits));
+  if (FindOption(options, Role::kLineInfo) != nullptr) build.link_options.emplace_back("-lineinfo");
+  return build.AddCompiles([&](const Program& program, const Selection& selection) {
+    return PlanSource(request, options, program, selection);
+  });
+}
+
+// A job's first input is the source. Its arguments leave out the source, the host compiler and the
+// paths of the outputs, which the worker adds.
+class NvccEngine final : public Engine {
+  std::string name() const override { return "nvcc"; }
+  bool Compiles() const override { return true; }
+
+  std::vector<std::string> FindAnchors(const std::string& place) const override {
+    return FindProgramsAt(place, "nvcc");
+  }
+
+  std::vector<std::string> FindTool(const Toolkit& toolkit) const override {
+    if (toolkit.host_compiler.empty()) return {};
+    return {toolkit.Find("{.,../bin,../../../bin}/nvcc"), toolkit.host_compiler};
+  }
+
+  absl::StatusOr<std::vector<std::string>> WithParts(
+      const std::vector<std::string>& files) const override {
+    return FindParts(files);
+  }
+
+  absl::Status AddSteps(Build& build) const override {
+    const v1::Request& request = build.request;
+    if (EngineOf(request) != name()) return absl::OkStatus();
+    CUBIND_ASSIGN_OR_RETURN(const std::vector<Option> options,
+                            ParseOptions({request.options().begin(), request.options().end()}));
+    if (!request.has_command()) return AddSourceSteps(build, options, build.tools_of(name()));
+    CUBIND_ASSIGN_OR_RETURN(Plan plan, PlanCommand(build, options));
+    build.AddStep(std::move(plan));
+    return absl::OkStatus();
+  }
+
+  void WriteKey(const internal::Job& job, KeyWriter& key) const override {
+    WriteProgramKey(name(), job, key);
+  }
+};
+
+constexpr NvccEngine kEngine;
+
+}  // namespace
+
+const Engine& GetEngine() { return kEngine; }
+
+}  // namespace cubind::engines::nvcc

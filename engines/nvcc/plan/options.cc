@@ -1,0 +1,233 @@
+#include "engines/nvcc/plan/options.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "common/base/text.h"
+#include "common/cuda/option_words.h"
+#include "common/cuda/ptxas_options.h"
+#include "common/plan/program_call.h"
+#include "engines/nvcc/plan/host_options.h"
+
+namespace cubind::engines::nvcc {
+namespace {
+
+struct Spelling {
+  // Separated by spaces. Each is a long name, and then a colon and the short one if that differs.
+  absl::string_view names;
+  bool takes_value;
+  Role role;
+};
+
+constexpr Spelling kSpellings[] = {
+    {"cubin ptx fatbin compile:c device-w:dw", false, Role::kMode},
+    {"device-c:dc", false, Role::kRelocatableMode},
+    {"relocatable-device-code:rdc", true, Role::kRelocatable},
+    {"gpu-architecture:arch gpu-code:code generate-code:gencode", true, Role::kArch},
+    {"x", true, Role::kLanguage},
+    {"generate-line-info:lineinfo", false, Role::kLineInfo},
+    {"debug:g device-debug:G", false, Role::kDebug},
+    {"generate-dependencies-with-compile:MD generate-nonsystem-dependencies-with-compile:MMD",
+     false, Role::kDependencies},
+    {"include-path:I", true, Role::kIncludeFolder},
+    {"system-include:isystem", true, Role::kSystemFolder},
+    {"pre-include:include", true, Role::kPreInclude},
+    {"define-macro:D undefine-macro:U", true, Role::kDefine},
+    {"compiler-options:Xcompiler", true, Role::kHostOptions},
+    {"ptxas-options:Xptxas", true, Role::kPtxasOptions},
+    {"output-file:o", true, Role::kOutput},
+    {"dependency-output:MF", true, Role::kDepfile},
+    {"dependency-target-name:MT", true, Role::kDepfileTarget},
+    {"compiler-bindir:ccbin", true, Role::kHostCompiler},
+    {"options-file:optf", true, Role::kOptionsFile},
+    {"library:l library-path:L linker-options:Xlinker nvlink-options:Xnvlink cudart cudadevrt",
+     true, Role::kIgnored},
+    {"generate-dependency-targets:MP allow-unsupported-compiler expt-relaxed-constexpr "
+     "extended-lambda "
+     "expt-extended-lambda no-exceptions:noeh no-host-device-initializer-list:nohdinitlist "
+     "no-host-device-move-forward:nohdmoveforward m64 shared use_fast_math "
+     "extra-device-vectorization "
+     "disable-warnings:w keep-device-functions restrict Wreorder Wdefault-stream-launch "
+     "Wmissing-launch-bounds Wext-lambda-captures-this Wno-deprecated-declarations "
+     "Wno-deprecated-gpu-targets resource-usage:res-usage extensible-whole-program:ewp no-compress "
+     "display-error-number:err-no no-display-error-number:no-err-no source-in-ptx:src-in-ptx "
+     "forward-unknown-to-host-compiler forward-unknown-to-host-linker forward-unknown-opts",
+     false, Role::kPlain},
+    {"optimize:O Ofast-compile:Ofc dopt std machine:m threads:t split-compile maxrregcount ftz "
+     "prec-div "
+     "prec-sqrt fmad default-stream Werror diag-error diag-suppress diag-warn "
+     "brief-diagnostics:brief-diag "
+     "jump-table-density:jtd device-stack-protector compress-mode frandom-seed ftemplate-depth "
+     "ftemplate-backtrace-limit static-global-template-stub device-entity-has-hidden-visibility "
+     "optimization-info:opt-info Xcudafe Xfatbin",
+     true, Role::kPlain},
+};
+
+// Options that make a call something other than one compile.
+constexpr absl::string_view kOtherWork =
+    "version V help h E preprocess M MM generate-dependencies generate-nonsystem-dependencies "
+    "dlink "
+    "device-link link lib run dryrun list-gpu-code code-ls list-gpu-arch arch-ls";
+
+absl::Status UnsafeOption(absl::string_view word) {
+  return Uncached(
+      v1::UncachedCalls::REASON_OPTION,
+      absl::StrCat("nvcc's option ", Quoted(word), " is not one that cubind knows to be safe"));
+}
+
+struct Match {
+  const Spelling* spelling = nullptr;
+  absl::string_view long_name;
+  std::optional<absl::string_view> value;
+};
+
+// A whole name comes before a single letter with its value joined on, as in `-Ifolder`.
+Match MatchWord(absl::string_view word) {
+  const bool is_long = absl::StartsWith(word, "--");
+  const absl::string_view name = OptionName(word);
+  const size_t equals = word.find('=');
+  Match joined;
+  for (const Spelling& spelling : kSpellings) {
+    for (const absl::string_view both : absl::StrSplit(spelling.names, ' ')) {
+      const absl::string_view long_name = both.substr(0, both.find(':'));
+      const absl::string_view short_name = both.substr(both.find(':') + 1);
+      if (name == (is_long ? long_name : short_name)) {
+        if (equals == absl::string_view::npos) return {&spelling, long_name};
+        return {&spelling, long_name, word.substr(equals + 1)};
+      }
+      // Other letters start many options that are not in the table, as `-t` starts `-time`.
+      const bool joins =
+          Lists("I D U L", short_name) ||
+          (Lists("O t", short_name) && word.size() > 2 && absl::ascii_isdigit(word[2]));
+      if (joins && !is_long && absl::StartsWith(name, short_name))
+        joined = {&spelling, long_name, word.substr(2)};
+    }
+  }
+  return joined;
+}
+
+bool HasOnly(absl::string_view text, absl::string_view marks) {
+  return std::ranges::all_of(
+      text, [&](char c) { return absl::ascii_isalnum(c) || absl::StrContains(marks, c); });
+}
+
+// nvcc puts a macro in double quotes and escapes the quotes in it, but not what else the shell
+// reads there. After a backslash, a quote of the value's own can end the shell's.
+bool IsSafeDefine(absl::string_view value) {
+  if (absl::StrContains(value, '\\') && absl::StrContains(value, '"'))
+    return HasOnly(value, "_=.,:+-/\\\"");
+  return value.find_first_of("$`") == absl::string_view::npos &&
+         std::ranges::none_of(value, absl::ascii_iscntrl) && !absl::EndsWith(value, "\\");
+}
+
+// The values of -Xcudafe and -Xfatbin that are in common use.
+bool IsSafeInnerOption(absl::string_view word) {
+  const absl::string_view name = OptionName(word);
+  return HasOnly(word, "_=-") &&
+         (name.empty() ||
+          Lists("diag_suppress diag_warning diag_error diag_remark display_error_number "
+                "promote_warnings compress-all compress compress-mode compress-level",
+                name));
+}
+
+bool IsSafeValue(const Option& option) {
+  const absl::string_view value = option.value;
+  const std::vector<absl::string_view> items =
+      absl::StrSplit(value, absl::ByAnyChar(", '\""), absl::SkipEmpty());
+  switch (option.role) {
+    case Role::kDefine:
+      return IsSafeDefine(value);
+    case Role::kHostOptions:
+      return std::ranges::all_of(items, IsSafeHostOption);
+    case Role::kPtxasOptions:
+      return CheckPtxasOptions(value).ok();
+    case Role::kArch:
+      // `native` depends on this machine's GPU.
+      return HasOnly(value, "_=,[]\"\\-") && !absl::StrContains(value, "native") &&
+             !absl::StrContains(value, "lto_");
+    case Role::kLanguage:
+      return value == "cu";
+    case Role::kPlain:
+    case Role::kRelocatable:
+      return absl::StartsWith(option.name, "X") ? std::ranges::all_of(items, IsSafeInnerOption)
+                                                : IsOneWord(value);
+    default:
+      return true;
+  }
+}
+
+absl::Status AddOption(Option option, std::vector<Option>& options) {
+  if (!IsSafeValue(option)) return UnsafeOption(option.Word());
+  const Role role = option.role;
+  if (role != Role::kIncludeFolder && role != Role::kSystemFolder && role != Role::kPreInclude &&
+      role != Role::kOptionsFile) {
+    options.push_back(std::move(option));
+    return absl::OkStatus();
+  }
+  for (const absl::string_view item : absl::StrSplit(option.value, ',')) {
+    CUBIND_RETURN_IF_ERROR(CheckPath(std::string(item)));
+    options.push_back({role, option.name, true, std::string(item)});
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Option>> ParseOptions(const std::vector<std::string>& words) {
+  const bool forwards = std::ranges::any_of(words, [](const std::string& word) {
+    return Lists("forward-unknown-to-host-compiler forward-unknown-opts", OptionName(word));
+  });
+  std::vector<Option> options;
+  absl::Status refusal;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string& word = words[i];
+    if (Lists(kOtherWork, OptionName(word))) {
+      return Uncached(v1::UncachedCalls::REASON_NOT_A_COMPILE,
+                      absl::StrCat("nvcc ", Quoted(word), " is not a compile"));
+    }
+    if (!absl::StartsWith(word, "-")) {
+      options.push_back({Role::kSource, "", true, word});
+      continue;
+    }
+    auto [spelling, name, value] = MatchWord(word);
+    if (spelling == nullptr && absl::StartsWith(word, "-l") &&
+        !Lists("lto ltoir ldir", OptionName(word)))
+      continue;
+    if (spelling == nullptr && forwards && IsSafeHostOption(word)) {
+      options.push_back({Role::kHostOptions, "compiler-options", true, word});
+      continue;
+    }
+    if (spelling != nullptr && spelling->takes_value && !value && i + 1 < words.size())
+      value = words[++i];
+    if (spelling == nullptr || spelling->takes_value != value.has_value()) {
+      refusal.Update(UnsafeOption(word));
+    } else {
+      refusal.Update(AddOption(
+          {spelling->role, std::string(name), value.has_value(), std::string(value.value_or(""))},
+          options));
+    }
+  }
+  if (!refusal.ok()) return refusal;
+  return options;
+}
+
+const Option* FindOption(const std::vector<Option>& options, Role role) {
+  const auto found = std::find_if(options.rbegin(), options.rend(),
+                                  [&](const Option& option) { return option.role == role; });
+  return found == options.rend() ? nullptr : &*found;
+}
+
+absl::Status CheckPath(const std::string& path) {
+  if (!path.empty() && path.front() != '-' && path.front() != '@' && path.front() != '=' &&
+      path.find_first_of("$`\"\\,") == std::string::npos &&
+      std::ranges::none_of(path, absl::ascii_iscntrl)) {
+    return absl::OkStatus();
+  }
+  return Uncached(v1::UncachedCalls::REASON_OPTION,
+                  absl::StrCat("nvcc would not pass the path ", Quoted(path), " on as it is"));
+}
+
+}  // namespace cubind::engines::nvcc

@@ -1,0 +1,160 @@
+#include "engines/nvcc/worker/nvcc_runner.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "common/base/paths.h"
+#include "common/base/text.h"
+#include "common/plan/outputs.h"
+#include "common/plan/plan.h"
+#include "engines/nvcc/plan/compile_plan.h"
+#include "engines/nvcc/plan/tool.h"
+#include "server/worker/child/program_probe.h"
+
+namespace cubind::engines::nvcc {
+namespace {
+
+constexpr char kDepfileTarget[] = "__cubind_target";
+// The output in which a run hands over the name that nvcc puts into every private symbol.
+constexpr char kModuleId[] = "module id";
+
+// nvcc builds its header paths from the path that it was started by. The dot tells those from
+// gcc's, which may be in the same folder, and from any that a source spells.
+std::string NvccFolder(const std::vector<std::string>& files) {
+  return absl::StrCat(FolderOf(files[kNvccFile]), "/./");
+}
+
+std::string InScratch(absl::string_view name) { return JoinPath(files_protocol::kScratch, name); }
+
+// Such a failure is about the call or the machine, and the real nvcc words it for the caller.
+bool FailedOutsideSource(const std::string& log, const std::string& host_compiler) {
+  return BlamesMachine(log) || absl::StrContains(log, "nvcc fatal") ||
+         absl::StrContains("\n" + log, "\nsh: ") ||
+         absl::StrContains(log, absl::StrCat(BaseNameOf(host_compiler), ": "));
+}
+
+}  // namespace
+
+NvccRunner::NvccRunner(const std::vector<std::string>& files, SandboxPolicy& policy)
+    : tool_files_(files),
+      files_(files,
+             {{NvccFolder(files), absl::StrCat(kNvccMount, "/")},
+              {absl::StrCat(FolderOf(files[kHostCompilerFile]), "/../"),
+               absl::StrCat(kHostMount, "/../")}},
+             policy) {
+  // nvcc starts each step through the shell.
+  policy.programs.emplace_back("/bin/sh");
+}
+
+ProgramRun NvccRunner::RunFor(const internal::Job& job) {
+  ProgramRun run{.files = &files_};
+  std::vector<std::string>& arguments = run.command.arguments;
+  arguments = {absl::StrCat(NvccFolder(tool_files_), BaseNameOf(tool_files_[kNvccFile])), "-ccbin",
+               tool_files_[kHostCompilerFile],
+               // This gives the temporary files fixed names, which an object records.
+               "--keep", "--keep-dir", files_protocol::kScratch};
+  arguments.insert(arguments.end(), job.arguments().begin(), job.arguments().end());
+  const std::string& source = job.inputs(0).name();
+  arguments.insert(arguments.end(), {source, "-o", InScratch("output")});
+
+  const absl::string_view base = BaseNameOf(source);
+  const std::string stem = InScratch(base.substr(0, base.rfind('.')));
+  for (const std::string& name : job.outputs()) {
+    run.outputs[name] = run.outputs.empty() ? InScratch("output") : absl::StrCat(stem, ".", name);
+    if (name == kDepfileOutput)
+      arguments.insert(arguments.end(), {"-MF", run.outputs[name], "-MT", kDepfileTarget});
+  }
+  const auto options = ParseOptions({job.arguments().begin(), job.arguments().end()});
+  if (job.seed() == 0 && options.ok() && IsRelocatable(*options))
+    run.outputs[kModuleId] = stem + ".module_id";
+
+  // gcc finds its assembler on PATH.
+  const auto assembler = std::ranges::find(tool_files_, "as", BaseNameOf);
+  run.command.environment = {
+      absl::StrCat("PATH=", assembler == tool_files_.end() ? "/usr/bin" : FolderOf(*assembler)),
+      "LC_ALL=C.UTF-8", "TZ=UTC0"};
+  run.command.environment.insert(run.command.environment.end(), job.environment().begin(),
+                                 job.environment().end());
+  return run;
+}
+
+absl::StatusOr<internal::JobResult> NvccRunner::Compile(const internal::ToWorker& message,
+                                                        ProgramFiles::Ask ask) {
+  files_.Begin(message, std::move(ask));
+  CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, RunProgram(RunFor(message.job())));
+  v1::Entry& entry = *result.mutable_entry();
+  entry.set_log(files_.WithStableNames(entry.log()));
+  entry.set_standard_output(files_.WithStableNames(entry.standard_output()));
+  auto& outputs = *entry.mutable_outputs();
+  if (const auto depfile = outputs.find(kDepfileOutput); depfile != outputs.end()) {
+    depfile->second = files_.WithStableNames(absl::StripPrefix(depfile->second, kDepfileTarget));
+  }
+  // The id ends in a public name, which no other object of a link can have. If there is none, it
+  // ends in the process id, which here is the seed.
+  if (absl::EndsWith(OutputOf(entry, kModuleId), "_0")) entry.set_declined(kNeedsSeed);
+  outputs.erase(kModuleId);
+  if (!entry.declined().empty()) outputs.clear();
+  return result;
+}
+
+absl::StatusOr<internal::JobResult> NvccRunner::Run(const internal::ToWorker& message,
+                                                    DaemonPipe& daemon) {
+  CUBIND_ASSIGN_OR_RETURN(
+      internal::JobResult result,
+      Compile(message, [&](const std::string& path) { return daemon.Ask(path); }));
+  const v1::Entry& entry = result.entry();
+  if (!entry.failed() || !FailedOutsideSource(entry.log(), tool_files_[kHostCompilerFile]))
+    return result;
+  if (BlamesMachine(entry.log())) return CompilerCrashed(entry.log());
+  result.set_fault(internal::JobResult::FAULT_OPTION);
+  return result;
+}
+
+// Preprocesses a source on a made-up file system, where every folder exists and every header is the
+// same. That proves that the preprocessor's file calls come here, and gcc lists its search path.
+internal::Hello NvccRunner::Probe() {
+  internal::Hello hello = DescribeProgram(tool_files_[kNvccFile], "--list-gpu-code");
+  if (!hello.problem().empty()) return hello;
+  internal::ToWorker message;
+  internal::Job& job = *message.mutable_job();
+  *job.add_inputs() = NamedInput(
+      "probe/probe.cu",
+      "#if __has_include(\"/proc/self/exe\")\n#error the real file system is visible\n#endif\n");
+  for (const char* word : {"--preprocess", "--allow-unsupported-compiler", "--compiler-options=-v"})
+    job.add_arguments(word);
+  job.add_outputs(kCommandOutput);
+  const absl::StatusOr<internal::JobResult> result = Compile(message, [](const std::string& path) {
+    internal::ServedFile file;
+    const bool header = absl::EndsWith(path, ".h");
+    if (header) file.set_content("int cubind_probe;\n");
+    v1::Lookup& lookup = *file.mutable_lookup();
+    if (!absl::EndsWith(path, ".gch"))
+      lookup.set_kind(header ? v1::Lookup::KIND_FILE : v1::Lookup::KIND_FOLDER);
+    lookup.set_file_id(path);
+    lookup.set_size(file.content().size());
+    return file;
+  });
+  if (!result.ok() ||
+      !absl::StrContains(OutputOf(result->entry(), kCommandOutput), "cubind_probe")) {
+    hello.set_problem(
+        "a trial run with tracked headers failed: " +
+        EscapeInvalidUtf8(result.ok() ? result->entry().log() : result.status().message()));
+    return hello;
+  }
+  absl::string_view listing = result->entry().log();
+  listing = listing.substr(0, listing.find("End of search list"));
+  for (absl::string_view line :
+       absl::StrSplit(absl::ClippedSubstr(listing, listing.rfind("search starts here")), '\n')) {
+    if (absl::ConsumePrefix(&line, " ")) hello.add_search_path(std::string(line));
+  }
+  return hello;
+}
+
+absl::StatusOr<std::unique_ptr<Executor>> Load(const std::vector<std::string>& files,
+                                               SandboxPolicy& policy) {
+  return std::make_unique<NvccRunner>(files, policy);
+}
+
+}  // namespace cubind::engines::nvcc

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/worker/child/executor.h"
+#include "server/worker/child/program.h"
+
+namespace cubind::engines::nvcc {
+
+// Runs whole calls of one nvcc, with the client's files.
+class NvccRunner final : public Executor {
+ public:
+  NvccRunner(const std::vector<std::string>& files, SandboxPolicy& policy);
+
+  absl::StatusOr<internal::JobResult> Run(const internal::ToWorker& message,
+                                          DaemonPipe& daemon) override;
+  internal::Hello Probe() override;
+
+ private:
+  ProgramRun RunFor(const internal::Job& job);
+  absl::StatusOr<internal::JobResult> Compile(const internal::ToWorker& message,
+                                              ProgramFiles::Ask ask);
+
+  const std::vector<std::string> tool_files_;
+  ProgramFiles files_;
+};
+
+}  // namespace cubind::engines::nvcc

@@ -1,0 +1,149 @@
+#include "engines/ptxas/plan/engine.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "common/base/paths.h"
+#include "common/base/source_text.h"
+#include "common/base/text.h"
+#include "common/cuda/image/formats.h"
+#include "common/plan/install_hint.h"
+#include "common/plan/outputs.h"
+#include "engines/ptxas/plan/call.h"
+
+namespace cubind::engines::ptxas {
+namespace {
+
+constexpr char kInput[] = "__cubind/inputs/program.ptx";
+
+void AddJob(const Arguments& arguments, absl::string_view name, std::string ptx, Plan& plan) {
+  plan.locations = Locations(std::string(name), /*real=*/true);
+  plan.locations.AddAlias(kInput, std::string(name.empty() ? "program.ptx" : name));
+  *plan.job.add_inputs() = NamedInput(kInput, std::move(ptx));
+  plan.job.mutable_arguments()->Add(arguments.options.begin(), arguments.options.end());
+  if (!plan.arch.empty()) plan.job.add_arguments("--gpu-name=" + plan.arch);
+}
+
+// A framework takes its PTX version from its own ptxas, and a later arch may need a later version.
+// Each version accepts the PTX of those before it.
+std::string WithVersionOf(const Tool& tool, std::string ptx) {
+  const size_t start = ("\n" + ptx).find("\n.version ");
+  if (start == std::string::npos || ReadPtx(ptx).value_or(Code()).oldest_driver >= tool.version)
+    return ptx;
+  return ptx.replace(start, ptx.find('\n', start) - start,
+                     ".version " + CudaVersionName(PtxVersionOf(tool.version)));
+}
+
+// For a call that pins no Tool, because the caller's own ptxas does not know the arch.
+absl::StatusOr<Plan> PlanSubstitute(Build& build, const Arguments& arguments,
+                                    const Engine& engine) {
+  CUBIND_ASSIGN_OR_RETURN(const Arch arch, ParseArch(arguments.arch));
+  Tools tools = build.tools_of(engine.name());
+  // The oldest that knows the arch asks the least of the driver.
+  std::ranges::stable_sort(tools, {}, &Tool::version);
+  const absl::StatusOr<Selection> selection = ChooseTarget({arch}, tools);
+  if (!selection.ok()) {
+    return UnsupportedArch("neither this ptxas nor any of the daemon's knows ", arch.Name(),
+                           "; pip install --upgrade nvidia-cuda-nvcc, and then run `cubin toolkits "
+                           "--add` with its folder");
+  }
+  build.notes.push_back(
+      absl::StrCat(Quoted(build.request.command().program()), " does not know ", arch.Name(),
+                   ", so ptxas ", CudaVersionName(selection->tool->version), " assembles for it"));
+  return Plan{.engine = &engine, .tool = selection->tool};
+}
+
+absl::Status AddCommandStep(Build& build, const Arguments& arguments, const Engine& engine) {
+  const v1::Request& request = build.request;
+  const bool pinned = !request.toolkit().empty();
+  CUBIND_ASSIGN_OR_RETURN(
+      Plan plan, pinned ? build.PlanForCommand(engine) : PlanSubstitute(build, arguments, engine));
+  plan.arch = arguments.arch;
+  AddJob(arguments, request.name(),
+         pinned ? SourceOf(request) : WithVersionOf(*plan.tool, SourceOf(request)), plan);
+  // Each message starts with the program's name.
+  plan.locations.AddAlias("\nptxas ",
+                          absl::StrCat("\n", BaseNameOf(request.command().program()), " "));
+  plan.job.add_outputs(kCommandOutput);
+  build.AddStep(std::move(plan));
+  return absl::OkStatus();
+}
+
+absl::Status AddSourceSteps(Build& build, Arguments arguments, const Engine& engine) {
+  const v1::Request& request = build.request;
+  if (request.verbatim()) return InvalidRequest("a verbatim request for ptxas needs a command");
+  if (!request.headers().empty() || !request.name_expressions().empty() ||
+      request.format() == v1::FORMAT_LTOIR) {
+    return InvalidRequest("PTX takes no headers or name expressions, and gives no LTO-IR");
+  }
+  CUBIND_ASSIGN_OR_RETURN(const std::string ptx, CleanSource(request.name(), SourceOf(request)));
+  Tools tools = build.tools_of(engine.name());
+  // An assembler refuses PTX that is newer than itself. If all are older, the first says so.
+  const int needed = ReadPtx(ptx).value_or(Code()).oldest_driver;
+  const auto too_old = [&](const ToolPtr& tool) { return tool->version < needed; };
+  if (request.toolkit().empty() && !std::ranges::all_of(tools, too_old))
+    std::erase_if(tools, too_old);
+  if (tools.empty()) {
+    return InvalidRequest("the daemon has no ptxas; install the wheel ",
+                          WheelName("cuda-nvcc", needed), ", and give its folder with --toolkit");
+  }
+  TargetOptions options;
+  if (!arguments.arch.empty()) options.arch = arguments.arch;
+  CUBIND_ASSIGN_OR_RETURN(build.targets, ChooseTargets(request, options, tools, build.limits));
+  if (!request.link().empty()) arguments.options.emplace_back("--compile-only");
+
+  return build.AddCompiles([&](const Program& program,
+                               const Selection& selection) -> absl::StatusOr<Plan> {
+    if (!program.main)
+      return InvalidRequest("PTX links only with compiled code; compile ", Quoted(program.name),
+                            " with -rdc=true first");
+    // PTX that is asked for is the input, once ptxas has accepted it.
+    Plan plan{.engine = &engine, .tool = selection.tool, .arch = "sm_" + selection.arch.BareName()};
+    AddJob(arguments, program.name, ptx, plan);
+    plan.job.add_outputs("cubin");
+    plan.job.add_outputs("ptx");
+    return plan;
+  });
+}
+
+// A job's one input is the PTX. The worker adds its path and the output's.
+class PtxasEngine final : public Engine {
+  std::string name() const override { return "ptxas"; }
+  bool Compiles() const override { return true; }
+
+  // Triton has a `ptxas-blackwell` beside its `ptxas`.
+  std::vector<std::string> FindAnchors(const std::string& place) const override {
+    return FindProgramsAt(place, "ptxas*");
+  }
+
+  std::vector<std::string> FindTool(const Toolkit& toolkit) const override {
+    if (absl::StartsWith(BaseNameOf(toolkit.anchor), "ptxas")) return {toolkit.anchor};
+    return {toolkit.Find("{.,../bin,../../../bin,../../cuda_nvcc/bin}/ptxas")};
+  }
+
+  absl::Status AddSteps(Build& build) const override {
+    const v1::Request& request = build.request;
+    if (EngineOf(request) != name()) return absl::OkStatus();
+    CUBIND_ASSIGN_OR_RETURN(const Arguments arguments,
+                            ParseArguments({request.options().begin(), request.options().end()}));
+    if (!arguments.inputs.empty() || !arguments.output.empty()) {
+      return InvalidRequest(
+          "a request cannot give ptxas a file's name; remove ",
+          Quoted(arguments.inputs.empty() ? arguments.output : arguments.inputs.front()));
+    }
+    return request.has_command() ? AddCommandStep(build, arguments, *this)
+                                 : AddSourceSteps(build, arguments, *this);
+  }
+
+  void WriteKey(const internal::Job& job, KeyWriter& key) const override {
+    WriteProgramKey(name(), job, key);
+  }
+};
+
+constexpr PtxasEngine kEngine;
+
+}  // namespace
+
+const Engine& GetEngine() { return kEngine; }
+
+}  // namespace cubind::engines::ptxas

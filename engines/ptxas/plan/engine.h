@@ -1,0 +1,10 @@
+// Assembles PTX with ptxas.
+#pragma once
+
+#include "common/plan/engine.h"
+
+namespace cubind::engines::ptxas {
+
+const Engine& GetEngine();
+
+}  // namespace cubind::engines::ptxas

@@ -1,0 +1,41 @@
+#include "server/compile/tool_probe.h"
+
+#include <spdlog/spdlog.h>
+
+#include "common/base/text.h"
+
+namespace cubind {
+
+absl::StatusOr<Tool> HashTool(const Engine& engine, Tool tool) {
+  CUBIND_ASSIGN_OR_RETURN(std::vector<std::string> files, engine.WithParts(tool.files));
+  tool.SetFiles(std::move(files));
+  CUBIND_ASSIGN_OR_RETURN(tool.digest, DigestOfTool(tool.files));
+  return tool;
+}
+
+absl::StatusOr<Tool> ProbeTool(Tool tool, Shortcuts* shortcuts, WorkerPool& pool) {
+  WorkerOptions probing = pool.options().worker;
+  probing.probe = true;
+  CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, Worker::Start(probing, tool));
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  const Tick tick = [&] {
+    return std::chrono::steady_clock::now() < deadline ? absl::OkStatus()
+                                                       : Timeout("it did not load in a minute");
+  };
+  CUBIND_ASSIGN_OR_RETURN(const internal::Hello hello, worker->AwaitHello(tick));
+  AddProbeResults(hello, tool);
+
+  if (shortcuts != nullptr) {
+    const absl::Status exact = shortcuts->Probe(tool, *worker, tick);
+    tool.takes_shortcuts = exact.ok();
+    if (!exact.ok()) {
+      spdlog::warn("no prefix reuse with {}: {}", Quoted(tool.files.front()),
+                   Quoted(exact.message()));
+    }
+  }
+  spdlog::info("toolkit {} at {}", CudaVersionName(tool.version), Quoted(tool.files.front()));
+  pool.Adopt(std::move(worker), std::make_shared<const Tool>(tool));
+  return tool;
+}
+
+}  // namespace cubind

@@ -1,0 +1,17 @@
+// The two steps by which the daemon gets to know a Tool that it has found.
+#pragma once
+
+#include "common/plan/engine.h"
+#include "server/worker/shortcut.h"
+#include "server/worker/worker_pool.h"
+
+namespace cubind {
+
+// The Tool with its parts and its digest.
+absl::StatusOr<Tool> HashTool(const Engine& engine, Tool tool);
+
+// The Tool with what a worker finds that it can do. The worker then joins the pool. `shortcuts` may
+// be null.
+absl::StatusOr<Tool> ProbeTool(Tool tool, Shortcuts* shortcuts, WorkerPool& pool);
+
+}  // namespace cubind

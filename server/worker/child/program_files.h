@@ -1,0 +1,93 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "common/base/lru_cache.h"
+#include "common/base/unique_fd.h"
+#include "internal/worker.pb.h"
+#include "server/worker/preload/protocol.h"
+#include "server/worker/sandbox/sandbox.h"
+
+namespace cubind {
+
+// The file system that a job's programs see: the job's inputs, and a Lookup for every other path.
+// libcubind-files.so, which the programs preload, brings their calls here. A worker has one for all
+// its jobs.
+class ProgramFiles {
+ public:
+  using Ask = std::function<internal::ServedFile(const std::string& path)>;
+
+  // A real folder of the Tool's whose files must be the client's, and its name in Lookups.
+  struct Rename {
+    std::string real_prefix;
+    std::string stable_prefix;
+  };
+
+  // `tool_files` are real to every program. Adds what the programs need to `policy`.
+  ProgramFiles(const std::vector<std::string>& tool_files, std::vector<Rename> renames,
+               SandboxPolicy& policy);
+
+  // Starts a job. `message` must outlive it.
+  void Begin(const internal::ToWorker& message, Ask ask);
+  // What the job's programs must be started with: variables, and a descriptor to inherit as
+  // files_protocol::kSocket.
+  std::vector<std::string> Environment() const;
+  int programs_end() const { return programs_end_.get(); }
+  // Call Serve when this is readable.
+  int fd() const { return own_end_.get(); }
+  void Serve();
+  // Adds the Lookups to `result`, and whatever the programs did that spoils it.
+  void Finish(internal::JobResult& result) const;
+
+  // `text` with stable names in the place of the Tool's real folders.
+  std::string WithStableNames(absl::string_view text) const;
+
+ private:
+  struct File {
+    v1::Lookup lookup;
+    // Set for one of the job's inputs.
+    const std::string* input = nullptr;
+    ino_t inode = 0;
+    // What the program is told, which is 0 unless `#pragma once` depends on it.
+    time_t mtime = 0;
+  };
+
+  files_protocol::Reply Answer(const files_protocol::Request& request, const std::string& path,
+                               UniqueFd& opened);
+  // The path as a Lookup spells it.
+  std::string StablePath(absl::string_view path) const;
+  bool IsToolFile(const std::string& path) const;
+  File& LookUp(const std::string& path);
+  std::shared_ptr<const std::string> Fetch(const std::string& path, File& file);
+  UniqueFd Open(const std::string& path, File& file);
+
+  const std::string library_;
+  const std::vector<std::string> tool_files_;
+  const std::vector<Rename> renames_;
+  UniqueFd own_end_;
+  UniqueFd programs_end_;
+  // By digest, so that related jobs need not be sent the same headers again.
+  LruCache<std::string, std::string> contents_{uint64_t{48} << 20};
+
+  struct CurrentJob {
+    const internal::Job* job = nullptr;
+    Ask ask;
+    std::string folder;
+    absl::flat_hash_map<absl::string_view, const v1::Lookup*> known;
+    absl::node_hash_map<std::string, File> files;
+    absl::flat_hash_map<std::string, ino_t> inodes;
+    // The first file that was opened with each content.
+    absl::flat_hash_map<std::string, const File*> first_with_digest;
+    // In the order of first use.
+    std::vector<std::string> paths;
+    bool timestamps = false;
+    bool clock_read = false;
+    absl::Status problem;
+  } current_;
+};
+
+}  // namespace cubind

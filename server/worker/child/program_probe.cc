@@ -1,0 +1,25 @@
+#include "server/worker/child/program_probe.h"
+
+#include "common/base/process.h"
+#include "common/base/text.h"
+#include "common/cuda/arch.h"
+#include "common/cuda/image/formats.h"
+
+namespace cubind {
+
+internal::Hello DescribeProgram(const std::string& program, const std::string& archs_option) {
+  const absl::StatusOr<std::string> version = CaptureOutput({.arguments = {program, "--version"}});
+  const std::vector<int> archs =
+      ArchsNamedIn(CaptureOutput({.arguments = {program, archs_option}}).value_or(""));
+  internal::Hello hello;
+  hello.set_version(ToolkitNamedIn(version.value_or("")));
+  hello.mutable_archs()->Add(archs.begin(), archs.end());
+  if (!version.ok()) {
+    hello.set_problem(EscapeInvalidUtf8(version.status().message()));
+  } else if (hello.version() < 12000 || archs.empty()) {
+    hello.set_problem("it is not from CUDA 12 or later");
+  }
+  return hello;
+}
+
+}  // namespace cubind

@@ -1,0 +1,227 @@
+// Replaces libc's path functions in a job's programs, so that the worker answers them from the
+// client's files. This is no part of the sandbox: a call that gets past it meets Landlock.
+//
+// It keeps no state that a fork, a vfork or a thread could spoil, and allocates nothing, since
+// cicc's allocator makes file calls as it starts.
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+
+#include "server/worker/child/replaces.h"
+#include "server/worker/preload/protocol.h"
+
+namespace cubind::files_protocol {
+namespace {
+
+bool StartsWith(const char* text, const char* start) {
+  return strncmp(text, start, strlen(start)) == 0;
+}
+bool IsProgram(const char* name) { return strcmp(program_invocation_short_name, name) == 0; }
+bool IsFrontEnd() { return IsProgram("cicc") || IsProgram("cudafe++"); }
+
+// gcc's preprocessor and assembler read whatever a source names.
+bool ReadsAnyPath() {
+  const char* dash = strrchr(program_invocation_short_name, '-');
+  return IsProgram("cc1plus") || IsProgram("as") || (dash != nullptr && strcmp(dash, "-as") == 0);
+}
+
+bool ReadsSource() {
+  return ReadsAnyPath() || IsFrontEnd() || StartsWith(program_invocation_short_name, "ptxas");
+}
+
+const char* WorkingFolder() {
+  const char* folder = getenv(kFolderVariable);
+  return folder == nullptr ? "/" : folder;
+}
+
+// The path to give the kernel, if this one is certainly real. Otherwise null.
+const char* CertainlyReal(const char* path) {
+  const char* relative = path;
+  if (const size_t length = strlen(WorkingFolder());
+      strncmp(path, WorkingFolder(), length) == 0 && path[length] == '/') {
+    relative += length + 1;
+  }
+  while (StartsWith(relative, "./")) relative += 2;
+  if (StartsWith(relative, kScratch) && strstr(relative, "/..") == nullptr) return relative;
+  if (strcmp(path, "/dev/null") == 0) return path;
+  if (ReadsAnyPath()) return nullptr;
+  const bool system = strcmp(path, "/dev/urandom") == 0 || strcmp(path, "/etc/localtime") == 0 ||
+                      StartsWith(path, "/proc/sys/") || StartsWith(path, "/sys/kernel/");
+  return system ? path : nullptr;
+}
+
+// A program that cannot reach its worker must not go on as if a header were absent.
+Reply Ask(Operation operation, const char* path, int* fd = nullptr) {
+  Request request{operation, ReadsSource(), static_cast<int32_t>(syscall(SYS_getpid))};
+  if (strlen(path) >= PATH_MAX) return {.error = ENAMETOOLONG};
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) abort();
+
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+  iovec parts[] = {{&request, sizeof request}, {const_cast<char*>(path), strlen(path)}};
+  msghdr message{
+      .msg_iov = parts, .msg_iovlen = 2, .msg_control = control, .msg_controllen = sizeof control};
+  cmsghdr* header = CMSG_FIRSTHDR(&message);
+  header->cmsg_len = CMSG_LEN(sizeof(int));
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  memcpy(CMSG_DATA(header), &ends[1], sizeof(int));
+  if (TEMP_FAILURE_RETRY(sendmsg(kSocket, &message, 0)) < 0) abort();
+  close(ends[1]);
+
+  Reply reply{};
+  parts[0] = {&reply, sizeof reply};
+  message.msg_iovlen = 1;
+  if (TEMP_FAILURE_RETRY(recvmsg(ends[0], &message, 0)) != sizeof reply ||
+      (message.msg_flags & MSG_CTRUNC) != 0)
+    abort();
+  close(ends[0]);
+  if (fd != nullptr && message.msg_controllen > 0) memcpy(fd, CMSG_DATA(header), sizeof(int));
+  return reply;
+}
+
+int Fail(int error) {
+  errno = error;
+  return -1;
+}
+
+int Open(const char* path, int flags, mode_t mode) {
+  const char* real = CertainlyReal(path);
+  if (real == nullptr) {
+    if ((flags & O_ACCMODE) != O_RDONLY) return Fail(EROFS);
+    int fd = -1;
+    const Reply reply = Ask(Operation::kOpen, path, &fd);
+    if (!reply.real) return reply.error == 0 ? fd : Fail(reply.error);
+  }
+  return static_cast<int>(
+      syscall(SYS_openat, AT_FDCWD, real == nullptr ? path : real, flags, mode));
+}
+
+int Stat(const char* path, struct stat* status, int flags) {
+  const char* real = CertainlyReal(path);
+  if (real == nullptr) {
+    const Reply reply = Ask(Operation::kStat, path);
+    if (reply.error != 0) return Fail(reply.error);
+    *status = reply.status;
+    if (!reply.real) return 0;
+  }
+  return static_cast<int>(
+      syscall(SYS_newfstatat, AT_FDCWD, real == nullptr ? path : real, status, flags));
+}
+
+// Whether the path has only a virtual meaning, so that no symlink in it can be resolved here.
+bool IsVirtual(const char* path) {
+  return CertainlyReal(path) != nullptr || ReadsSource() || !Ask(Operation::kStat, path).real;
+}
+
+char* CopyOut(const char* text, char* buffer, size_t size) {
+  if (buffer == nullptr) return strdup(text);
+  if (strlen(text) < size)
+    return strcpy(buffer, text);  // NOLINT(clang-analyzer-security.insecureAPI.strcpy)
+  errno = ERANGE;
+  return nullptr;
+}
+
+template <typename Function>
+Function* Next(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+}  // namespace
+
+#define CUBIND_DEFINE(name, result, parameters)             \
+  result Replaced_##name parameters CUBIND_REPLACES(#name); \
+  result Replaced_##name parameters
+
+#define CUBIND_DEFINE_FILE_CALLS(suffix)                                                           \
+  CUBIND_DEFINE(open##suffix, int, (const char* path, int flags, ...)) {                           \
+    va_list rest;                                                                                  \
+    va_start(rest, flags);                                                                         \
+    const mode_t mode = (flags & O_CREAT) != 0 ? va_arg(rest, mode_t) : 0;                         \
+    va_end(rest);                                                                                  \
+    return Open(path, flags, mode);                                                                \
+  }                                                                                                \
+  CUBIND_DEFINE(__open##suffix##_2, int, (const char* path, int flags)) {                          \
+    return Open(path, flags, 0);                                                                   \
+  }                                                                                                \
+  CUBIND_DEFINE(fopen##suffix, FILE*, (const char* path, const char* mode)) {                      \
+    if (const char* real = CertainlyReal(path))                                                    \
+      return Next<FILE*(const char*, const char*)>("fopen64")(real, mode);                         \
+    const int fd =                                                                                 \
+        Open(path, mode[0] == 'r' && strchr(mode, '+') == nullptr ? O_RDONLY : O_RDWR, 0);         \
+    return fd < 0 ? nullptr : fdopen(fd, mode);                                                    \
+  }                                                                                                \
+  CUBIND_DEFINE(stat##suffix, int, (const char* path, struct stat* status)) {                      \
+    return Stat(path, status, 0);                                                                  \
+  }                                                                                                \
+  CUBIND_DEFINE(lstat##suffix, int, (const char* path, struct stat* status)) {                     \
+    return Stat(path, status, AT_SYMLINK_NOFOLLOW);                                                \
+  }                                                                                                \
+  CUBIND_DEFINE(__xstat##suffix, int, (int /*version*/, const char* path, struct stat* status)) {  \
+    return Stat(path, status, 0);                                                                  \
+  }                                                                                                \
+  CUBIND_DEFINE(__lxstat##suffix, int, (int /*version*/, const char* path, struct stat* status)) { \
+    return Stat(path, status, AT_SYMLINK_NOFOLLOW);                                                \
+  }
+
+CUBIND_DEFINE_FILE_CALLS()
+CUBIND_DEFINE_FILE_CALLS(64)
+
+CUBIND_DEFINE(access, int, (const char* path, int mode)) {
+  const char* real = CertainlyReal(path);
+  if (real == nullptr) {
+    const Reply reply = Ask(Operation::kStat, path);
+    if (!reply.real) return reply.error == 0 ? 0 : Fail(reply.error);
+  }
+  return static_cast<int>(syscall(SYS_faccessat, AT_FDCWD, real == nullptr ? path : real, mode));
+}
+
+// gcc keeps a system header's own spelling unless this makes it shorter, which it never does.
+CUBIND_DEFINE(realpath, char*, (const char* path, char* resolved)) {
+  if (!IsVirtual(path)) {
+    char buffer[PATH_MAX];
+    return Next<char*(const char*, char*)>("realpath")(path, buffer) == nullptr
+               ? nullptr
+               : CopyOut(buffer, resolved, PATH_MAX);
+  }
+  char whole[2 * PATH_MAX];
+  snprintf(whole, sizeof whole, "%s/%s", WorkingFolder(), path);
+  return CopyOut(path[0] == '/' ? path : whole, resolved, PATH_MAX);
+}
+CUBIND_DEFINE(__realpath_chk, char*, (const char* path, char* resolved, size_t /*size*/)) {
+  return Replaced_realpath(path, resolved);
+}
+CUBIND_DEFINE(canonicalize_file_name, char*, (const char* path)) {
+  return Replaced_realpath(path, nullptr);
+}
+
+CUBIND_DEFINE(getcwd, char*, (char* buffer, size_t size)) {
+  return CopyOut(WorkingFolder(), buffer, size);
+}
+
+// The preprocessor reads the clock only for __DATE__ and __TIME__. Front ends put it, and their
+// process id, into private names.
+CUBIND_DEFINE(time, time_t, (time_t * result)) {
+  timespec now{};
+  if (IsProgram("cc1plus")) Ask(Operation::kClockRead, "");
+  if (!ReadsSource()) clock_gettime(CLOCK_REALTIME, &now);
+  if (result != nullptr) *result = now.tv_sec;
+  return now.tv_sec;
+}
+
+CUBIND_DEFINE(getpid, pid_t, ()) {
+  const char* seed = IsFrontEnd() ? getenv(kSeedVariable) : nullptr;
+  return static_cast<pid_t>(seed == nullptr ? syscall(SYS_getpid) : strtol(seed, nullptr, 10));
+}
+
+}  // namespace cubind::files_protocol
