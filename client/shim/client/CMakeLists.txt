@@ -1,5 +1,6 @@
 # The shim starts this program from its own folder, once for each call of nvcc or ptxas.
 cubind_library(client_session)
+target_include_directories(client_shim_client PRIVATE "${PROJECT_SOURCE_DIR}/client/include")
 
 include("${PROJECT_SOURCE_DIR}/cmake/prefer_archives.cmake")
 add_executable(cubind-shim-client main.cc)

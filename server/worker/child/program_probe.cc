@@ -8,9 +8,11 @@
 namespace cubind {
 
 internal::Hello DescribeProgram(const std::string& program, const std::string& archs_option) {
-  const absl::StatusOr<std::string> version = CaptureOutput({.arguments = {program, "--version"}});
-  const std::vector<int> archs =
-      ArchsNamedIn(CaptureOutput({.arguments = {program, archs_option}}).value_or(""));
+  const auto ask = [&](const std::string& option) {
+    return CaptureOutput({.arguments = {program, option}, .environment = {"TMPDIR=."}});
+  };
+  const absl::StatusOr<std::string> version = ask("--version");
+  const std::vector<int> archs = ArchsNamedIn(ask(archs_option).value_or(""));
   internal::Hello hello;
   hello.set_version(ToolkitNamedIn(version.value_or("")));
   hello.mutable_archs()->Add(archs.begin(), archs.end());

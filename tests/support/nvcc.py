@@ -1,0 +1,89 @@
+"""Calls of nvcc and ptxas, plain and under `cubin run`."""
+
+import json
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from support.build import BUILD, program
+from support.machine_code import fingerprint
+from support.toolkits import find_file
+
+
+def nvcc_of(major: str = "default") -> Path:
+    """The default toolkit's nvcc, or with "12" CUDA 12's. Skips the test if there is none."""
+    path = BUILD / "test-toolkits/nvcc-12.9/bin/nvcc" if major == "12" else find_file("bin/nvcc")
+    if path is None or not path.exists():
+        pytest.skip("needs an nvcc that scripts/test installs")
+    return path
+
+
+@dataclass
+class Call:
+    """All that a caller can see of one call."""
+
+    code: int
+    stdout: str
+    stderr: str
+    # By name: a depfile's text, or any other file's fingerprint.
+    files: dict[str, object]
+    report: Any = field(default=None, compare=False)
+
+    @property
+    def outcome(self) -> str:
+        """`hits`, `compiled`, `failed`, `in_process`, or `none` if it was no request."""
+        kinds = ("hits", "compiled", "failed", "in_process")
+        return next((kind for kind in kinds if self.report[kind]), "none")
+
+
+def call(
+    command: Sequence[object],
+    cwd: Path,
+    env: Mapping[str, str],
+    *,
+    cached: bool,
+    keep: bool = False,
+) -> Call:
+    """Runs the command. Unless `keep`, the files that it makes in `cwd` are then removed."""
+    before = set(cwd.rglob("*"))
+    report = Path(env["HOME"], f"report-{cwd.name}.json")
+    launcher = [program("cubin"), "run", "-q", "--report", report, "--"] if cached else []
+    done = subprocess.run(
+        [str(word) for word in (*launcher, *command)],
+        cwd=cwd,
+        env=env,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    files: dict[str, object] = {}
+    for path in sorted(set(cwd.rglob("*")) - before):
+        is_text = path.suffix == ".d"
+        name = str(path.relative_to(cwd))
+        files[name] = path.read_text() if is_text else fingerprint(path.read_bytes())
+        if not keep:
+            path.unlink()
+    summary = json.loads(report.read_text()) if cached else None
+    return Call(done.returncode, done.stdout, done.stderr, files, summary)
+
+
+def like_plain(command: Sequence[object], cwd: Path, env: Mapping[str, str]) -> Call:
+    """The call under `cubin run`, which must equal the plain call."""
+    plain = call(command, cwd, env, cached=False)
+    cached = call(command, cwd, env, cached=True)
+    for part in ("code", "stderr", "stdout", "files"):
+        if getattr(cached, part) != getattr(plain, part):
+            shown = (f"{getattr(one, part)}"[:3000] for one in (cached, plain))
+            raise AssertionError("{} differs:\n{}\nplain:\n{}".format(part, *shown))
+    return cached
+
+
+def write(folder: Path, files: Mapping[str, str]) -> Path:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
