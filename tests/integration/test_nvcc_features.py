@@ -90,7 +90,7 @@ def test_the_nvcc_engine_compiles_what_nvrtc_cannot(cubin, daemon, tmp_path):
 
     (tmp_path / "k.cu").write_text(HOST_CODE.replace("\n", "\r\n"), encoding="utf-16")
     assert cubin.json(*compile_, "sm_90")["cache"] == "memory"
-    assert cubin.json(*compile_, "8.0;9.0")["targets"] == ["sm_80", "sm_90", "compute_90"]
+    assert cubin.json(*compile_, "8.0;9.0")["targets"] == ["sm_80", "sm_90"]
 
 
 def test_the_api_takes_the_nvcc_engine_with_headers_in_memory(daemon, pb):

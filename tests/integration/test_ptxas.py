@@ -75,7 +75,7 @@ def test_ptx_becomes_sass_for_one_arch_or_several(cubin, daemon, tmp_path, ptx):
     build = ["compile", "k.ptx", "-o", "out", "--toolkit", daemon.compile("").toolkit, "--arch"]
     assert cubin.json(*build, "sm_90")["targets"] == ["sm_90"]
     assert fingerprint((tmp_path / "out").read_bytes()) == plain.files["elf.o"]
-    assert cubin.json(*build, "8.0;9.0")["targets"] == ["sm_80", "sm_90", "compute_90"]
+    assert cubin.json(*build, "8.0;9.0")["targets"] == ["sm_80", "sm_90"]
 
     (tmp_path / "k.ptx").write_text((tmp_path / "k").read_text().replace("\n", "\r\n"), "utf-8-sig")
     assert cubin.json(*build, "sm_90")["cache"] == "memory"
