@@ -14,7 +14,8 @@ struct Finding {
     kWarning,  // Some requests will fail, or be slower than they could be.
     kProblem,  // Nothing can be compiled, or no GPU here can load the result.
   };
-  // `driver`, `gpu`, `daemon`, `toolkit`, `headers`, `tools`, `ptx` or `cache`.
+  // `driver`, `gpu`, `daemon`, `toolkit`, `headers`, `tools`, `ptx`, `nvcc`, `ptxas`, `triton` or
+  // `cache`.
   std::string check;
   Level level = Level::kOk;
   std::string detail;

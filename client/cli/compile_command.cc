@@ -19,6 +19,7 @@
 #include "common/cuda/image/header.h"
 #include "common/cuda/image/image.h"
 #include "common/plan/error_kind.h"
+#include "common/plan/limits.h"
 
 namespace cubind {
 namespace {
@@ -63,6 +64,7 @@ class CompileRun {
   bool cache_only_ = false;
   bool quiet_ = false;
 
+  std::string compiler_;
   v1::Reply reply_;
 };
 
@@ -105,6 +107,7 @@ absl::Status CompileRun::Compile() {
   request.set_timeout_ms(std::min<int64_t>(timeout_.count(), std::numeric_limits<uint32_t>::max()));
   request.set_cache_only(cache_only_);
   request.set_report_reads(true);
+  compiler_ = EngineOf(request) == "nvrtc" ? "NVRTC" : EngineOf(request);
   const bool blank = absl::StripAsciiWhitespace(request.source()).empty();
   reply_ = session.Compile(std::move(request));
   // NVRTC compiles an empty source without error, which would hide a failure to generate it.
@@ -194,10 +197,11 @@ void CompileRun::PrintSummary() const {
           ? absl::StrCat(Painted(Colour::kYellow, "miss", stream), ", compiled in ", time)
           : absl::StrCat(Painted(Colour::kGreen, "hit", stream), " (", NameOf(reply_.cache()),
                          "), saved ", time);
-  Print(absl::StrCat(
-            output_, ": ", FormatName(), " for ", absl::StrJoin(TargetsBuilt(reply_), ", "), ", ",
-            HumanBytes(reply_.image().size()), ", NVRTC ", reply_.toolkit(), ": ", origin, "\n"),
-        stream);
+  Print(
+      absl::StrCat(output_, ": ", FormatName(), " for ", absl::StrJoin(TargetsBuilt(reply_), ", "),
+                   ", ", HumanBytes(reply_.image().size()), ", ", compiler_, " ", reply_.toolkit(),
+                   ": ", origin, "\n"),
+      stream);
   for (const auto& [expression, name] : SortedNames(reply_)) {
     Print(absl::StrCat("  ", expression, " is ", name, "\n"), stream);
   }

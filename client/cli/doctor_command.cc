@@ -86,7 +86,7 @@ int RunDoctor(const DoctorFlags& flags) {
 CommandSpec DoctorCommand() {
   const auto flags = std::make_shared<DoctorFlags>();
   return {.name = "doctor",
-          .summary = "Check the driver, GPUs, daemon, toolkits, headers and cache folder",
+          .summary = "Check the driver, GPUs, daemon, compilers, headers, Triton and cache folder",
           .example = "cubin doctor\ncubin doctor --arch sm_90 --driver 12.4",
           .flags = flags->common.WithDaemon(
               {{"--arch", "LIST", "Check for these GPUs, not this machine's", &flags->archs},

@@ -23,11 +23,12 @@ std::string WithoutEnumPrefix(absl::string_view name) {
   return absl::AsciiStrToLower(name.substr(name.find('_') + 1));
 }
 
-// `scale in k.cu (sm_90, NVRTC 13.0), compiled 3 min ago`.
+// `scale in k.cu (sm_90, toolkit 13.0), compiled 3 min ago`.
 std::string DescribeCompile(const v1::CompileSummary& summary) {
-  std::string text = absl::StrCat(
-      summary.kernel(), summary.kernel().empty() ? "" : " in ", summary.name(), " (",
-      summary.arch(), summary.arch().empty() ? "" : ", ", "NVRTC ", summary.toolkit(), ")");
+  std::string text =
+      absl::StrCat(summary.kernel(), summary.kernel().empty() ? "" : " in ", summary.name(), " (",
+                   summary.arch(), summary.arch().empty() || summary.toolkit().empty() ? "" : ", ",
+                   summary.toolkit().empty() ? "" : "toolkit ", summary.toolkit(), ")");
   if (summary.compiled_at_micros() > 0) {
     const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
     const double age = now.count() - static_cast<double>(summary.compiled_at_micros()) / 1e6;

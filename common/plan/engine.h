@@ -27,6 +27,9 @@ class Engine : public ToolFinder {
   // counted and explained, and their Tools are probed and keep their workers.
   virtual bool Compiles() const = 0;
 
+  // The least memory that the pool keeps free for each of its jobs, if that is more than usual.
+  virtual uint64_t JobMemory() const { return 0; }
+
  protected:
   ~Engine() = default;
 };

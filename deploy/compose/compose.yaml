@@ -16,7 +16,7 @@ services:
       - --metrics=0.0.0.0:9464
     ports: ["127.0.0.1:7411:7411"]
     volumes: ["cache:/var/cache/cubind"]
-    tmpfs: ["/run/cubind:uid=10001,gid=10001"]
+    tmpfs: ["/run/cubind:uid=10001,gid=10001", /tmp]
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

@@ -97,7 +97,8 @@ absl::StatusOr<internal::JobResult> JobRunner::RunInWorker(const Plan& plan, con
                       .background = call.request.background(),
                       .hurried = &flight.hurried(),
                       .start = shortcut ? shortcut->BestStart() : nullptr,
-                      .single_use = !plan.engine->Compiles()};
+                      .single_use = !plan.engine->Compiles(),
+                      .memory = plan.engine->JobMemory()};
   CUBIND_ASSIGN_OR_RETURN(const auto lease, services_.pool.Acquire(ticket, tick));
   if (plan.taints) lease->Retire();
 

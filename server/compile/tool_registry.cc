@@ -1,5 +1,6 @@
 #include "server/compile/tool_registry.h"
 
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
+#include "common/base/unique_fd.h"
 #include "common/plan/error_kind.h"
 #include "server/compile/tool_probe.h"
 
@@ -131,11 +133,17 @@ void ToolRegistry::Search() {
     }
   }
 
+  // Without a free descriptor, every folder looks empty.
+  if (!UniqueFd(open("/", O_PATH | O_CLOEXEC))) return;
+
   MutexLock lock(mutex_);
   for (Install& install : installs) {
     for (const Install& old : installs_) {
-      if (!old.identified || !old.found.SameAs(install.found) || PartsChanged(*old.identified))
-        continue;
+      if (!old.found.SameAs(install.found)) continue;
+      install.pause = old.pause;
+      if (!old.identified || PartsChanged(*old.identified)) continue;
+      if (!old.identified->ok() && std::chrono::steady_clock::now() >= old.retry_at) continue;
+      install.retry_at = old.retry_at;
       install.identified = old.identified;
       install.probed = old.probed;
     }
@@ -252,8 +260,12 @@ void ToolRegistry::IdentifyNew(const std::string& engine, const std::optional<Di
   MutexLock lock(mutex_);
   for (const Install& done : batch) {
     for (Install& install : installs_) {
-      if (install.found.SameAs(done.found))
-        std::tie(install.identified, install.probed) = std::tie(done.identified, done.probed);
+      if (!install.found.SameAs(done.found)) continue;
+      install.identified = done.identified;
+      install.probed = done.probed;
+      if (done.identified->ok()) continue;
+      install.retry_at = std::chrono::steady_clock::now() + install.pause;
+      install.pause *= 4;
     }
   }
   Publish();

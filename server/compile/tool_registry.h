@@ -64,10 +64,12 @@ class ToolRegistry {
   struct Install {
     int rank = 0;
     Tool found;
-    // With its parts and digest. Empty until the Tool is first needed. One that fails stays failed
-    // until its files change.
+    // With its parts and digest. Empty until the Tool is first needed.
     std::optional<absl::StatusOr<Tool>> identified;
     bool probed = false;
+    // A Tool may have failed for lack of memory or descriptors, so it is tried again, ever later.
+    std::chrono::steady_clock::time_point retry_at;
+    std::chrono::seconds pause{10};
     // The identified Tool, with what it takes from others. Null if there is none.
     ToolPtr usable;
   };

@@ -57,6 +57,7 @@ absl::StatusOr<std::unique_ptr<WorkerPool::Lease>> WorkerPool::Acquire(const Tic
 absl::Status WorkerPool::AwaitTurn(const Ticket& ticket, const Tick& tick) {
   Waiter waiter{&ticket};
   MutexLock lock(mutex_);
+  expected_memory_ = std::max(expected_memory_, ticket.memory);
   queue_.push_back(&waiter);
   shares_.Wait(ticket.party());
   Admit();
@@ -123,9 +124,15 @@ void WorkerPool::GiveUpTurn(const Ticket& ticket) {
 size_t WorkerPool::Capacity() const {
   uint64_t memory = resources_.FreeMemory();
   if (memory / expected_memory_ >= options_.max_workers) return options_.max_workers;
-  for (const Worker* worker : leased_) memory += worker->Memory();
+  // The jobs of one burst are alike, so one that has outgrown the estimate raises it at once.
+  uint64_t each = expected_memory_;
+  for (const Worker* worker : leased_) {
+    const uint64_t used = worker->Memory();
+    memory += used;
+    each = std::max(each, used);
+  }
   for (const Member& member : idle_) memory += member.worker->Memory();
-  return std::clamp<size_t>(memory / expected_memory_, 1, options_.max_workers);
+  return std::clamp<size_t>(memory / each, 1, options_.max_workers);
 }
 
 void WorkerPool::Release(Lease& lease) {
@@ -138,7 +145,8 @@ void WorkerPool::Release(Lease& lease) {
 
   MutexLock lock(mutex_);
   leased_.erase(member.worker.get());
-  expected_memory_ = std::max({kUsualWorkerMemory, peak, expected_memory_ - expected_memory_ / 8});
+  expected_memory_ = std::max(
+      {kUsualWorkerMemory, lease.ticket_.memory, peak, expected_memory_ - expected_memory_ / 8});
   const ToolPtr tool = member.tool;
   if (!ends) {
     member.idle_since = std::chrono::steady_clock::now();

@@ -42,6 +42,8 @@ struct Ticket {
   CheckpointPtr start;
   // The job gets a new worker, which displaces no other and ends with the job.
   bool single_use = false;
+  // The job is expected to need at least this much.
+  uint64_t memory = 0;
 
   FairShares::Party party() const { return {tenant, client}; }
 };

@@ -15,8 +15,10 @@
 #include "common/base/files.h"
 #include "common/cuda/image/image.h"
 #include "common/records/envelope.h"
+#include "engines/nvcc/plan/options.h"
 #include "engines/nvrtc/plan/nvrtc_options.h"
 #include "engines/nvrtc/shortcuts/staging.h"
+#include "engines/ptxas/plan/call.h"
 #include "server/worker/pipe.h"
 
 namespace cubind::fuzz {
@@ -104,6 +106,24 @@ bool Options(absl::string_view input) {
   return true;
 }
 
+// nvcc pastes its options into shell commands, so no accepted word may start another command. A
+// request carries the accepted words, which the daemon must read as the client did.
+bool ProgramOptions(absl::string_view input) {
+  const std::vector<std::string> words = absl::StrSplit(input, '\n');
+  if (const auto ptxas = engines::ptxas::ParseArguments(words); ptxas.ok()) {
+    Require(engines::ptxas::ParseArguments(ptxas->options).value().options == ptxas->options);
+  }
+  const auto options = engines::nvcc::ParseOptions(words);
+  if (!options.ok()) return false;
+  for (const engines::nvcc::Option& option : *options) {
+    if (option.role >= engines::nvcc::Role::kSource) continue;
+    Require(option.value.find_first_of("`$") == std::string::npos);
+    const auto again = engines::nvcc::ParseOptions({option.Word()});
+    Require(again.ok() && again->size() == 1 && again->front().Word() == option.Word());
+  }
+  return true;
+}
+
 bool Archs(absl::string_view input) {
   if (const absl::StatusOr<int> version = ParseCudaVersion(input); version.ok()) {
     Require(ParseCudaVersion(CudaVersionName(*version)).value() == *version);
@@ -180,6 +200,11 @@ std::vector<Target> Targets() {
       {"options",
        Options,
        {"-I\nx\n-DTILE=1\n--std=c++17\n-arch=sm_90\n-Xptxas=-O1,-v\n-rdc=true"}},
+      {"program_options",
+       ProgramOptions,
+       {"-c\nk.cu\n-I\nx,y\n-DN=\\\"a\\\"\n-Xcompiler=-fPIC,-O3\n-gencode\narch=compute_90,code=sm_"
+        "90",
+        "-lineinfo\n-arch=sm_90\n-O3\nk.ptx"}},
       {"archs", Archs, {"8.0;9.0a+PTX, native sm_100f compute_120"}},
       {"recordings",
        Recordings,

@@ -165,7 +165,9 @@ def test_a_toolkit_replaced_during_a_compile_leaves_nothing_under_the_wrong_key(
         wait_until(lambda: daemon.stats()["busy_workers"] == 1, "the compile")
         link.unlink()
         link.symlink_to(toolkit.root)
-    assert finish(client, expect=SERVICE_FAILED).json["error"]["kind"] == "unavailable"
+    assert finish(client).json["toolkit"] == "12.9"
+    expected = oracle.compile_file("k.cu", cwd=tmp_path, toolkit=old)
+    assert (tmp_path / "out").read_bytes() == expected.image
     assert daemon.cubin(*arguments, cwd=tmp_path).json["cache"] == "miss"
     assert (tmp_path / "out").read_bytes() == oracle.compile_file("k.cu", cwd=tmp_path).image
 

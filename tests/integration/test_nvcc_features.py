@@ -1,15 +1,19 @@
 """Calls of nvcc and ptxas have all that requests to NVRTC have."""
 
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.build import BUILD, ROOT
 from support.cli import Cubin
 from support.fleet import flush, status_page
+from support.images import run
 from support.machine_code import fingerprint
 from support.nvcc import call, nvcc_of, write
 from support.recordings import counts
+from support.tritons import triton_folder
 
 PTX = ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry go() { ret; }\n"
 
@@ -100,3 +104,33 @@ def test_the_api_takes_the_nvcc_engine_with_headers_in_memory(daemon, pb):
     assert b"123456" in reply.image, reply.log
     with pytest.raises(Exception, match="no engine 'clang'; use one of nvrtc, nvcc, ptxas"):
         daemon.compile(HOST_CODE, engine="clang")
+
+
+def test_the_python_client_takes_the_engine(daemon):
+    nvcc_of()
+    script = (
+        "import cubind, sys\n"
+        "how = dict(arch='sm_80', format='ptx', headers={'v.h': '#define V 123456'})\n"
+        "ptx = cubind.compile(sys.argv[1], engine='nvcc', **how).image\n"
+        "sass = cubind.compile(ptx, engine='ptxas', arch='sm_90').image\n"
+        "print(b'123456' in ptx, sass[1:4])"
+    )
+    env = daemon.env | {"PYTHONPATH": str(ROOT / "client/python"), "CUBIND_BUILD_DIR": str(BUILD)}
+    assert run(sys.executable, "-c", script, HOST_CODE, env=env).strip() == "True b'ELF'"
+
+
+def test_toolkits_adds_and_lists_programs_and_doctor_tries_nvcc(start_daemon):
+    cubin = start_daemon().cubin
+    listed = cubin.json("toolkits", "--add", nvcc_of("12").parents[1])
+    for engine in ("nvcc", "ptxas"):
+        assert "12.9" in [program["version"] for program in listed[engine]]
+    checks = [check for check in cubin.json("doctor")["checks"] if check["check"] == "nvcc"]
+    assert len(checks) == 2 and {check["status"] for check in checks} == {"ok"}
+
+
+def test_doctor_checks_tritons_ptxas_against_the_gpu(daemon):
+    cubin = Cubin(daemon.env | {"PYTHONPATH": str(triton_folder("3.6"))}, daemon.cache_dir)
+    report = cubin.json("doctor", "--arch", "sm_90,sm_110", "--driver", "13.0")
+    known, new = (check for check in report["checks"] if check["check"] == "triton")
+    assert (known["status"], new["status"]) == ("ok", "warning")
+    assert "does not know sm_110" in new["detail"] and "cubin run" in new["fix"]

@@ -1,6 +1,7 @@
 """Calls of nvcc and ptxas, plain and under `cubin run`."""
 
 import json
+import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -76,9 +77,9 @@ def like_plain(command: Sequence[object], cwd: Path, env: Mapping[str, str]) -> 
     plain = call(command, cwd, env, cached=False)
     cached = call(command, cwd, env, cached=True)
     for part in ("code", "stderr", "stdout", "files"):
-        if getattr(cached, part) != getattr(plain, part):
-            shown = (f"{getattr(one, part)}"[:3000] for one in (cached, plain))
-            raise AssertionError("{} differs:\n{}\nplain:\n{}".format(part, *shown))
+        ours, theirs = repr(getattr(cached, part)), repr(getattr(plain, part))
+        at = max(len(os.path.commonprefix([ours, theirs])) - 200, 0)
+        assert ours == theirs, f"{part}: {ours[at : at + 600]}\nplain: {theirs[at : at + 600]}"
     return cached
 
 

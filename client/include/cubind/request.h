@@ -58,6 +58,7 @@ struct Request {
   std::string source;
   // The program's path. Quoted includes search its folder, and the log uses it.
   std::string name;
+  // The compiler's options. `--engine=nvcc` or `--engine=ptxas` chooses another than NVRTC.
   std::vector<std::string> options;
   std::vector<Header> headers;
   std::vector<std::string> name_expressions;

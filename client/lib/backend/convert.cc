@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/strip.h"
 #include "client/session/mounts.h"
 
 namespace cubind {
@@ -63,7 +64,11 @@ v1::Request ToMessage(const Request& request, const Target& target) {
   v1::Request message;
   message.set_source(request.source);
   message.set_name(request.name);
-  message.mutable_options()->Add(request.options.begin(), request.options.end());
+  // The public struct cannot gain a field, so the engine is among the options.
+  for (absl::string_view option : request.options) {
+    const bool engine = !request.verbatim && absl::ConsumePrefix(&option, "--engine=");
+    *(engine ? message.mutable_engine() : message.add_options()) = std::string(option);
+  }
   for (const Header& header : request.headers) {
     v1::Header& added = *message.add_headers();
     added.set_name(header.name);

@@ -118,6 +118,7 @@ absl::StatusOr<Outcome> RunLocally(const Plan& plan) {
 }  // namespace
 
 absl::StatusOr<v1::Reply> CompileLocally(v1::Request request) {
+  if (EngineOf(request) != "nvrtc") return Unavailable("only the daemon runs ", EngineOf(request));
   CUBIND_ASSIGN_OR_RETURN(std::vector<Option> options, LocalOptions(request));
   const Tools tools = LocalTools();
   if (tools.empty()) {

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict, overload
 from cubind._errors import Error, InvalidRequestError
 from cubind._native import Handle, library
 from cubind._request import (
+    Engine,
     Format,
     LinkInput,
     PathName,
@@ -50,6 +51,7 @@ class RequestFields(TypedDict, total=False):
     cache_only: bool
     background: bool
     timeout: float | None
+    engine: Engine
 
 
 class Client:

@@ -13,6 +13,7 @@ from cubind._errors import InvalidRequestError
 from cubind._native import Handle, check, library
 
 Format = Literal["auto", "cubin", "ptx", "ltoir", "fatbin"]
+Engine = Literal["", "nvrtc", "nvcc", "ptxas"]
 Text = Union[str, bytes]
 PathName = Union[str, "os.PathLike[str]"]
 
@@ -70,6 +71,8 @@ class Request:
     """Let other requests go first."""
     timeout: float | None = None
     """In seconds."""
+    engine: Engine = ""
+    """Empty is NVRTC, or ptxas if `name` ends in `.ptx`."""
 
 
 def encode(text: object, what: str) -> bytes:
@@ -134,6 +137,8 @@ def to_native(request: Request) -> Handle:
     handle.set_text(_WORKING_DIRECTORY, os.fsencode(request.working_directory))
     for option in encode_each(request.options, "options"):
         handle.set_text(_OPTION, option)
+    if request.engine:
+        handle.set_text(_OPTION, b"--engine=" + encode(request.engine, "engine"))
     for expression in encode_each(request.name_expressions, "name_expressions"):
         handle.set_text(_NAME_EXPRESSION, expression)
     for name, content in request.headers.items():

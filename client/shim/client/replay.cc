@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <clocale>
+#include <map>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
@@ -17,21 +18,21 @@ namespace {
 
 // gcc names a system header by its real path if that is the shorter. The daemon cannot know that.
 std::string WithShorterPaths(std::string text, const std::vector<std::string>& system_folders) {
+  std::map<std::string, std::string> real_folders;
   for (const std::string& folder : system_folders) {
     const std::string spelled = JoinPath(folder, "");
-    const std::string real_folder = RealPath(folder);
     std::string changed;
     size_t done = 0;
-    for (size_t at = 0; !real_folder.empty() && (at = text.find(spelled, at)) != std::string::npos;
-         ++at) {
+    for (size_t at = 0; (at = text.find(spelled, at)) != std::string::npos; ++at) {
       if (at < done || (at > 0 && !absl::StrContains(" \n\"", text[at - 1]))) continue;
       const size_t end =
           std::min(text.find_first_of(" \n\\\":,(", at + spelled.size()), text.size());
       const std::string path = text.substr(at, end - at);
-      const std::string rest = path.substr(spelled.size());
-      const std::string real =
-          absl::StrContains(rest, "./") ? RealPath(path) : JoinPath(real_folder, rest);
-      if (real.empty() || real.size() >= path.size() || absl::StrContains(real, ' ')) continue;
+      const auto [known, added] = real_folders.try_emplace(std::string(FolderOf(path)));
+      if (added) known->second = RealPath(known->first);
+      const std::string real = JoinPath(known->second, BaseNameOf(path));
+      if (known->second.empty() || real.size() >= path.size() || absl::StrContains(real, ' '))
+        continue;
       changed.append(text, done, at - done).append(real);
       done = end;
     }

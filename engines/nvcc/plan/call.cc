@@ -206,7 +206,9 @@ absl::StatusOr<ProgramCall> ReadCall(const std::string& program, const Words& ar
   for (const std::string& cccl : Glob(folder, "../{.,targets/*}/include/cccl")) {
     call.system_folders.push_back(absl::StrReplaceAll(cccl, {{"/./", "/"}}));
   }
-  call.system_folders.push_back(absl::StrCat(FolderOf(command.host_compiler()), "/.."));
+  const absl::string_view host_folder = FolderOf(command.host_compiler());
+  call.system_folders.push_back(absl::StrCat(host_folder, "/.."));
+  call.system_folders.push_back(JoinPath(FolderOf(host_folder), "lib/gcc"));
   return call;
 }
 

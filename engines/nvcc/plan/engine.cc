@@ -59,6 +59,8 @@ absl::Status AddSourceSteps(Build& build, const std::vector<Option>& options, co
 class NvccEngine final : public Engine {
   std::string name() const override { return "nvcc"; }
   bool Compiles() const override { return true; }
+  // cicc needs this much for a source that includes PyTorch or CUTLASS.
+  uint64_t JobMemory() const override { return uint64_t{3} << 29; }
 
   std::vector<std::string> FindAnchors(const std::string& place) const override {
     return FindProgramsAt(place, "nvcc");

@@ -64,6 +64,7 @@ resources: {{ toJson (.resources | default $values.resources) }}
 volumeMounts:
   - {name: cubind-socket, mountPath: /run/cubind}
   - {name: cubind-cache, mountPath: /var/cache/cubind}
+  - {name: cubind-scratch, mountPath: /tmp}
   {{- if $values.filesSecret }}
   - {name: cubind-files, mountPath: /etc/cubind/files, readOnly: true}
   {{- end }}
@@ -82,6 +83,8 @@ imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
 nodeSelector: {{ toJson .Values.nodeSelector }}
 tolerations: {{ toJson .Values.tolerations }}
 volumes:
+  # For the temporary files of nvcc and ptxas.
+  - {name: cubind-scratch, emptyDir: {}}
   {{- if .Values.filesSecret }}
   - {name: cubind-files, secret: {secretName: {{ quote .Values.filesSecret }}}}
   {{- end }}
