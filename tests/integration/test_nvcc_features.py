@@ -70,7 +70,7 @@ def test_explain_stats_and_metrics_know_the_engine(start_daemon, command, tmp_pa
     call([command[0], "--version"], tmp_path, daemon.env, cached=True)
 
     assert report["engines"] == {engine: {"requests": 1, "hits": 0, "compiled": 1}}
-    assert ("v.h" if engine == "nvcc" else "exit;") in daemon.cubin("explain").stdout
+    assert ("v.h" if engine == "nvcc" else "exit;") in daemon.cubin("explain", "--recent").stdout
     assert f"1 call of {engine}: not a compile" in daemon.cubin("stats").stdout
     metrics = status_page(daemon, "/metrics")[1]
     assert f'cubind_engine_compiles_total{{engine="{engine}"}} 2' in metrics
@@ -125,7 +125,8 @@ def test_toolkits_adds_and_lists_programs_and_doctor_tries_nvcc(start_daemon):
     for engine in ("nvcc", "ptxas"):
         assert "12.9" in [program["version"] for program in listed[engine]]
     checks = [check for check in cubin.json("doctor")["checks"] if check["check"] == "nvcc"]
-    assert len(checks) == 2 and {check["status"] for check in checks} == {"ok"}
+    assert {check["status"] for check in checks} == {"ok"}
+    assert any("nvcc 12.9" in check["detail"] for check in checks)
 
 
 def test_doctor_checks_tritons_ptxas_against_the_gpu(daemon):

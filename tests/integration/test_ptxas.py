@@ -1,11 +1,13 @@
 """ptxas under `cubin run`, and PTX as a request's source."""
 
+import json
 import os
 import re
 import sys
 
 import pytest
 
+from support.build import ROOT
 from support.cli import Cubin
 from support.machine_code import fingerprint
 from support.nvcc import call, like_plain, nvcc_of, write
@@ -99,7 +101,8 @@ def fill(out, VALUE: tl.constexpr):
     tl.store(out + tl.arange(0, 32), VALUE)
 
 for value in (1, 2):
-    source = triton.compiler.ASTSource(fill, {"out": "*i32", "VALUE": "constexpr"}, {"VALUE": value})
+    types = {"out": "*i32", "VALUE": "constexpr"}
+    source = triton.compiler.ASTSource(fill, types, {"VALUE": value})
     open("k.cubin", "wb").write(triton.compile(source, GPUTarget("cuda", 110, 32)).asm["cubin"])
 """
 
@@ -122,3 +125,13 @@ def test_an_arch_that_no_ptxas_knows_keeps_its_error_and_names_the_wheel(daemon,
     plain, cached = (call(command, tmp_path, daemon.env, cached=one) for one in (False, True))
     assert cached.code == plain.code != 0 and cached.stderr.startswith(plain.stderr)
     assert "nvidia-cuda-nvcc" in cached.stderr
+
+
+def test_a_recording_in_format_2_replays(cubin, tmp_path):
+    sample = ROOT / "tests/samples/recording_v2/run.jsonl"
+    digest = json.loads(sample.read_text())["toolkit"]["digest"]
+    if digest not in [ptxas["digest"] for ptxas in cubin.json("toolkits")["ptxas"]]:
+        pytest.skip("needs the ptxas of CUDA 13.0.88, which made the sample")
+    assert cubin.json("warm", sample, "--out", "out")["failed"] == 0
+    [image] = (tmp_path / "out").iterdir()
+    assert image.read_bytes().startswith(b"\x7fELF")

@@ -142,6 +142,16 @@ TEST(WorkerPool, AFullQueueRefusesAndAWaiterMayLeave) {
   EXPECT_EQ(pool.Stats().queued, 0);
 }
 
+TEST(WorkerPool, ABurstOfLargeJobsWaitsForMemoryThoughCoresAreFree) {
+  WorkerPool pool({UsualOptions(), 4});
+  const Ticket large{.tool = RealNvrtc(), .memory = Resources().FreeMemory() * 3 / 4};
+  auto first = pool.Acquire(large, KeepWaiting).value();
+  std::thread second([&] { EXPECT_TRUE(pool.Acquire(large, KeepWaiting).ok()); });
+  EXPECT_TRUE(Eventually([&] { return pool.Stats().queued == 1; }));
+  first.reset();
+  second.join();
+}
+
 TEST(WorkerPool, TheClientWithFewestWorkersGoesFirstAndBackgroundWorkLast) {
   WorkerPool pool({UsualOptions(), 2});
   const auto kept = pool.Acquire({RealNvrtc(), "", "busy"}, KeepWaiting).value();

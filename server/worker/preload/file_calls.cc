@@ -55,8 +55,9 @@ const char* CertainlyReal(const char* path) {
   if (StartsWith(relative, kScratch) && strstr(relative, "/..") == nullptr) return relative;
   if (strcmp(path, "/dev/null") == 0) return path;
   if (ReadsAnyPath()) return nullptr;
-  const bool system = strcmp(path, "/dev/urandom") == 0 || strcmp(path, "/etc/localtime") == 0 ||
-                      StartsWith(path, "/proc/sys/") || StartsWith(path, "/sys/kernel/");
+  const bool system = strcmp(path, "/proc/self/exe") == 0 || strcmp(path, "/dev/urandom") == 0 ||
+                      strcmp(path, "/etc/localtime") == 0 || StartsWith(path, "/proc/sys/") ||
+                      StartsWith(path, "/sys/kernel/");
   return system ? path : nullptr;
 }
 
