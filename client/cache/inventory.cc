@@ -39,6 +39,9 @@ bool IsWellFormed(absl::string_view record, CheckedRecord& checked) {
       v1::Entry entry;
       if (!FromRecord(record, entry) || entry.failed()) return false;
       checked.compile_micros = entry.compile_micros();
+      if (const std::optional<v1::Artifact> artifact = ArtifactIn(entry)) {
+        checked.artifact = artifact->key();
+      }
       return ReadOwnName(entry, checked);
     }
     case RecordKind::kRecipe: {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/base/status.h"
+#include "common/records/artifact.h"
 #include "common/records/cache_folder.h"
 #include "common/records/records.h"
 
@@ -23,6 +24,8 @@ struct CheckedRecord {
   Digest set_digest;
   // For an Entry.
   uint64_t compile_micros = 0;
+  // For an Entry that holds an Artifact.
+  std::optional<v1::ArtifactKey> artifact;
 };
 
 // Safe on untrusted input.

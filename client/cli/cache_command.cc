@@ -35,8 +35,13 @@ absl::StatusOr<int> ListCache(const CacheCommandFlags& flags, const std::string&
     bytes += file.stamp.size;
     if (!file.is(RecordKind::kEntry)) continue;
     ++count;
-    const v1::CompileSummary about =
+    v1::CompileSummary about =
         ReadRecipe(inventory.recipes(), file.name).value_or(v1::Recipe()).summary();
+    const v1::ArtifactKey artifact = file.facts->artifact.value_or(v1::ArtifactKey());
+    if (file.facts->artifact) {
+      about.set_name(artifact.name());
+      about.set_kernel(absl::StrCat(artifact.name(), json ? "" : " (" + artifact.kind() + ")"));
+    }
     const double cost = static_cast<double>(file.facts->compile_micros) / 1e6;
     const double used = static_cast<double>(file.stamp.mtime_ns) / 1e9;
     if (json) {
@@ -45,6 +50,7 @@ absl::StatusOr<int> ListCache(const CacheCommandFlags& flags, const std::string&
                          {"kernel", about.kernel()},
                          {"arch", about.arch()},
                          {"toolkit", about.toolkit()},
+                         {"artifact", artifact.kind()},
                          {"bytes", file.stamp.size},
                          {"compile_seconds", cost},
                          {"last_used", used}});

@@ -6,6 +6,7 @@
 
 namespace cubind {
 
+CommandSpec ArtifactCommand();
 CommandSpec CacheCommand();
 CommandSpec CompileCommand();
 // `program` must outlive the spec, and may be completed after this call.

@@ -10,6 +10,7 @@
 #include "client/cli/flush.h"
 #include "client/cli/report.h"
 #include "client/cli/run_summary.h"
+#include "client/cli/run_triton.h"
 #include "client/cli/supervise.h"
 #include "client/shim/variables.h"
 #include "common/base/files.h"
@@ -109,6 +110,7 @@ absl::Status SetUpEnvironment(const RunFlags& flags, const std::string& run_fold
       SetVariable(variable, folder);
     }
   }
+  SetUpTriton(run_folder, flags.caches_aside());
   return PreloadShim(run_folder);
 }
 

@@ -74,6 +74,13 @@ void PrintStats(const v1::StatsReply& stats, const Address& address) {
                                absl::StrReplaceAll(NameOf(calls.reason()), {{"_", " "}})));
   }
   PrintStatsRow("time saved", HumanSeconds(stats.saved_seconds()));
+  if (const v1::ArtifactStats& kept = stats.artifacts(); kept.hits() + kept.misses() > 0) {
+    PrintStatsRow(
+        "artifacts",
+        absl::StrCat(Counted(kept.hits(), "hit"), ", ", Counted(kept.misses(), "miss", "misses"),
+                     "; ", kept.uploads(), " stored, ", kept.refusals(), " refused; ",
+                     HumanSeconds(kept.saved_seconds()), " saved"));
+  }
   PrintStatsRow("workers",
                 absl::StrCat(stats.busy_workers(), " busy, ", stats.workers(), " alive, at most ",
                              stats.max_workers(), "; ", stats.workers_started(), " started"));
@@ -103,6 +110,7 @@ int RunStats(const CommonFlags& flags) {
   const absl::StatusOr<Address> address = session.address();
   if (!address.ok()) return Fail(address.status(), flags.json);
   for (const char* tier : kTierNames) stats.mutable_cache()->insert({tier, 0});
+  stats.mutable_artifacts();
   if (flags.json) {
     Json json = MessageJson(stats);
     json["hit_rate"] = HitRate(stats);

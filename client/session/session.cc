@@ -217,17 +217,23 @@ absl::StatusOr<v1::Reply> Session::Converse(GrpcCall& call, const v1::ClientMess
 
 absl::Status Session::Call(absl::string_view method, const google::protobuf::MessageLite& request,
                            google::protobuf::MessageLite* reply, const CallOptions& options) {
+  const auto converse = [&](GrpcCall& call, CallDeadline& deadline) {
+    CUBIND_RETURN_IF_ERROR(call.Write(request, /*last=*/true));
+    return call.Read(*reply, deadline);
+  };
+  return Stream(method, "", converse, options);
+}
+
+absl::Status Session::Stream(absl::string_view method, std::string route,
+                             absl::FunctionRef<absl::Status(GrpcCall&, CallDeadline&)> converse,
+                             const CallOptions& options) {
   CallDeadline deadline(std::max(options_.silence_limit, options.silence_limit), {},
                         options.canceller);
-  Rpc rpc{.starts_daemon = dialer_.may_start_daemon()};
+  Rpc rpc{.route = std::move(route), .starts_daemon = dialer_.may_start_daemon()};
   CUBIND_ASSIGN_OR_RETURN(rpc.addresses, dialer_.addresses());
   return CurrentState().channel.Run(
       std::move(rpc), std::bind_front(&Dialer::Open, &dialer_, method),
-      [&](GrpcCall& call) {
-        CUBIND_RETURN_IF_ERROR(call.Write(request, /*last=*/true));
-        return call.Read(*reply, deadline);
-      },
-      deadline);
+      [&](GrpcCall& call) { return converse(call, deadline); }, deadline);
 }
 
 absl::StatusOr<Address> Session::address() const {

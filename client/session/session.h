@@ -70,6 +70,13 @@ class Session {
   absl::Status Call(absl::string_view method, const google::protobuf::MessageLite& request,
                     google::protobuf::MessageLite* reply, const CallOptions& options = {});
 
+  // Any streaming method of cubind.v1.Compiler. `converse` writes and reads the messages. If it
+  // fails as unavailable, it may be called again with a new call. Calls with the same `route` go to
+  // the same daemon of a pool.
+  absl::Status Stream(absl::string_view method, std::string route,
+                      absl::FunctionRef<absl::Status(GrpcCall&, CallDeadline&)> converse,
+                      const CallOptions& options = {});
+
   // The daemon's limits. This costs a round trip, so call it only for what the default limits
   // refuse.
   absl::StatusOr<Limits> FetchLimits(const CallOptions& options = {});

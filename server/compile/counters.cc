@@ -84,6 +84,19 @@ void Counters::CountAudit(bool matched) {
   counts_.set_audit_mismatches(counts_.audit_mismatches() + (matched ? 0 : 1));
 }
 
+void Counters::CountArtifacts(const v1::ArtifactStats& more) {
+  if (total_ != nullptr) total_->CountArtifacts(more);
+  MutexLock lock(mutex_);
+  v1::ArtifactStats& sum = *counts_.mutable_artifacts();
+  sum.set_hits(sum.hits() + more.hits());
+  sum.set_misses(sum.misses() + more.misses());
+  sum.set_waits(sum.waits() + more.waits());
+  sum.set_uploads(sum.uploads() + more.uploads());
+  sum.set_uploaded_bytes(sum.uploaded_bytes() + more.uploaded_bytes());
+  sum.set_refusals(sum.refusals() + more.refusals());
+  sum.set_saved_seconds(sum.saved_seconds() + more.saved_seconds());
+}
+
 v1::StatsReply Counters::Read() const {
   MutexLock lock(mutex_);
   return counts_;

@@ -23,6 +23,7 @@ class Counters {
   void CountUncached(const v1::UncachedCalls& call);
   void CountQuestion();
   void CountAudit(bool matched);
+  void CountArtifacts(const v1::ArtifactStats& more);
 
   // The counts, with StatsReply's other fields left empty.
   v1::StatsReply Read() const;

@@ -4,7 +4,6 @@
 #include "common/plan/outputs.h"
 
 namespace cubind {
-namespace {
 
 SharedResult ToShare(const Digest& key, const Outcome& outcome) {
   return {.key = key,
@@ -13,8 +12,6 @@ SharedResult ToShare(const Digest& key, const Outcome& outcome) {
           .entry = outcome.entry,
           .only_if_absent = outcome.tier != v1::CACHE_TIER_MISS};
 }
-
-}  // namespace
 
 absl::StatusOr<Outcome> Workspace::Obtain(const Plan& plan, const Digest& key, const Call& call) {
   LookupSource files = FilesOf(plan, call);

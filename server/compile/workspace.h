@@ -11,6 +11,9 @@
 
 namespace cubind {
 
+// An Outcome as the shared caches take it.
+SharedResult ToShare(const Digest& key, const Outcome& outcome);
+
 // One tenant's caches and running compiles. It takes each Plan through the same steps: look it up,
 // join an equal compile or run one, and store the result. Thread-safe.
 class Workspace {
@@ -29,6 +32,7 @@ class Workspace {
   absl::StatusOr<v1::Explanation> Explain(const Plan& plan, const Digest& key, const Call& call);
   Explainer ExplainerFor(const Tenant& tenant, std::function<absl::Status()> check);
 
+  ResultCache& cache() { return cache_; }
   TenantStores& stores() { return stores_; }
   const KernelCosts& kernel_costs() const { return kernel_costs_; }
 

@@ -27,6 +27,8 @@ std::vector<Flag> DaemonFlags(DaemonOptions& options) {
 
       {"--single-tenant", "", "Let all callers share one cache, because they trust each other",
        &options.single_tenant},
+      {"--no-uploads", "", "Store no Artifacts, such as the Triton kernels that clients compile",
+       &options.no_uploads},
       {"--max-tenants", "N", "The most tenants beside the owner", &options.max_tenants},
       {"--tenant-cache-size", "SIZE",
        "The budget on disk of each (default: a tenth of --cache-size)",

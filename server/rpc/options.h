@@ -21,6 +21,7 @@ struct DaemonOptions : CompilerOptions {
   std::string tokens;
 
   bool single_tenant = false;
+  bool no_uploads = false;
 
   std::vector<std::string> warm;
   std::vector<std::string> warm_archs;

@@ -118,7 +118,8 @@ absl::StatusOr<Peer> Authenticator::Identify(const grpc::ServerContext& context)
 absl::StatusOr<Peer> Authenticator::IdentifyOnTcp(const grpc::ServerContext& context,
                                                   std::string host) {
   Peer peer{.client = std::move(host), .revocable = !options_.tokens.empty()};
-  if (!peer.revocable && options_.tls_client_ca.empty()) return peer;
+  peer.anonymous = !peer.revocable && options_.tls_client_ca.empty();
+  if (peer.anonymous) return peer;
   CUBIND_ASSIGN_OR_RETURN(const std::string name,
                           peer.revocable ? NameOnToken(context) : NameOnCertificate(context));
   // The prefix keeps a name from passing for the owner or a Unix user.

@@ -47,6 +47,8 @@ struct Peer {
   bool owner = false;
   // Known by a token, which may be withdrawn while a stream is open.
   bool revocable = false;
+  // On TCP, with neither a token nor a certificate.
+  bool anonymous = false;
 };
 
 // Identifies callers. Each Unix user other than the daemon's is a tenant, and so is each name on a

@@ -13,8 +13,6 @@
 namespace cubind {
 namespace {
 
-absl::Status Draining() { return Unavailable("the daemon is stopping"); }
-
 // The caller's x-request-id if it is fit for a log, or else a new id.
 std::string RequestIdOf(const grpc::ServerContext& context) {
   const absl::string_view given = MetadataOf(context, "x-request-id");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/artifacts/turns.h"
 #include "server/compile/call.h"
 #include "server/compile/statistics.h"
 #include "server/rpc/activity.h"
@@ -22,6 +23,7 @@ class Service final : public Router {
   }
   CUBIND_ROUTE(Compile, kAnyone)
   CUBIND_ROUTE(CompileStream, kAnyone)
+  CUBIND_ROUTE(ArtifactStream, kAnyone)
   CUBIND_ROUTE(Capabilities, kAnyone)
   CUBIND_ROUTE(Stats, kAnyone)
   CUBIND_ROUTE(CountUncached, kAnyone)
@@ -34,6 +36,7 @@ class Service final : public Router {
 
   absl::Status Compile(RpcCall& rpc, const v1::Request& request, v1::Reply& reply);
   absl::Status CompileStream(RpcCall& rpc);
+  absl::Status ArtifactStream(RpcCall& rpc);
   absl::Status Capabilities(RpcCall& rpc, const v1::CapabilitiesRequest& request,
                             v1::CapabilitiesReply& reply);
   absl::Status Stats(RpcCall& rpc, const v1::StatsRequest& request, v1::StatsReply& reply);
@@ -48,6 +51,7 @@ class Service final : public Router {
   absl::Status Flush(RpcCall& rpc, const v1::FlushRequest& request, v1::FlushReply& reply);
   absl::Status Stop(RpcCall& rpc, const v1::StopRequest& request, v1::StopReply& reply);
 
+  static absl::Status Draining() { return Unavailable("the daemon is stopping"); }
   // The reply to the request in `bytes`, which may be a refusal to read it.
   absl::StatusOr<v1::Reply> ServeOnStream(RpcCall& rpc, grpc::ByteBuffer& bytes, Caller& caller);
   v1::Reply CompileFor(const RpcCall& rpc, const v1::Request& request, Caller& caller);
@@ -59,6 +63,7 @@ class Service final : public Router {
   Compiler& compiler_;
   const Observer observe_;
   Activity& activity_;
+  Turns turns_{options_.compile_timeout};
 };
 
 }  // namespace cubind

@@ -14,6 +14,7 @@
 #include "client/warm/manifest.h"
 #include "common/base/files.h"
 #include "common/cuda/image/image.h"
+#include "common/records/artifact.h"
 #include "common/records/envelope.h"
 #include "engines/nvcc/plan/options.h"
 #include "engines/nvrtc/plan/nvrtc_options.h"
@@ -176,6 +177,32 @@ bool Sources(absl::string_view input) {
   return cuts.size() > 1;
 }
 
+bool Artifacts(absl::string_view input) {
+  v1::Entry entry;
+  if (!FromRecord(input, entry)) return false;
+  const std::optional<v1::Artifact> artifact = ArtifactIn(entry);
+  if (!artifact) return false;
+  // Added to a file's stem, a suffix names a file in the same folder, and no host library.
+  for (const v1::ArtifactFile& file : artifact->files()) {
+    Require(file.suffix().find_first_of(std::string("/.\0", 3)) == std::string::npos);
+    Require(!file.suffix().empty() && file.suffix() != "so");
+  }
+  return true;
+}
+
+std::string ArtifactRecord() {
+  v1::Artifact artifact;
+  artifact.mutable_key()->set_kind("triton");
+  artifact.mutable_key()->set_name("add");
+  artifact.mutable_key()->set_hash("3f9a");
+  v1::ArtifactFile& file = *artifact.add_files();
+  file.set_suffix("cubin");
+  file.set_data(Sample("images/cuda12_sm_90a.cubin").substr(0, 64));
+  v1::Entry entry;
+  PutArtifact(artifact, entry);
+  return ToRecord(entry);
+}
+
 }  // namespace
 
 std::vector<Target> Targets() {
@@ -194,6 +221,7 @@ std::vector<Target> Targets() {
   return {
       {"images", Images, images},
       {"entries", Entries, {record, Compressed(record), ToRecord(v1::LookupSet())}},
+      {"artifacts", Artifacts, {ArtifactRecord()}},
       {"bundles",
        Bundles,
        {Sample("bundle_v1.bundle"), Framed(record), Compressed(Framed(record))}},

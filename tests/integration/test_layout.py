@@ -21,7 +21,8 @@ MAY_USE = {
     "server/worker": COMMON - {"common/records"},
     "server/lookup": COMMON,
     "server/compile": COMMON | SERVER_PARTS,
-    "server/rpc": COMMON | SERVER_PARTS | {"server/compile"},
+    "server/artifacts": COMMON | SERVER_PARTS | {"server/compile"},
+    "server/rpc": COMMON | SERVER_PARTS | {"server/compile", "server/artifacts"},
     "client/transport": {"common/base", "client/include"},
     "client": COMMON | {"engines/*/plan"},
 }

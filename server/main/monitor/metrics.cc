@@ -72,6 +72,20 @@ void AddDaemonFigures(const v1::StatsReply& stats, Scrape& scrape) {
              stats.evictions());
 }
 
+void AddArtifactFigures(const v1::ArtifactStats& artifacts, Scrape& scrape) {
+  scrape.Add("artifact_fetches_total", "Artifacts asked for, such as Triton kernels.",
+             artifacts.hits(), {{"result", "hit"}});
+  scrape.Add("artifact_fetches_total", "", artifacts.misses(), {{"result", "miss"}});
+  scrape.Add("artifact_waits_total", "Fetches that waited for another client.", artifacts.waits());
+  scrape.Add("artifact_uploads_total", "Artifacts that clients made.", artifacts.uploads(),
+             {{"result", "stored"}});
+  scrape.Add("artifact_uploads_total", "", artifacts.refusals(), {{"result", "refused"}});
+  scrape.Add("artifact_uploaded_bytes_total", "The size of the Artifacts stored.",
+             artifacts.uploaded_bytes());
+  scrape.Add("artifact_saved_seconds_total", "Time that Artifact hits would have spent compiling.",
+             artifacts.saved_seconds());
+}
+
 void AddSharedFigures(const v1::SharedCacheStats& cache, Scrape& scrape) {
   const auto add = [&](const char* name, const char* help, uint64_t value, MetricLabels more = {}) {
     more.push_back({"cache", cache.url()});
@@ -140,6 +154,7 @@ std::string Metrics::Render(const v1::StatsReply& stats, bool ready) const {
   Scrape scrape(families);
   scrape.Add("ready", "0 while the daemon starts, warms or drains.", ready ? 1 : 0);
   AddDaemonFigures(stats, scrape);
+  AddArtifactFigures(stats.artifacts(), scrape);
   for (const v1::SharedCacheStats& cache : stats.shared_caches()) AddSharedFigures(cache, scrape);
   return prometheus::TextSerializer().Serialize(families);
 }
