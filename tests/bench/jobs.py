@@ -1,0 +1,211 @@
+"""Times whole Python jobs with and without `cubin run`, from empty and from warm caches.
+
+PYTHONPATH=tests python3 -m bench.jobs SCRIPT... [--ranks N] [--parallel N] [--logs DIR]
+
+  plain cold    without cubind; every cache is empty
+  floor         without cubind; the frameworks' own caches are warm
+  cubind cold   every cache is empty, and the daemon is not yet started
+  cubind warm   only cubind's cache folder is warm, and the daemon is not yet started
+
+The two cold runs of a job go side by side, and then its other two, so that each pair meets the same
+load. Exits with 1 if a run fails.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from support.build import BUILD, private_environment
+
+FRAMEWORK_FOLDERS = (
+    "CUDA_CACHE_PATH",
+    "CUPY_CACHE_DIR",
+    "DG_JIT_CACHE_DIR",
+    "FLASHINFER_WORKSPACE_BASE",
+    "HOME",
+    "PYTORCH_KERNEL_CACHE_PATH",
+    "TILELANG_CACHE_DIR",
+    "TORCH_EXTENSIONS_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+    "TVM_FFI_CACHE_DIR",
+)
+
+
+@dataclass
+class Run:
+    """All the ranks of one start of a job."""
+
+    name: str
+    seconds: float = 0
+    failure: str = ""
+    # The last line that the first rank printed.
+    output: str = ""
+    # Counted in the ranks' Triton folders, so it includes any kernel that cubind never saw.
+    triton_kernels: int = 0
+    # From `cubin run --report`: requests, hits and compiled under each engine, over all ranks.
+    engines: dict[str, dict[str, int]] = field(default_factory=dict)
+
+    def row(self, job: str) -> str:
+        counts = "; ".join(
+            f"{engine} {n['requests']} requests, {n['hits']} hits, {n['compiled']} compiled"
+            for engine, n in self.engines.items()
+        )
+        cells = (job, self.name, self.failure or f"{self.seconds:.1f} s", self.triton_kernels)
+        return f"| {' | '.join(map(str, cells))} | {counts} | {self.output[:200]} |"
+
+
+class Machine:
+    """One user's daemon, and each rank's own framework caches."""
+
+    def __init__(self, script: Path, options: argparse.Namespace, with_cubind: bool) -> None:
+        self._script, self._options, self._with_cubind = script, options, with_cubind
+        self._folder = Path(tempfile.mkdtemp(prefix="cubind-job-"))
+        self._env = private_environment(self._folder)
+        # Otherwise each JAX process takes three quarters of the GPU's memory.
+        self._env.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        self._env.pop("JAX_COMPILATION_CACHE_DIR", None)
+
+    def _start(self, rank: int, log: Path) -> "subprocess.Popen[bytes]":
+        env = dict(self._env)
+        for variable in FRAMEWORK_FOLDERS:
+            folder = self._folder / "frameworks" / str(rank) / variable
+            folder.mkdir(parents=True, exist_ok=True)
+            env[variable] = str(folder)
+        command = [sys.executable, str(self._script)]
+        if self._with_cubind:
+            command[:0] = [self._options.cubin, "run", "--report", f"{log}.json", "--"]
+        with open(f"{log}.out", "wb") as out, open(f"{log}.err", "wb") as err:
+            return subprocess.Popen(
+                command,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+
+    def run(self, name: str) -> Run:
+        run, options = Run(name), self._options
+        stem = f"{self._script.stem}-{name.replace(' ', '-')}"
+        logs = [
+            options.logs / f"{stem}-{rank + 1}-of-{options.ranks}" for rank in range(options.ranks)
+        ]
+        began = time.monotonic()
+        ranks = [self._start(rank, log) for rank, log in enumerate(logs)]
+        try:
+            for rank, log in zip(ranks, logs):
+                if code := rank.wait(max(options.deadline - time.monotonic(), 0)):
+                    errors = Path(f"{log}.err").read_text(errors="replace")
+                    print(f"{stem} exited with {code}:\n{errors[-1500:]}", file=sys.stderr)
+                    run.failure = f"exit code {code}"
+        except subprocess.TimeoutExpired:
+            run.failure = f"stopped after {time.monotonic() - began:.0f} s"
+        finally:
+            run.seconds = time.monotonic() - began
+            for rank in ranks:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(rank.pid, signal.SIGKILL)
+                rank.wait()
+        run.output = Path(f"{logs[0]}.out").read_text(errors="replace").strip().rpartition("\n")[2]
+        run.triton_kernels = len(
+            list(self._folder.glob("frameworks/*/TRITON_CACHE_DIR/*/__grp__*"))
+        )
+        for report in filter(Path.exists, (Path(f"{log}.json") for log in logs)):
+            for engine, counts in json.loads(report.read_text()).get("engines", {}).items():
+                total = run.engines.setdefault(engine, {"requests": 0, "hits": 0, "compiled": 0})
+                for key in total:
+                    total[key] += counts[key]
+        return run
+
+    def leave_only_cubinds_folder(self) -> None:
+        if self._with_cubind:
+            command = [self._options.cubin, "stop"]
+            subprocess.run(command, env=self._env, capture_output=True, check=False, timeout=60)
+        shutil.rmtree(self._folder / "frameworks", ignore_errors=True)
+
+    def close(self) -> None:
+        self.leave_only_cubinds_folder()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def measure(script: Path, options: argparse.Namespace) -> list[Run]:
+    with (
+        contextlib.closing(Machine(script, options, with_cubind=False)) as plain,
+        contextlib.closing(Machine(script, options, with_cubind=True)) as served,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        machines = [served] if options.only_cubind else [served, plain]
+        runs = list(pool.map(Machine.run, machines, ["cubind cold", "plain cold"]))
+        if not options.only_cold:
+            served.leave_only_cubinds_folder()
+            runs += pool.map(Machine.run, machines, ["cubind warm", "floor"])
+        return runs
+
+
+def comparisons(job: str, runs: list[Run]) -> list[str]:
+    done = {run.name: run for run in runs if not run.failure}
+    pairs = [("cubind cold", "plain cold"), ("cubind warm", "floor"), ("cubind warm", "plain cold")]
+    return [
+        f"{job}: {ours} takes {done[ours].seconds / done[peer].seconds:.2f} times as long"
+        f" as {peer}; their last lines "
+        + ("match" if done[ours].output == done[peer].output else "differ")
+        for ours, peer in pairs
+        if ours in done and peer in done
+    ]
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("scripts", nargs="+", type=Path, metavar="SCRIPT", help="a Python job with no arguments")
+    add("--ranks", type=int, default=1, help="start this many copies of each run together")
+    add("--parallel", type=int, default=1, help="measure this many jobs side by side")
+    add("--only-cubind", action="store_true", help="leave out the runs without cubind")
+    add("--only-cold", action="store_true", help="leave out the second runs")
+    add("--timeout", type=float, default=3600, help="stop all runs after this many seconds")
+    add("--cubin", type=Path, default=BUILD / "bin/cubin", help="default: the one in the build")
+    add("--logs", type=Path, default=BUILD / "bench-jobs", help="for each run's output and report")
+    options = parser.parse_args()
+    if min(options.ranks, options.parallel) < 1:
+        parser.error("--ranks and --parallel must be at least 1")
+    for path in (options.cubin, *options.scripts):
+        if not path.is_file():
+            parser.error(f"{path} is not a file")
+    options.logs.mkdir(parents=True, exist_ok=True)
+    options.deadline = time.monotonic() + options.timeout
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    cores = len(os.sched_getaffinity(0))
+    print(f"{cores} cores; ranks: {options.ranks}; jobs side by side: {options.parallel}\n")
+    print("| job | run | time | Triton kernels on disk | cubind's counts | last line |")
+    print("|---|---|---|---|---|---|", flush=True)
+    lines, failed = [""], False
+    with ThreadPoolExecutor(options.parallel) as pool:
+        jobs = {pool.submit(measure, script, options): script.stem for script in options.scripts}
+        for job in as_completed(jobs):
+            runs = job.result()
+            print("\n".join(run.row(jobs[job]) for run in runs), flush=True)
+            lines += comparisons(jobs[job], runs)
+            failed |= any(run.failure for run in runs)
+    print("\n".join(lines))
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
