@@ -104,13 +104,14 @@ absl::Status SetUpEnvironment(const RunFlags& flags, const std::string& run_fold
     for (const char* variable :
          {"CUPY_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "TORCH_EXTENSIONS_DIR", "DG_JIT_CACHE_DIR",
           "SGLANG_DG_CACHE_DIR", "FLASHINFER_WORKSPACE_BASE", "TVM_FFI_CACHE_DIR",
-          "TILELANG_CACHE_DIR", "PYCUDA_CACHE_DIR"}) {
+          "TILELANG_CACHE_DIR", "PYCUDA_CACHE_DIR", "TRITON_CACHE_DIR",
+          "TORCHINDUCTOR_CACHE_DIR"}) {
       const std::string folder = absl::StrCat(run_folder, "/", variable);
       mkdir(folder.c_str(), 0700);
       SetVariable(variable, folder);
     }
   }
-  SetUpTriton(run_folder, flags.caches_aside());
+  AddTritonHook();
   return PreloadShim(run_folder);
 }
 

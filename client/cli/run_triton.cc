@@ -9,26 +9,19 @@
 
 namespace cubind {
 
-// NOLINTBEGIN(concurrency-mt-unsafe): there is one thread.
-void SetUpTriton(const std::string& run_folder, bool fresh_caches) {
-  if (fresh_caches) {
-    for (const char* variable : {"TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"}) {
-      setenv(variable, absl::StrCat(run_folder, "/", variable).c_str(), 1);
-    }
-  }
+void AddTritonHook() {
   // The folder holds client/triton's files. TRITON_CACHE_MANAGER is not used, because Triton fails
   // in a Python that inherits that variable and cannot import the module that it names.
   const std::string expected = InstallFolder() + "/../lib/cubind/triton-hook";
   const std::string folder = RealPath(expected);
   if (folder.empty() || absl::StrContains(folder, ':')) {
-    PrintNote(
-        absl::StrCat("Triton's kernels will not be cached, because ", Quoted(expected),
-                     folder.empty() ? " is missing" : " has a colon, which PYTHONPATH cannot"));
+    PrintNote(absl::StrCat("Triton's kernels will not be cached, because ", Quoted(expected),
+                           folder.empty() ? " is missing" : " has a colon in its path"));
     return;
   }
   const std::string others = GetEnv("PYTHONPATH");
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread.
   setenv("PYTHONPATH", (others.empty() ? folder : absl::StrCat(folder, ":", others)).c_str(), 1);
 }
-// NOLINTEND(concurrency-mt-unsafe)
 
 }  // namespace cubind

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <string>
-
 namespace cubind {
 
-// Sets this process's environment so that each Python that it starts sends Triton's kernels through
-// the daemon. With `fresh_caches`, Triton and Inductor get empty caches inside `run_folder`.
-void SetUpTriton(const std::string& run_folder, bool fresh_caches);
+// Changes this process's PYTHONPATH, so that each Python that it starts keeps Triton's kernels in
+// the daemon. If that is impossible, it prints a note, and Triton runs as it does without cubind.
+void AddTritonHook();
 
 }  // namespace cubind

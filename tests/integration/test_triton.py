@@ -150,7 +150,7 @@ def test_the_report_counts_kernels_and_fresh_caches_hides_tritons_folder(daemon,
 
 
 def test_fresh_caches_moves_inductors_folder_and_removes_it(daemon):
-    script = 'mkdir "$TORCHINDUCTOR_CACHE_DIR" && echo "$TORCHINDUCTOR_CACHE_DIR"'
+    script = 'test -d "$TORCHINDUCTOR_CACHE_DIR" && echo "$TORCHINDUCTOR_CACHE_DIR"'
     env = {"TORCHINDUCTOR_CACHE_DIR": str(daemon.folder)}
     folder = daemon.cubin("run", "--fresh-caches", "--", "sh", "-c", script, env=env).stdout.strip()
     assert folder
