@@ -54,7 +54,7 @@ def test_a_recording_warms_a_new_daemon_and_fills_a_bundle(start_daemon, command
     moved = work.rename(tmp_path / "moved")
     warmed = start_daemon()
     assert counts(warmed.cubin.json("warm", recording)) == (1, 0, 0)
-    warmed.cubin("export", recording, "-o", tmp_path / "bundle")
+    warmed.cubin("export", tmp_path / "bundle", "--only", recording)
 
     elsewhere = start_daemon()
     elsewhere.cubin("import", tmp_path / "bundle")
