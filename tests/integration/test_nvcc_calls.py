@@ -97,20 +97,20 @@ def test_debug_information_names_the_real_files(daemon, project):
     assert bytes(project) in (project / "k.cubin").read_bytes()
 
 
-@pytest.mark.parametrize("public", ["", "__device__ int from_{}() {{ return own; }}"])
-def test_private_names_of_linked_objects_never_collide(daemon, tmp_path, kernel, public):
-    private = "static __device__ int own; namespace { __global__ void k() { ++own; } }\n"
-    private += "static bool ran = (k<<<1, 1>>>(), true);\n"
+@pytest.mark.parametrize("mode", ["-c", "-dc"])
+@pytest.mark.parametrize("public", ["", "void from_{}() {{}}\n"])
+def test_private_names_of_linked_objects_never_collide(daemon, tmp_path, kernel, mode, public):
+    private = "namespace { __global__ void k() {} }\nstatic bool ran = (k<<<1, 1>>>(), true);\n"
     private += kernel().split("}")[1]
     for name in "ab":
-        folder = write(tmp_path / name, {"k.cu": private + public.format(name)})
-        for outcome in ("compiled", "hits"):
-            command = [nvcc_of(), "-dc", "-arch=sm_90", "k.cu"]
-            assert call(command, folder, daemon.env, cached=True, keep=True).outcome == outcome
-    ids = [
-        run("nm", f"{name}/k.o", cwd=tmp_path).split("__fatbinwrap")[1].split()[0] for name in "ab"
-    ]
-    assert ids[0] != ids[1]
+        folder = write(tmp_path / name, {"k.cu": public.format(name) + private})
+        command = [nvcc_of(), mode, "-arch=sm_90", "k.cu"]
+        outcome = call(command, folder, daemon.env, cached=True, keep=True).outcome
+    assert outcome == ("hits" if (mode, public) == ("-c", "") else "compiled")
+    assert call(command, folder, daemon.env, cached=True, keep=True).outcome == "hits"
+    # This fails if the two define one symbol.
+    run("ld", "--relocatable", "a/k.o", "b/k.o", "-o", "both.o", cwd=tmp_path)
+    assert "_GLOBAL__N_" in run("nm", "both.o", cwd=tmp_path)
 
 
 def test_the_shim_alone_reaches_nvcc_through_a_shell_and_path(daemon, project):

@@ -16,6 +16,7 @@
 #include "common/plan/error_kind.h"
 #include "engines/nvcc/plan/call.h"
 #include "engines/nvcc/plan/engine.h"
+#include "engines/nvcc/plan/private_names.h"
 #include "engines/ptxas/plan/call.h"
 #include "engines/ptxas/plan/engine.h"
 
@@ -77,13 +78,16 @@ v1::Reply WithAnotherPtxas(v1::Request request, v1::Reply refusal, Session& sess
   return refusal;
 }
 
+// Two objects of one link cannot have been written to one path from one source.
+std::string PlaceOf(const ProgramCall& call) {
+  return absl::StrCat(FromWorkingFolder(call.request.name()), " ", FromWorkingFolder(call.output));
+}
+
 absl::StatusOr<v1::Reply> AskDaemon(ProgramCall& call) {
   Session session(OptionsOfShim());
   v1::Reply reply = session.Compile(call.request);
   if (reply.error().needs_seed()) {
-    // Two objects of one link cannot have been written to one path from one source.
-    call.request.mutable_command()->set_seed(EscapeInvalidUtf8(
-        absl::StrCat(FromWorkingFolder(call.request.name()), " ", FromWorkingFolder(call.output))));
+    call.request.mutable_command()->set_seed(EscapeInvalidUtf8(PlaceOf(call)));
     reply = session.Compile(call.request);
   }
   if (call.request.engine() == "ptxas" && reply.has_error() &&
@@ -108,7 +112,9 @@ absl::StatusOr<int> Serve(const std::string& program, const std::vector<std::str
   event.name = call.request.name();
   CUBIND_RETURN_IF_ERROR(
       CompleteRequest(call, nvcc ? engines::nvcc::GetEngine() : engines::ptxas::GetEngine()));
-  CUBIND_ASSIGN_OR_RETURN(const v1::Reply reply, AskDaemon(call));
+  CUBIND_ASSIGN_OR_RETURN(v1::Reply reply, AskDaemon(call));
+  reply.set_image(
+      engines::nvcc::WithOwnPrivateNames(std::move(*reply.mutable_image()), PlaceOf(call)));
   CUBIND_RETURN_IF_ERROR(Replay(call, reply));
   event.outcome = reply.has_error()                      ? Outcome::kFailed
                   : reply.cache() == v1::CACHE_TIER_MISS ? Outcome::kCompiled

@@ -135,8 +135,9 @@ absl::Status NameOutputs(const std::vector<Option>& options, const Option& mode,
   const absl::string_view source = BaseNameOf(call.request.name());
   const bool object = mode.name != "cubin" && mode.name != "ptx" && mode.name != "fatbin";
   CUBIND_ASSIGN_OR_RETURN(call.output, OnlyValue(options, Role::kOutput));
-  if (call.output.empty())
-    call.output = absl::StrCat(source.substr(0, source.rfind('.')), ".", object ? "o" : mode.name);
+  const absl::string_view stem = source.substr(0, source.rfind('.'));
+  const std::string usual_target = call.output.empty() ? absl::StrCat(stem, ".o") : call.output;
+  if (call.output.empty()) call.output = absl::StrCat(stem, ".", object ? "o" : mode.name);
   CUBIND_RETURN_IF_ERROR(CheckPath(call.output));
   CUBIND_ASSIGN_OR_RETURN(call.depfile, OnlyValue(options, Role::kDepfile));
   CUBIND_ASSIGN_OR_RETURN(call.depfile_target, OnlyValue(options, Role::kDepfileTarget));
@@ -150,8 +151,7 @@ absl::Status NameOutputs(const std::vector<Option>& options, const Option& mode,
         dot != std::string::npos && call.output.find('/', dot) == std::string::npos;
     call.depfile = (has_suffix ? call.output.substr(0, dot) : call.output) + ".d";
   }
-  if (call.depfile_target.empty())
-    call.depfile_target = absl::StrReplaceAll(call.output, {{" ", "\\ "}});
+  if (call.depfile_target.empty()) call.depfile_target = usual_target;
   return CheckPath(call.depfile);
 }
 

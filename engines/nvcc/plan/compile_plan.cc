@@ -12,6 +12,7 @@
 #include "common/base/text.h"
 #include "common/plan/outputs.h"
 #include "engines/nvcc/plan/engine.h"
+#include "engines/nvcc/plan/private_names.h"
 #include "engines/nvcc/plan/tool.h"
 
 namespace cubind::engines::nvcc {
@@ -91,7 +92,7 @@ absl::Status AddVariable(const std::string& variable, Plan& plan) {
   return absl::OkStatus();
 }
 
-// Never 0, which is the seed of a job that has none.
+// Always odd, and so never kUsualSeed.
 uint32_t SeedOf(absl::string_view text) {
   uint32_t seed = 0;
   std::memcpy(&seed, Digest::Of(text).view().data(), sizeof seed);
@@ -120,7 +121,7 @@ absl::StatusOr<Plan> PlanCommand(const Build& build, const std::vector<Option>& 
     CUBIND_RETURN_IF_ERROR(AddVariable(variable, plan));
   plan.locations.AddClientMount(kNvccMount, FolderOf(command.program()));
   plan.locations.AddClientMount(kHostMount, FolderOf(command.host_compiler()));
-  if (!command.seed().empty()) plan.job.set_seed(SeedOf(command.seed()));
+  plan.job.set_seed(command.seed().empty() ? kUsualSeed : SeedOf(command.seed()));
   plan.job.add_outputs(kCommandOutput);
   if (FindOption(options, Role::kDependencies) != nullptr) plan.job.add_outputs(kDepfileOutput);
   return plan;

@@ -10,6 +10,7 @@
 #include "common/plan/outputs.h"
 #include "common/plan/plan.h"
 #include "engines/nvcc/plan/compile_plan.h"
+#include "engines/nvcc/plan/private_names.h"
 #include "engines/nvcc/plan/tool.h"
 #include "server/worker/child/program_probe.h"
 
@@ -67,7 +68,7 @@ ProgramRun NvccRunner::RunFor(const internal::Job& job) {
       arguments.insert(arguments.end(), {"-MF", run.outputs[name], "-MT", kDepfileTarget});
   }
   const auto options = ParseOptions({job.arguments().begin(), job.arguments().end()});
-  if (job.seed() == 0 && options.ok() && IsRelocatable(*options))
+  if (job.seed() == kUsualSeed && options.ok() && IsRelocatable(*options))
     run.outputs[kModuleId] = stem + ".module_id";
 
   // gcc finds its assembler on PATH.
@@ -91,9 +92,9 @@ absl::StatusOr<internal::JobResult> NvccRunner::Compile(const internal::ToWorker
   if (const auto depfile = outputs.find(kDepfileOutput); depfile != outputs.end()) {
     depfile->second = files_.WithStableNames(absl::StripPrefix(depfile->second, kDepfileTarget));
   }
-  // The id ends in a public name, which no other object of a link can have. If there is none, it
-  // ends in the process id, which here is the seed.
-  if (absl::EndsWith(OutputOf(entry, kModuleId), "_0")) entry.set_declined(kNeedsSeed);
+  // In relocatable GPU code, the client cannot make the private names unique afterwards.
+  if (absl::EndsWith(OutputOf(entry, kModuleId), absl::StrCat("_", kUsualSeed)))
+    entry.set_declined(kNeedsSeed);
   outputs.erase(kModuleId);
   if (!entry.declined().empty()) outputs.clear();
   return result;
