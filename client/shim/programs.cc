@@ -43,17 +43,11 @@ Result Failed(Error error) { return {.error = std::move(error)}; }
 
 // The daemon would accept these requests, but would not compile them as the program's own NVRTC
 // does.
-std::optional<Error> WhyOnlyInProcess(const Request& request) {
+std::optional<Error> WhyOnlyInProcess() {
   // Only some releases of NVRTC read this variable, and they do not say how they split it.
   if (const char* flags = std::getenv("NVRTC_APPEND_FLAGS"); flags != nullptr && *flags != '\0') {
     return Error{ErrorKind::kInvalidRequest,
                  "NVRTC_APPEND_FLAGS is set; unset it, and give its options in the program"};
-  }
-  for (const std::string& option : request.options) {
-    if (option == "-pch" || option == "--pch") {
-      return Error{ErrorKind::kInvalidRequest,
-                   "precompiled headers belong to one process; remove the option " + option};
-    }
   }
   return std::nullopt;
 }
@@ -167,7 +161,7 @@ int Programs::Serve(State& state, const std::function<int()>& compile_in_process
 }
 
 Result Programs::AskDaemon(const State& state) {
-  if (std::optional<Error> reason = WhyOnlyInProcess(state.job.request)) return Failed(*reason);
+  if (std::optional<Error> reason = WhyOnlyInProcess()) return Failed(*reason);
   if (!policy_.ShouldAskDaemon()) {
     return Failed({ErrorKind::kUnavailable, "the daemon failed a moment ago"});
   }

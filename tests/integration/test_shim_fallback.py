@@ -90,7 +90,6 @@ def test_a_request_past_a_limit_is_compiled_in_process_and_the_next_is_served(
     ("option", "env", "cause"),
     [
         ("-time=times.csv", {}, "-time"),
-        ("-pch", {}, "precompiled headers"),
         ("-w", {"NVRTC_APPEND_FLAGS": "-lineinfo"}, "NVRTC_APPEND_FLAGS"),
     ],
 )
