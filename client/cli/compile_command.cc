@@ -173,6 +173,7 @@ void CompileRun::PrintAsJson() const {
                {"lowered_names", SortedNames(reply_)},
                {"log", EscapeInvalidUtf8(reply_.log())},
                {"notes", std::vector<std::string>(reply_.notes().begin(), reply_.notes().end())},
+               {"prefix_reuse_lost", reply_.prefix_reuse_lost()},
                {"compile_seconds", static_cast<double>(reply_.compile_micros()) / 1e6}};
   for (const v1::Choice& choice : reply_.choices()) json["choices"].push_back(MessageJson(choice));
   if (reply_.has_error()) {
@@ -190,6 +191,8 @@ void CompileRun::PrintSummary() const {
     if (!choice.asked().empty() && choice.asked() != choice.arch()) PrintNote(choice.reason());
   }
   if (quiet_) return;
+  if (!reply_.prefix_reuse_lost().empty())
+    PrintNote("prefix reuse was lost: " + Printable(reply_.prefix_reuse_lost()));
   FILE* stream = IsStandardOutput(output_) || IsStandardOutput(depfile_) ? stderr : stdout;
   const std::string time = HumanSeconds(static_cast<double>(reply_.compile_micros()) / 1e6);
   const std::string origin =

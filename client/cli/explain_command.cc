@@ -101,6 +101,13 @@ std::string ExplanationText(const std::string& place, const v1::Explanation& exp
   const uint64_t more =
       uint64_t{explanation.differences_left_out()} + explanation.differences_size() - shown;
   if (more > 0) absl::StrAppend(&text, "  and ", Counted(more, "more difference"), "\n");
+  for (const auto& [summary, whose] : {std::pair(&explanation.subject(), "it"),
+                                       std::pair(&explanation.nearest(), "the nearest")}) {
+    if (summary->prefix_reuse_lost().empty()) continue;
+    absl::StrAppend(&text, "  ", whose,
+                    " lost prefix reuse: ", Printable(summary->prefix_reuse_lost()), "\n");
+    break;
+  }
   return text;
 }
 

@@ -22,6 +22,11 @@ struct Outcome {
   v1::CacheTier tier = v1::CACHE_TIER_MISS;
   // Whether it has just been compiled by a Shortcut.
   bool shortcut = false;
+  // If it has just been compiled: where and when, and Shortcut::WhyLost.
+  v1::WorkerRun run;
+  std::string shortcut_lost;
+  // As in Reply.
+  bool not_stored = false;
 };
 
 }  // namespace cubind

@@ -139,6 +139,10 @@ absl::Status FillReply(const Build& build, v1::Reply& reply) {
     reply.set_cache(std::max(reply.cache(), step.outcome.tier));
     reply.set_compile_micros(reply.compile_micros() + step.outcome.entry->compile_micros());
     failed |= step.outcome.entry->failed();
+    if (step.outcome.not_stored) reply.set_not_stored(true);
+    if (step.outcome.tier != v1::CACHE_TIER_MISS) continue;
+    if (step.outcome.run.worker() != 0) *reply.add_worker_runs() = step.outcome.run;
+    if (reply.prefix_reuse_lost().empty()) reply.set_prefix_reuse_lost(step.outcome.shortcut_lost);
   }
   if (build.request.has_command()) SetCommandResult(build, reply);
   if (failed) SetCompileError(reply);

@@ -3,6 +3,8 @@
 #include <google/protobuf/util/message_differencer.h>
 #include <spdlog/spdlog.h>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "server/store/remote/shared_caches.h"
 
 namespace cubind {
@@ -20,6 +22,13 @@ absl::flat_hash_map<std::string, v1::Lookup> FilesOf(const v1::LookupSet& set) {
     }
   }
   return files;
+}
+
+// `ptxas -v` reports its own compile time, which differs from run to run.
+std::vector<absl::string_view> WithoutTimings(absl::string_view log) {
+  return absl::StrSplit(log, '\n', [](absl::string_view line) {
+    return !absl::StartsWith(line, "ptxas info    : Compile time = ");
+  });
 }
 
 }  // namespace
@@ -75,6 +84,7 @@ absl::Status Auditor::Run(const Audit& audit, const std::stop_token& stop) {
   internal::ToWorker message;
   *message.mutable_job() = audit.plan.job;
   CUBIND_ASSIGN_OR_RETURN(const auto lease, services_.pool.Acquire(ticket, tick));
+  if (audit.plan.taints) lease->Retire();
   CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, lease->worker().Run(message, serve, tick));
   CUBIND_RETURN_IF_ERROR(audit.plan.tool->CheckUnchanged());
 
@@ -84,6 +94,7 @@ absl::Status Auditor::Run(const Audit& audit, const std::stop_token& stop) {
   plain->set_tool_version(stored.tool_version());
   plain->set_set_digest(stored.set_digest());
   plain->set_compile_micros(stored.compile_micros());
+  if (WithoutTimings(plain->log()) == WithoutTimings(stored.log())) plain->set_log(stored.log());
   const bool matched =
       !other_paths && google::protobuf::util::MessageDifferencer::Equals(*plain, stored);
   if (!matched) {

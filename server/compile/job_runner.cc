@@ -30,13 +30,25 @@ std::vector<std::string> PathsIn(const SetPtr& set) {
 absl::StatusOr<internal::JobResult> RunShortcutOrPlain(std::unique_ptr<Shortcut>& shortcut,
                                                        Worker& worker, FileView& view,
                                                        const Tick& tick) {
-  if (shortcut) {
-    CUBIND_ASSIGN_OR_RETURN(std::optional<internal::JobResult> result,
-                            shortcut->Run(worker, view, tick));
-    if (result) return *std::move(result);
+  if (!shortcut) return worker.Run(view.PlainJob(), view.Server(), tick);
+  CUBIND_ASSIGN_OR_RETURN(std::optional<internal::JobResult> result,
+                          shortcut->Run(worker, view, tick));
+  const std::string lost = shortcut->WhyLost();
+  if (!result) {
     shortcut.reset();
+    CUBIND_ASSIGN_OR_RETURN(result, worker.Run(view.PlainJob(), view.Server(), tick));
   }
-  return worker.Run(view.PlainJob(), view.Server(), tick);
+  result->set_shortcut_lost(lost);
+  return *std::move(result);
+}
+
+v1::WorkerRun RunThatEndsNow(const Worker& worker, std::chrono::nanoseconds time) {
+  constexpr std::chrono::microseconds kUnit(1);
+  v1::WorkerRun run;
+  run.set_worker(worker.pid());
+  run.set_start_micros((std::chrono::system_clock::now().time_since_epoch() - time) / kUnit);
+  run.set_micros(time / kUnit);
+  return run;
 }
 
 }  // namespace
@@ -76,7 +88,11 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
     entry->set_key(key.bytes());
     if (plan.tool->IsProgram()) entry->set_tool_version(plan.tool->version);
     entry->set_set_digest(set->digest.bytes());
-    return Outcome{.entry = std::move(entry), .set = set, .shortcut = shortcut != nullptr};
+    return Outcome{.entry = std::move(entry),
+                   .set = set,
+                   .shortcut = shortcut != nullptr,
+                   .run = result->run(),
+                   .shortcut_lost = result->shortcut_lost()};
   }
 }
 
@@ -110,6 +126,7 @@ absl::StatusOr<internal::JobResult> JobRunner::RunInWorker(const Plan& plan, con
   if (worker.killed()) shortcut.reset();
   const auto time = std::chrono::steady_clock::now() - start;
   if (plan.engine->Compiles()) counters_.CountCompile(plan.tool->engine, time);
+  if (result.ok()) *result->mutable_run() = RunThatEndsNow(worker, time);
   // Those who joined would each wait as long again. After a crash they try for themselves.
   if (absl::IsDeadlineExceeded(result.status()) && time >= worker.time_limit()) {
     publish();

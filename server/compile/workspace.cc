@@ -69,7 +69,11 @@ absl::StatusOr<Outcome> Workspace::RunAndStore(Plan plan, const Digest& key, con
   CUBIND_RETURN_IF_ERROR(services_.options.limits.CheckImage(LargestOutputBytes(entry)));
   if (!entry.failed()) services_.shared.Publish(ToShare(key, outcome), lease);
   cache_.Keep(key, outcome);
-  if (plan.engine->Compiles()) stores_.recipes().Keep(RecipeOf(plan, key, call.tenant), entry);
+  if (plan.engine->Compiles()) {
+    v1::Recipe recipe = RecipeOf(plan, key, call.tenant);
+    recipe.mutable_summary()->set_prefix_reuse_lost(outcome.shortcut_lost);
+    stores_.recipes().Keep(std::move(recipe), entry);
+  }
   if (outcome.shortcut) auditor_.Sample(plan, key, call.tenant, outcome);
   return outcome;
 }

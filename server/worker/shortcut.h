@@ -24,6 +24,9 @@ class Shortcut {
 
   // The saved point at which a worker should wait for this Plan or, after Run, for one like it.
   virtual CheckpointPtr BestStart() const { return nullptr; }
+
+  // After Run: what kept this Plan from a saving that similar ones get, for the user. Else empty.
+  virtual std::string WhyLost() const { return ""; }
 };
 
 struct ShortcutOptions {

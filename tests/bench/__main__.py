@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import compile_cases, fatbin_case, fleet_cases, hit_cases, scale_case
+from bench import compile_cases, fatbin_case, fleet_cases, hit_cases, scale_case, sweep_case
 from bench.chart import first_run_chart
 from bench.compile_cases import Bench
 from bench.recording import Recording
@@ -29,6 +29,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "cores": compile_cases.all_cores,
     "clients": compile_cases.eight_clients,
     "archs": compile_cases.three_archs,
+    "sweep": sweep_case.macro_sweeps,
     "memory": hit_cases.daemon_memory,
     "long": hit_cases.long_recording,
     "nvcc": compile_cases.nvcc,
@@ -101,7 +102,7 @@ def main() -> int:
             parser.error(f"cannot use {path}: {error}")
 
     report = Report(describe_setting(options))
-    bench = Bench(recordings, options.runs, options.parallel, cases, report)
+    bench = Bench(recordings, options.runs, options.parallel, cases, report, options.lines)
     for name in filter(CASES.__contains__, cases):
         began = time.monotonic()
         try:

@@ -26,6 +26,7 @@ class Bench:
     side_by_side: int
     cases: list[str]
     report: Report
+    most_lines: int | None = None
 
     def named(self, *names: str) -> list[Recording]:
         """Those of the recordings that have these names, or else the first."""

@@ -6,64 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import oracle
+from support.prefixes import INCLUDE, PADDING, Bench, store
 from support.processes import wait_until
-
-# Slow enough to parse that saving it pays by its second use, even on a fast machine.
-PADDING = "".join(f"template <class T> struct Pad{i} {{ T a, b; }};\n" for i in range(2500))
-HEAVY = f"#pragma once\n#define JOIN(a, b) a##b\n{PADDING}#include <value.h>\n"
-INCLUDE = "#include <heavy.h>\n"
-
-
-def store(value):
-    return f'extern "C" __global__ void go(int* out) {{ *out = {value}; }}\n'
-
-
-class Bench:
-    """A daemon and some headers. Every compile is compared with plain NVRTC's."""
-
-    def __init__(self, daemon, folder, toolkit=None):
-        self.daemon, self.folder, self.toolkit = daemon, folder, toolkit
-        (folder / "include").mkdir(parents=True)
-        self.write("heavy.h", HEAVY)
-        self.write("value.h", "#define VALUE 1\n")
-
-    def write(self, header, text):
-        (self.folder / "include" / header).write_text(text)
-
-    def compile(self, source, *options, name="k.cu", expressions=()):
-        (self.folder / name).write_text(source)
-        options = ["-Iinclude", *options]
-        request = {"options": options, "name_expressions": expressions, "toolkit": self.toolkit}
-        with ThreadPoolExecutor() as pool:
-            plain = pool.submit(oracle.compile_file, name, cwd=self.folder, **request)
-            named = [word for one in expressions for word in ("--name-expression", one)]
-            arguments = ["compile", name, "--arch", "sm_90", "-o", "out", *named, "--", *options]
-            reply = self.daemon.cubin.json(*arguments, cwd=self.folder, expect=None)
-            expected = plain.result()
-        log = expected.log.decode().replace("__cubind/1/", "include/")
-        assert reply["log"] == log.replace("__cubind/src/cubind-program.cu", name)
-        assert ("error" not in reply) == expected.ok
-        if expected.ok:
-            assert (self.folder / "out").read_bytes() == expected.image
-            assert reply["lowered_names"] == expected.lowered_names
-
-    def stat(self, name):
-        return self.daemon.stats()[name]
-
-    def warm(self, prefix=INCLUDE, *options):
-        """Sends kernels with this prefix until one starts from a warm state."""
-        before = self.stat("warm_starts")
-        for number in range(12):
-            self.compile(prefix + store(f"VALUE + {1000 + number}"), *options)
-            if self.stat("warm_starts") > before:
-                return
-        raise AssertionError("no compile started from a warm state")
-
-    def resumes(self, source, *options, **request):
-        before = self.stat("warm_starts")
-        self.compile(source, *options, **request)
-        return self.stat("warm_starts") > before
 
 
 @pytest.fixture

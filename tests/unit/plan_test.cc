@@ -88,7 +88,8 @@ TEST(Plan, OnlyOptionsThatLeaveStateBehindTaintTheWorker) {
   for (const char* option : {"-G", "-Ofc=max", "-Xptxas=-O1"}) {
     EXPECT_TRUE(Case{.options = {option}}.MakePlan().value().taints) << option;
   }
-  EXPECT_FALSE((Case{.options = {"-lineinfo", "--use_fast_math"}}.MakePlan().value().taints));
+  EXPECT_FALSE(
+      (Case{.options = {"-lineinfo", "--use_fast_math", "-Xptxas=-v"}}.MakePlan().value().taints));
 }
 
 TEST(Plan, ANulThatWouldCutTheProgramShortIsRefused) {

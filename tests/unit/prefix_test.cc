@@ -3,6 +3,7 @@
 #include "common/base/files.h"
 #include "engines/nvrtc/shortcuts/prefix_history.h"
 #include "engines/nvrtc/shortcuts/warm_states.h"
+#include "server/worker/child/checkpoints.h"
 #include "tests/unit/support.h"
 
 namespace cubind::prefix_test {
@@ -29,7 +30,6 @@ internal::Job JobOf(const std::string& name, const std::string& source,
   return job;
 }
 
-// NOLINTNEXTLINE(bugprone-unchecked-optional-access): it throws, which fails the test.
 Staging Staged(const internal::Job& job) { return Staging::Of(job).value(); }
 
 WarmStatePtr StateOf(const std::string& name, const std::string& tenant, milliseconds saves,
@@ -91,10 +91,10 @@ TEST(Staging, MovesOnlyPlainDefinesThatNoOtherOptionUses) {
             {"-DTILE=8", "-DN=1", "-DNDEBUG", "-D_MINE", "-DFUNC(x)=x", "-DTEXT=\"a\"", "-DTWICE=1",
              "-UTWICE", "-D", "APART", "--define-macro=FLAG"});
   const Staging staging = Staged(job);
-  EXPECT_THAT(EarlyDefines(staging, 0), ElementsAre("TILE=8", "FLAG=1"));
-  EXPECT_EQ(staging.Start(0b10).job().arguments_size(), job.arguments_size() - 1);
-  EXPECT_THAT(staging.Last(0, 0b10).resume().text(), HasSubstr("#define FLAG 1\n"));
-  EXPECT_THAT(staging.Last(0, 0b10).resume().text(), Not(HasSubstr("TILE")));
+  EXPECT_THAT(EarlyDefines(staging, 0), ElementsAre("TILE=8", "N=1", "APART=1", "FLAG=1"));
+  EXPECT_EQ(staging.Start(0b1100).job().arguments_size(), job.arguments_size() - 3);
+  EXPECT_THAT(staging.Last(0, 0b1000).resume().text(), HasSubstr("#define FLAG 1\n"));
+  EXPECT_THAT(staging.Last(0, 0b1000).resume().text(), Not(HasSubstr("TILE")));
 }
 
 TEST(Staging, FamiliesDifferInOptionsButNotInMovableDefines) {
@@ -103,7 +103,7 @@ TEST(Staging, FamiliesDifferInOptionsButNotInMovableDefines) {
   };
   EXPECT_EQ(family({"-DTILE=8"}), family({"-DWIDE"}));
   EXPECT_NE(family({"-DTILE=8"}), family({"-DTILE=8", "-ftz=true"}));
-  EXPECT_NE(family({"-DN=8"}), family({"-DN=9"}));
+  EXPECT_NE(family({"-D_N=8"}), family({"-D_N=9"}));
 }
 
 TEST(Staging, RefusesAResultThatShowsATraceOfIt) {
@@ -114,13 +114,22 @@ TEST(Staging, RefusesAResultThatShowsATraceOfIt) {
   EXPECT_FALSE(Staged(job).Finish(result));
 }
 
-TEST(WarmState, FindsANameWhereverItLiesInTheImage) {
-  for (const size_t at : {size_t{0}, (size_t{256} << 10) - 2, size_t{300'000}}) {
-    std::string memory(300'010, '\0');
-    memory.replace(at, 4, "TILE");
-    EXPECT_TRUE(StateOf("a", "", {}, memory)->MayHaveRead("TILE")) << at;
-    memory[at + 4] = 'S';
-    EXPECT_FALSE(StateOf("a", "", {}, memory)->MayHaveRead("TILE")) << at;
+TEST(WarmState, FindsASymbolWhereverItLiesInTheHeapButNotMereText) {
+  constexpr size_t kPieceWords = size_t{32} << 10;
+  for (const size_t at : {size_t{1}, kPieceWords - 1, kPieceWords, kPieceWords + 8}) {
+    std::vector<uint64_t> heap(kPieceWords + 10);
+    char* begin = reinterpret_cast<char*>(heap.data());
+    std::memcpy(begin, "BM BN", 6);
+    heap[at] = reinterpret_cast<uint64_t>(begin);
+    heap[at + 1] = 2;
+    const ImageHead head{.heap = {begin, begin + heap.size() * sizeof(uint64_t)}};
+    const WarmStatePtr state =
+        StateOf("a", "", {},
+                std::string(reinterpret_cast<const char*>(&head), sizeof head)
+                    .append(begin, head.heap.end));
+    EXPECT_TRUE(state->MayHaveRead("BM")) << at;
+    EXPECT_FALSE(state->MayHaveRead("BN")) << at;
+    EXPECT_FALSE(state->MayHaveRead("B")) << at;
   }
 }
 

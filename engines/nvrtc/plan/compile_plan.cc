@@ -70,8 +70,9 @@ void AddCallersOptions(const v1::Request& request, const std::vector<Option>& op
     } else {
       job.mutable_arguments()->Add(option.words.begin(), option.words.end());
     }
-    plan.taints |=
-        role == OptionRole::kTainting || role == OptionRole::kDebug || role == OptionRole::kPtxas;
+    const bool only_verbose = option.value == "-v" || option.value == "--verbose";
+    plan.taints |= role == OptionRole::kTainting || role == OptionRole::kDebug ||
+                   (role == OptionRole::kPtxas && !only_verbose);
   }
 }
 

@@ -25,7 +25,7 @@ enum class OptionRole {
   kLineInfo,
   kDebug,
   kMaxRegisters,
-  // Passed on if every option inside is known to touch no file. Otherwise as kTainting.
+  // Passed on if every option inside is known to touch no file. Taints, unless it is only `-v`.
   kPtxas,
   // Precompiled headers. They never change the image, but go stale when a header changes.
   kPrecompiled,

@@ -6,8 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/strip.h"
-#include "engines/nvrtc/plan/nvrtc_options.h"
+#include "absl/strings/str_cat.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {
@@ -15,50 +15,65 @@ namespace {
 bool IsNameChar(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
 bool IsMovableName(absl::string_view name) {
-  constexpr size_t kShortest = 4;
-  // NVRTC's built-in header reads some macros with these names.
+  // NVRTC's own header reads some of these.
   const bool reserved = name == "NDEBUG" || absl::StartsWith(name, "CUDA_") ||
                         absl::StartsWith(name, "CUDART") || absl::StartsWith(name, "NV");
-  return name.size() >= kShortest && absl::ascii_isalpha(name.front()) && !reserved &&
+  return !name.empty() && absl::ascii_isalpha(name.front()) && !reserved &&
          std::all_of(name.begin(), name.end(), IsNameChar);
+}
+
+bool IsDefine(const Option& option) {
+  const std::string& word = option.words.front();
+  return absl::StartsWith(word, "-D") || absl::StartsWith(word, "--define-macro");
+}
+
+// Empty if nothing keeps the Define from being given late.
+absl::string_view ObstacleOf(const Define& define, const std::vector<Option>& options) {
+  if (!IsMovableName(define.name)) return "its name is reserved, or it takes arguments";
+  if (!FitsInMacro(define.value) || define.value.find_first_of(", ") != std::string::npos)
+    return "its value is empty, or has a quote, comma, space or other special character";
+  const auto uses = [&](const Option& option) {
+    return option.role == OptionRole::kPlain && Mentions(option.value, define.name);
+  };
+  return std::ranges::count_if(options, uses) == 1 ? "" : "another option uses its name";
 }
 
 }  // namespace
 
-std::vector<Define> MovableDefines(const internal::Job& job) {
-  constexpr int kMostOptions = 512;
-  const std::vector<std::string> words(job.arguments().begin(), job.arguments().end());
-  const absl::StatusOr<std::vector<Option>> options = ParseOptions(words);
-  std::vector<Define> defines;
-  if (!options.ok() || job.arguments_size() > kMostOptions) return defines;
+SortedDefines SortDefines(const std::vector<Option>& options) {
+  SortedDefines sorted;
   int position = 0;
-  for (const Option& option : *options) {
-    position += static_cast<int>(option.words.size());
-    absl::string_view text = option.words.front();
-    if (option.words.size() != 1 ||
-        (!absl::ConsumePrefix(&text, "-D") && !absl::ConsumePrefix(&text, "--define-macro="))) {
-      continue;
-    }
-    const size_t equals = text.find('=');
-    Define define{std::string(text.substr(0, equals)),
-                  equals == absl::string_view::npos ? "1" : std::string(text.substr(equals + 1)),
-                  position - 1};
-    const auto uses = [&](const std::string& word) { return Mentions(word, define.name); };
-    if (IsMovableName(define.name) && FitsInMacro(define.value) &&
-        define.value.find_first_of(", ") == std::string::npos &&
-        std::count_if(words.begin(), words.end(), uses) == 1 &&
-        defines.size() < std::numeric_limits<DefineSet>::digits) {
-      defines.push_back(std::move(define));
+  for (const Option& option : options) {
+    const auto words = static_cast<int>(option.words.size());
+    position += words;
+    if (!IsDefine(option)) continue;
+    const size_t equals = option.value.find('=');
+    Define define{option.value.substr(0, equals),
+                  equals == std::string::npos ? "1" : option.value.substr(equals + 1),
+                  position - words, words};
+    absl::string_view obstacle = ObstacleOf(define, options);
+    if (sorted.movable.size() == std::numeric_limits<DefineSet>::digits)
+      obstacle = "64 other macros come before it";
+    if (obstacle.empty()) {
+      sorted.movable.push_back(std::move(define));
+    } else {
+      sorted.fixed.push_back(
+          {define.name, define.value,
+           absl::StrCat("the macro ", Quoted(define.name),
+                        " varies, and must be defined before the includes because ", obstacle)});
     }
   }
-  return defines;
+  return sorted;
 }
 
-bool Mentions(absl::string_view bytes, absl::string_view name) {
-  const char* end = bytes.data() + bytes.size();
-  for (const char* at = bytes.data();
+bool Mentions(absl::string_view text, absl::string_view name) {
+  const char* end = text.data() + text.size();
+  for (const char* at = text.data();
        (at = static_cast<const char*>(memmem(at, end - at, name.data(), name.size()))); ++at) {
-    if (at + name.size() == end || !IsNameChar(at[name.size()])) return true;
+    if ((at == text.data() || !IsNameChar(at[-1])) &&
+        (at + name.size() == end || !IsNameChar(at[name.size()]))) {
+      return true;
+    }
   }
   return false;
 }

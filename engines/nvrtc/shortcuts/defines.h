@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
-#include "internal/worker.pb.h"
+#include "engines/nvrtc/plan/nvrtc_options.h"
 
 namespace cubind {
 
@@ -15,18 +15,32 @@ struct Define {
   std::string value;
   // Its position among the job's options.
   int option = 0;
+  // How many words that option has.
+  int words = 1;
 };
 
 // A subset of a job's Defines, with a bit for each position.
 using DefineSet = uint64_t;
 inline bool HasDefine(DefineSet set, size_t position) { return (set >> position & 1) != 0; }
 
-// At most as many as a DefineSet has bits. Each has a plain value, and a name that no other option
-// uses, that is not reserved, and that is long enough to be told from chance bytes in memory.
-std::vector<Define> MovableDefines(const internal::Job& job);
+// A value that the compiler must have before the first line, and that sweeps often vary.
+struct FixedOption {
+  std::string name;
+  std::string value;
+  // Why it cannot be given after the prefix, as a sentence for the user.
+  std::string obstacle;
+};
 
-// Whether `bytes` holds `name` with no letter, digit or underscore after it.
-bool Mentions(absl::string_view bytes, absl::string_view name);
+struct SortedDefines {
+  // At most as many as a DefineSet has bits. Each has a plain value, and a name that is not
+  // reserved and that no other option uses.
+  std::vector<Define> movable;
+  std::vector<FixedOption> fixed;
+};
+SortedDefines SortDefines(const std::vector<Option>& options);
+
+// Whether `text` holds `name` as a whole word.
+bool Mentions(absl::string_view text, absl::string_view name);
 
 // Whether `text` means the same as the body of a macro as it does where it stands.
 bool FitsInMacro(absl::string_view text);

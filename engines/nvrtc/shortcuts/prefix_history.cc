@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "absl/hash/hash.h"
+
 namespace cubind {
 namespace {
 
@@ -68,6 +70,15 @@ bool PrefixHistory::Doubt(const Digest& prefix) {
   if (record.doubts < kMostDoubts) ++record.doubts;
   if (record.doubts == kMostDoubts) record.due = kNever;
   return record.doubts == kMostDoubts;
+}
+
+bool PrefixHistory::Varies(const Digest& key, absl::string_view value) {
+  const auto hash = static_cast<uint32_t>(absl::Hash<absl::string_view>()(value)) | 1U;
+  MutexLock lock(mutex_);
+  Record& record = RecordOf(key);
+  if (record.first_value == 0) record.first_value = hash;
+  record.varies |= record.first_value != hash;
+  return record.varies;
 }
 
 std::optional<bool> PrefixHistory::Mention(const Digest& key) {

@@ -39,6 +39,9 @@ class PrefixHistory {
   std::optional<bool> Mention(const Digest& key);
   void SetMention(const Digest& key, bool mentioned);
 
+  // Notes a value of the macro or setting that `key` stands for. True once it has had two.
+  bool Varies(const Digest& key, absl::string_view value);
+
  private:
   struct Record {
     float seen = 0;
@@ -46,6 +49,9 @@ class PrefixHistory {
     float due = 2;
     uint8_t doubts = 0;
     std::optional<bool> mentioned;
+    bool varies = false;
+    // A hash, which is never 0 once it is set.
+    uint32_t first_value = 0;
   };
 
   Record& RecordOf(const Digest& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

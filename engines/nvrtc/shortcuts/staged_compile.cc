@@ -1,5 +1,7 @@
 #include "engines/nvrtc/shortcuts/staged_compile.h"
 
+#include "absl/cleanup/cleanup.h"
+
 namespace cubind {
 
 StagedCompile::StagedCompile(const Plan& plan, const Tenant& tenant, Staging staging,
@@ -28,6 +30,12 @@ absl::StatusOr<std::optional<internal::JobResult>> StagedCompile::Run(Worker& wo
   CUBIND_ASSIGN_OR_RETURN(const internal::Hello hello, worker.AwaitHello(tick));
   if (hello.layout().empty()) return std::nullopt;
   CUBIND_ASSIGN_OR_RETURN(Route route, ChooseRoute(hello.layout(), view, tick));
+  const bool skips_includes = route.start && route.start->cut >= staging_.last_include();
+  // Following the route can show that the includes read a Define.
+  const absl::Cleanup explain = [&] {
+    std::string reason = WhyIncludesAreNotShared();
+    if (!skips_includes && !reason.empty()) lost_ = std::move(reason);
+  };
   if (!route.start && route.pauses.empty()) return std::nullopt;
 
   CUBIND_ASSIGN_OR_RETURN(std::optional<internal::JobResult> result,
@@ -37,6 +45,8 @@ absl::StatusOr<std::optional<internal::JobResult>> StagedCompile::Run(Worker& wo
     if (used != nullptr && states_->CountUse(used) && used->facts().guessed) history_->GuessPaid();
     return result;
   }
+  if (result && !result->entry().failed())
+    lost_ = "a message or the code names a line among the includes, so they were parsed again";
   // A failure that a name expression may have caused is not counted against the prefix.
   const bool expression =
       result && result->entry().failed() && !plan_->job.name_expressions().empty();
@@ -74,7 +84,10 @@ absl::StatusOr<std::optional<internal::JobResult>> StagedCompile::Follow(Route& 
       internal::ToWorker stage = staging_.Stage(std::exchange(cut, pause.cut), pause.cut);
       facts.room -= Staging::RoomTaken(stage);
       CUBIND_RETURN_IF_ERROR(run(std::move(stage)));
-      if (result.paused_bytes() == 0) return std::nullopt;
+      if (result.paused_bytes() == 0) {
+        DoubtLateDefines(route.late);
+        return std::nullopt;
+      }
     }
     CUBIND_ASSIGN_OR_RETURN(const SetPtr set, view.SetOf(result.paths()));
     facts.paths = result.paths();
@@ -87,6 +100,13 @@ absl::StatusOr<std::optional<internal::JobResult>> StagedCompile::Follow(Route& 
   CUBIND_RETURN_IF_ERROR(run(staging_.Last(cut, route.late)));
   result.mutable_entry()->set_compile_micros(facts.saves / std::chrono::microseconds(1));
   return result;
+}
+
+void StagedCompile::DoubtLateDefines(DefineSet late) {
+  for (size_t i = 0; i < staging_.defines().size(); ++i) {
+    if (HasDefine(late & varying_ & mentioned_, i))
+      history_->SetMention(SweepKey(staging_.defines()[i].name), true);
+  }
 }
 
 absl::StatusOr<bool> StagedCompile::MaybeSave(const Route& route, const Pause& pause,
@@ -117,9 +137,11 @@ absl::StatusOr<bool> StagedCompile::MaybeSave(const Route& route, const Pause& p
   facts.guessed = pause.guessed;
   const auto state = std::make_shared<const WarmState>(std::move(facts));
   if (!state->LateDefines(staging_)) {
-    for (const Define& define : staging_.defines()) {
-      if (state->MayHaveRead(define.name))
-        history_->SetMention(MentionKey(pause.cut, define), true);
+    for (size_t i = 0; i < staging_.defines().size(); ++i) {
+      const Define& define = staging_.defines()[i];
+      if (!HasDefine(route.late, i) || !state->MayHaveRead(define.name)) continue;
+      history_->SetMention(MentionKey(pause.cut, define), true);
+      history_->SetMention(SweepKey(define.name), true);
     }
     return false;
   }

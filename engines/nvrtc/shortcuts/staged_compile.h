@@ -21,6 +21,7 @@ class StagedCompile final : public Shortcut {
   absl::StatusOr<std::optional<internal::JobResult>> Run(Worker& worker, FileView& view,
                                                          const Tick& tick) override;
   CheckpointPtr BestStart() const override;
+  std::string WhyLost() const override { return lost_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -54,6 +55,12 @@ class StagedCompile final : public Shortcut {
                                                   FileView& view);
   absl::Status FindUnmentioned(FileView& view);
   Digest MentionKey(size_t cut, const Define& define) const;
+  // Stands for a macro or a setting in all requests that have these includes.
+  Digest SweepKey(absl::string_view name) const;
+  // The varying Defines that the includes have not been seen to read.
+  DefineSet FindHopeful();
+  // Notes the request's settings, and names one that varies and that the includes need.
+  std::string WhyIncludesAreNotShared();
   Digest HistoryKey(size_t cut) const;
   std::vector<Pause> ChoosePauses(size_t first_cut);
   absl::StatusOr<Route> RouteFrom(std::optional<Start> start, std::vector<Pause> pauses,
@@ -64,6 +71,8 @@ class StagedCompile final : public Shortcut {
 
   absl::StatusOr<std::optional<internal::JobResult>> Follow(Route& route, Worker& worker,
                                                             FileView& view, const Tick& tick);
+  // After a prefix has stopped the compiler, as an `#error` about a missing macro does.
+  void DoubtLateDefines(DefineSet late);
   // False if the compile must not go on, since the prefix may have read a late Define.
   absl::StatusOr<bool> MaybeSave(const Route& route, const Pause& pause, WarmState::Facts facts,
                                  uint64_t bytes, Worker& worker, const Tick& tick);
@@ -76,7 +85,12 @@ class StagedCompile final : public Shortcut {
   WarmStates* states_;
   PrefixHistory* history_;
   RunningParses* parses_;
-  // By cut: the Defines that the prefix and its headers do not mention.
+  // The Defines that have had another value in a request with the same includes.
+  DefineSet varying_ = 0;
+  // The Defines whose names are in the text of the includes.
+  DefineSet mentioned_ = 0;
+  std::string lost_;
+  // By cut: the Defines that the prefix and its headers are not thought to read.
   std::vector<DefineSet> unmentioned_;
   std::optional<Start> deepest_;
 };

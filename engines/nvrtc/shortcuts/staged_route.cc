@@ -1,6 +1,7 @@
 // StagedCompile's choice of where to start and where to pause.
 #include <algorithm>
 
+#include "common/base/text.h"
 #include "engines/nvrtc/shortcuts/staged_compile.h"
 
 namespace cubind {
@@ -47,7 +48,41 @@ Digest StagedCompile::MentionKey(size_t cut, const Define& define) const {
       .Finish();
 }
 
-// Fills `unmentioned_` by searching the text. WarmState::MayHaveRead makes the final check.
+Digest StagedCompile::SweepKey(absl::string_view name) const {
+  return Hasher().Add(staging_.cuts()[staging_.last_include()].digest.view()).Add(name).Finish();
+}
+
+DefineSet StagedCompile::FindHopeful() {
+  DefineSet hopeful = 0;
+  for (size_t i = 0; i < staging_.defines().size(); ++i) {
+    const Define& define = staging_.defines()[i];
+    const Digest key = SweepKey(define.name);
+    if (!history_->Varies(key, define.value)) continue;
+    varying_ |= DefineSet{1} << i;
+    if (!history_->Mention(key).value_or(false)) hopeful |= DefineSet{1} << i;
+  }
+  return hopeful;
+}
+
+std::string StagedCompile::WhyIncludesAreNotShared() {
+  if (staging_.last_include() == 0) return "";
+  std::string reason;
+  for (const FixedOption& setting : staging_.settings()) {
+    if (history_->Varies(SweepKey(setting.name), setting.value)) reason = setting.obstacle;
+  }
+  for (size_t i = 0; i < staging_.defines().size(); ++i) {
+    const std::string& name = staging_.defines()[i].name;
+    if (!HasDefine(varying_, i) || !history_->Mention(SweepKey(name)).value_or(false)) continue;
+    reason = absl::StrCat("the macro ", Quoted(name),
+                          " varies, and the includes use that name; if they do not mean your "
+                          "macro, rename it");
+  }
+  return reason;
+}
+
+// Fills `unmentioned_` from the text; WarmState::MayHaveRead makes the final check. A short name is
+// often mentioned where the compiler does not read it, such as in a comment. So a Define that
+// varies is tried late in spite of the text, which costs one more parse if the includes do read it.
 absl::Status StagedCompile::FindUnmentioned(FileView& view) {
   const std::vector<Define>& defines = staging_.defines();
   DefineSet open = 0;
@@ -58,6 +93,7 @@ absl::Status StagedCompile::FindUnmentioned(FileView& view) {
     }
   };
   for (const v1::Header& header : HeadersOf(plan_->job)) strike(header.content());
+  DefineSet hopeful = FindHopeful();
   unmentioned_.clear();
   for (size_t cut = 0; cut < staging_.cuts().size(); ++cut) {
     DefineSet unknown = 0;
@@ -80,7 +116,12 @@ absl::Status StagedCompile::FindUnmentioned(FileView& view) {
       if (HasDefine(unknown, i))
         history_->SetMention(MentionKey(cut, defines[i]), !HasDefine(open, i));
     }
-    unmentioned_.push_back(open);
+    for (size_t i = 0; i < defines.size() && cut > staging_.last_include(); ++i) {
+      if (HasDefine(hopeful, i) && Mentions(staging_.Text(cut - 1, cut), defines[i].name))
+        hopeful ^= DefineSet{1} << i;
+    }
+    if (cut == staging_.last_include()) mentioned_ = ~open;
+    unmentioned_.push_back(open | hopeful);
   }
   return absl::OkStatus();
 }
@@ -173,6 +214,8 @@ absl::StatusOr<StagedCompile::Route> StagedCompile::ChooseRoute(const std::strin
       CUBIND_RETURN_IF_ERROR(tick());
     }
     CUBIND_ASSIGN_OR_RETURN(start, FirstValid(layout, ~DefineSet{0}, view));
+    // The other request may have found that the prefix reads a Define.
+    CUBIND_RETURN_IF_ERROR(FindUnmentioned(view));
     CUBIND_ASSIGN_OR_RETURN(route, RouteFrom(start, pauses, layout, view));
     if (!route.start || route.start->cut < other->cut) parses_->StopWaitingFor(other->key);
     if (Clock::now() >= deadline) break;

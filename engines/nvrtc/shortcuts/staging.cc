@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
@@ -22,25 +23,67 @@ std::string ExpressionMacro(size_t position) {
 
 }  // namespace
 
-std::optional<Staging> Staging::Of(const internal::Job& job) {
+absl::Status Staging::FindSourceAndName() {
   constexpr size_t kLargestSource = size_t{1} << 20;
-  constexpr int kMostExpressions = 1024;
-  Staging staging(job);
-  // Staging needs the leading `#line`, which -lineinfo and -G omit to describe the real file.
-  absl::string_view source = job.inputs(0).content();
-  if (!job.real_directory().empty() || !absl::ConsumePrefix(&source, "#line 1 ") ||
-      source.size() > kLargestSource || absl::StrContains(source, kTrace) ||
-      job.name_expressions_size() > kMostExpressions ||
-      !std::all_of(job.name_expressions().begin(), job.name_expressions().end(), FitsInMacro)) {
-    return std::nullopt;
+  source_ = job_->inputs(0).content();
+  if (job_->real_directory().empty()) {
+    if (!absl::ConsumePrefix(&source_, "#line 1 ")) return Unavailable("the source has no name");
+    file_name_ = std::string(source_.substr(0, source_.find('\n')));
+    source_.remove_prefix(file_name_.size() + 1);
+  } else {
+    // Under -lineinfo the compiler has the real name, which a `#line` directive must spell exactly.
+    const std::string& name = job_->inputs(0).name();
+    const auto plain = [](char c) {
+      return absl::ascii_isprint(c) && !absl::StrContains("\"\\?", c);
+    };
+    if (!std::ranges::all_of(name, plain)) {
+      return Unavailable(
+          "under -lineinfo, the file's name must be ASCII with no quote, backslash "
+          "or question mark");
+    }
+    file_name_ = absl::StrCat("\"", name, "\"");
   }
-  staging.file_name_ = source.substr(0, source.find('\n'));
-  staging.source_ = source.substr(staging.file_name_.size() + 1);
+  if (source_.size() > kLargestSource) return Unavailable("the source is larger than 1 MiB");
+  if (absl::StrContains(source_, kTrace)) return Unavailable("the source has the word ", kTrace);
+  return absl::OkStatus();
+}
+
+void Staging::AddSettings(const std::vector<Option>& options) {
+  SortedDefines sorted = SortDefines(options);
+  defines_ = std::move(sorted.movable);
+  settings_ = std::move(sorted.fixed);
+  if (const Option* seed = FindOption(options, OptionRole::kRandomSeed)) {
+    settings_.push_back({"-frandom-seed", seed->value,
+                         "-frandom-seed varies; under -rdc and -dlto each source gets its own "
+                         "unless the request gives one"});
+  }
+  if (!job_->real_directory().empty()) {
+    settings_.push_back({"-lineinfo", absl::StrCat(job_->real_directory(), file_name_),
+                         "under -lineinfo, sources share a prefix only if they have the same path "
+                         "and working directory"});
+  }
+}
+
+absl::StatusOr<Staging> Staging::Of(const internal::Job& job) {
+  constexpr int kMostExpressions = 1024;
+  constexpr int kMostOptions = 512;
+  if (job.arguments_size() > kMostOptions || job.name_expressions_size() > kMostExpressions)
+    return Unavailable("there are more than 512 options or 1024 name expressions");
+  if (!std::ranges::all_of(job.name_expressions(), FitsInMacro))
+    return Unavailable("a name expression has a quote, a brace or another special character");
+  CUBIND_ASSIGN_OR_RETURN(const std::vector<Option> options,
+                          ParseOptions({job.arguments().begin(), job.arguments().end()}));
+  if (FindOption(options, OptionRole::kDebug) != nullptr)
+    return Unavailable("it does not apply to -G");
+  Staging staging(job);
+  CUBIND_RETURN_IF_ERROR(staging.FindSourceAndName());
+  staging.AddSettings(options);
   staging.cuts_ = FindCuts(staging.source_);
-  for (Cut& cut : staging.cuts_) {
+  for (size_t i = 0; i < staging.cuts_.size(); ++i) {
+    Cut& cut = staging.cuts_[i];
+    if (cut.after_include) staging.last_include_ = i;
     if (cut.named) cut.digest = Hasher().Add(cut.digest.view()).Add(staging.file_name_).Finish();
   }
-  staging.defines_ = MovableDefines(job);
   std::vector<std::string>& expressions = staging.expressions_;
   expressions.assign(job.name_expressions().begin(), job.name_expressions().end());
   std::sort(expressions.begin(), expressions.end());
@@ -58,7 +101,7 @@ absl::string_view Staging::Text(size_t from_cut, size_t to_cut) const {
 }
 
 std::string Staging::LineDirective(size_t cut, bool named) const {
-  const std::string name = named ? std::string(file_name_) : absl::StrCat("\"", kTrace, "\"");
+  const std::string name = named ? file_name_ : absl::StrCat("\"", kTrace, "\"");
   return absl::StrCat("#line ", cuts_[cut].line, " ", name, "\n");
 }
 
@@ -79,11 +122,13 @@ internal::ToWorker Staging::Start(DefineSet late) const {
   internal::ToWorker start;
   internal::Job& job = *start.mutable_job();
   job.add_inputs()->set_name(job_->inputs(0).name());
+  job.set_real_directory(job_->real_directory());
   job.set_clean_files(job_->clean_files());
   for (const v1::Header& header : HeadersOf(*job_)) *job.add_inputs() = header;
   *job.mutable_arguments() = job_->arguments();
   for (size_t i = defines_.size(); i-- > 0;) {
-    if (HasDefine(late, i)) job.mutable_arguments()->DeleteSubrange(defines_[i].option, 1);
+    if (HasDefine(late, i))
+      job.mutable_arguments()->DeleteSubrange(defines_[i].option, defines_[i].words);
   }
   for (size_t i = 0; i < expressions_.size(); ++i) job.add_name_expressions(ExpressionMacro(i));
   job.set_room(Room());
@@ -122,7 +167,7 @@ bool Staging::Finish(internal::JobResult& result) const {
   v1::Entry& entry = *result.mutable_entry();
   const auto traced = [](const std::string& text) { return absl::StrContains(text, kTrace); };
   if (result.paused_bytes() != 0 || traced(entry.log()) || traced(entry.ptx()) ||
-      std::any_of(result.paths().begin(), result.paths().end(), traced)) {
+      traced(entry.ltoir()) || std::any_of(result.paths().begin(), result.paths().end(), traced)) {
     return false;
   }
   if (entry.failed()) return expressions_.empty();

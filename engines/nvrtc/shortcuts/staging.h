@@ -1,12 +1,12 @@
 // Turns one Job into jobs for a worker that pauses between stages of the source.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "engines/nvrtc/shortcuts/cuts.h"
 #include "engines/nvrtc/shortcuts/defines.h"
+#include "internal/worker.pb.h"
 
 namespace cubind {
 
@@ -14,12 +14,15 @@ namespace cubind {
 // has no code), the `late` Defines, and the name expressions, which go in through macros.
 class Staging {
  public:
-  // Empty if the job cannot be staged. It must outlive the result.
-  static std::optional<Staging> Of(const internal::Job& job);
+  // If the job cannot be staged, the error tells the user why. It must outlive the result.
+  static absl::StatusOr<Staging> Of(const internal::Job& job);
 
   // Never empty. Their digests cover the file's name where it matters.
   const std::vector<Cut>& cuts() const { return cuts_; }
   const std::vector<Define>& defines() const { return defines_; }
+  const std::vector<FixedOption>& settings() const { return settings_; }
+  // The cut after the last `#include`, or 0 if there is none.
+  size_t last_include() const { return last_include_; }
   // The digest of all that the compiler is given before the source, except the Defines.
   const Digest& family() const { return family_; }
   absl::string_view Text(size_t from_cut, size_t to_cut) const;
@@ -40,16 +43,20 @@ class Staging {
 
  private:
   explicit Staging(const internal::Job& job) : job_(&job) {}
+  absl::Status FindSourceAndName();
+  void AddSettings(const std::vector<Option>& options);
   std::string LineDirective(size_t cut, bool named) const;
   // The directives that come before the rest of the source.
   std::string LastHead(size_t from_cut, DefineSet late) const;
 
   const internal::Job* job_;
   // The source's name, with its quotes.
-  absl::string_view file_name_;
+  std::string file_name_;
   absl::string_view source_;
   std::vector<Cut> cuts_;
+  size_t last_include_ = 0;
   std::vector<Define> defines_;
+  std::vector<FixedOption> settings_;
   // Sorted and without repeats, which is the order in which NVRTC instantiates them.
   std::vector<std::string> expressions_;
   size_t last_head_size_ = 0;

@@ -1,26 +1,14 @@
 #include "engines/nvrtc/shortcuts/warm_states.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
+
+#include "engines/nvrtc/shortcuts/symbol_table.h"
 
 namespace cubind {
 namespace {
 
 std::string Spelling(const Define& define) { return absl::StrCat(define.name, "=", define.value); }
-
-// Searches the saved memory in pieces, since mapping it would count as the daemon's memory.
-bool ImageMentions(const Checkpoint& checkpoint, const std::string& name) {
-  constexpr size_t kPiece = size_t{256} << 10;
-  std::string piece(kPiece + name.size(), '\0');
-  for (uint64_t at = 0; at < checkpoint.bytes; at += kPiece) {
-    const ssize_t count =
-        pread(checkpoint.image.get(), piece.data(), piece.size(), static_cast<off_t>(at));
-    if (count <= 0 || Mentions({piece.data(), static_cast<size_t>(count)}, name)) return true;
-  }
-  return false;
-}
 
 }  // namespace
 
@@ -46,7 +34,7 @@ bool WarmState::MayHaveRead(const std::string& name) const {
   MutexLock lock(mutex_);
   if (const auto known = read_.find(name); known != read_.end()) return known->second;
   if (read_.size() == kMostNames) return true;
-  return read_[name] = ImageMentions(*facts_.checkpoint, name);
+  return read_[name] = HasSymbol(*facts_.checkpoint, name);
 }
 
 std::vector<std::string> EarlyDefines(const Staging& staging, DefineSet late) {

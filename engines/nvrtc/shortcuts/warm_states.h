@@ -46,8 +46,7 @@ class WarmState {
   // given, or has another that the prefix may have read.
   std::optional<DefineSet> LateDefines(const Staging& staging) const;
 
-  // The compiler keeps every identifier that it meets, pasted ones included, so it has not read a
-  // name that is nowhere in its memory.
+  // HasSymbol, remembered for each name.
   bool MayHaveRead(const std::string& name) const;
 
  private:

@@ -14,13 +14,6 @@
 namespace cubind {
 namespace {
 
-// An image is this, and then the bytes of the stack, the heap and each data region.
-struct ImageHead {
-  Region stack;
-  Region heap;
-  const ucontext_t* registers;
-};
-
 char* MapShared(size_t size, int protection, int fd) {
   const int flags = MAP_SHARED | MAP_POPULATE | (fd < 0 ? MAP_ANONYMOUS : 0);
   void* address = mmap(nullptr, size, protection, flags, fd, 0);

@@ -7,6 +7,8 @@
 // mappings that it had at the start.
 #pragma once
 
+#include <ucontext.h>
+
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -14,6 +16,13 @@
 #include "server/worker/child/memory_map.h"
 
 namespace cubind {
+
+// An image is this, and then the bytes of the stack, the heap and each data region.
+struct ImageHead {
+  Region stack;
+  Region heap;
+  const ucontext_t* registers;
+};
 
 class Checkpoints {
  public:

@@ -1,0 +1,113 @@
+#include "engines/nvrtc/shortcuts/prefix_probe.h"
+
+#include <algorithm>
+
+#include "common/plan/plan.h"
+#include "engines/nvrtc/plan/nvrtc.h"
+#include "engines/nvrtc/shortcuts/warm_states.h"
+
+namespace cubind {
+namespace {
+
+// The prefix reads each of kReadNames in another way. It mentions LT without reading it, and saves
+// PM, if the compiler knows that pragma. The rest has a warning, a name that depends on a line and
+// a column, and kernels whose order follows from their name expressions.
+constexpr char kPrefixProbeSource[] = R"(#define JOIN(a, b) a##b
+#define KNOWN(a, b) defined(a##b)
+#define QUOTE(LT) #LT
+#define EXPAND(a) QUOTE(a)
+#if JOIN(Q, A) || KNOWN(Q, B) || defined(QC) || __has_include(EXPAND(QD))
+#endif
+#undef QF
+#include "probe.h"
+template <int N> __global__ void probe(int* out) {
+  __shared__ int tile[LT];
+  int unused;
+#undef PM
+#pragma pop_macro("PM")
+#ifdef PM
+  ++out;
+#endif
+  tile[*out] = N + __LINE__ + sizeof(__FILE__) + JOIN(PROBE_, EARLY) + twice(*out);
+  *out = tile[out[1]];
+}
+)";
+constexpr char kPrefixProbeHeader[] = R"(const int JOIN(PROBE_, EARLY) = sizeof(EXPAND(QG));
+#ifdef QE
+LT
+#endif
+#pragma nv_diag_suppress 161
+#pragma push_macro("PM")
+template <class T> __device__ void never(T t) { t.QH(); }
+inline __device__ int twice(int Q) { return 2 * Q; }
+)";
+constexpr const char* kReadNames[] = {"QA", "QB", "QC", "QD",          "QE",   "QF",
+                                      "QG", "QH", "Q",  "PROBE_EARLY", "float"};
+
+internal::Job PrefixProbeJob(const Tool& tool, bool line_info) {
+  internal::Job job;
+  *job.add_inputs() =
+      NamedInput("probe/probe.cu",
+                 absl::StrCat(line_info ? "" : "#line 1 \"probe.cu\"\n", kPrefixProbeSource));
+  job.add_arguments(absl::StrCat("-arch=compute_", tool.archs.back()));
+  job.add_arguments("-DLT=7");
+  if (line_info) {
+    job.add_arguments("-lineinfo");
+    job.set_real_directory("/probe");
+  }
+  if (tool.features.contains(kNoCacheOption)) job.add_arguments(kNoCacheOption);
+  v1::Header& header = *job.add_inputs();
+  header.set_name("probe.h");
+  header.set_content(kPrefixProbeHeader);
+  for (const char* expression : {"probe<2>", "probe<1>"}) job.add_name_expressions(expression);
+  return job;
+}
+
+std::string OutputsOf(internal::JobResult result) {
+  result.mutable_entry()->clear_compile_micros();
+  return result.entry().SerializeAsString();
+}
+
+absl::Status CompareResumed(internal::Job job, Worker& worker, const Tick& tick) {
+  const FileServer no_files = [](const std::string&) { return internal::ServedFile(); };
+  CUBIND_ASSIGN_OR_RETURN(Staging staging, Staging::Of(job));
+  constexpr DefineSet kLate = 0b11;
+
+  for (const internal::ToWorker& stage : {staging.Start(kLate), staging.Stage(0, 1)}) {
+    CUBIND_ASSIGN_OR_RETURN(const internal::JobResult paused, worker.Run(stage, no_files, tick));
+    if (paused.paused_bytes() == 0) return Unavailable("it does not pause");
+  }
+  CUBIND_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, worker.Save(tick));
+  if (checkpoint == nullptr) return Unavailable("a worker's memory cannot be saved here");
+  const WarmState state({.checkpoint = checkpoint});
+  const auto read = [&](const char* name) { return state.MayHaveRead(name); };
+  if (read("LT") || !std::ranges::all_of(kReadNames, read))
+    return Unavailable("its memory does not tell which names it has read");
+  if (!read("PM")) job.add_arguments("-DPM");
+  CUBIND_ASSIGN_OR_RETURN(staging, Staging::Of(job));
+  internal::ToWorker plain;
+  *plain.mutable_job() = job;
+  CUBIND_ASSIGN_OR_RETURN(const internal::JobResult expected, worker.Run(plain, no_files, tick));
+  worker.Rewind(checkpoint);
+  CUBIND_ASSIGN_OR_RETURN(internal::JobResult resumed,
+                          worker.Run(staging.Last(1, kLate), no_files, tick));
+  worker.Rewind(nullptr);
+  if (expected.entry().failed() || !staging.Finish(resumed) ||
+      OutputsOf(resumed) != OutputsOf(expected)) {
+    return Unavailable("a resumed compile differs from a plain one");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ProbePrefixReuse(const Tool& tool, Worker& worker, const Tick& tick) {
+  CUBIND_ASSIGN_OR_RETURN(const internal::Hello hello, worker.AwaitHello(tick));
+  if (hello.layout().empty()) return Unavailable("a worker's memory cannot be saved here");
+  if (!tool.features.contains(kRandomSeedOption))
+    return Unavailable("it names symbols after the process id");
+  CUBIND_RETURN_IF_ERROR(CompareResumed(PrefixProbeJob(tool, /*line_info=*/false), worker, tick));
+  return CompareResumed(PrefixProbeJob(tool, /*line_info=*/true), worker, tick);
+}
+
+}  // namespace cubind
