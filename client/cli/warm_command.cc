@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <map>
 #include <memory>
 
 #include "client/cli/commands.h"
@@ -60,7 +61,7 @@ void Interrupt::Handle(int signal) {
 }
 
 constexpr uint64_t kMostWarmJobs = 1024;
-// The most failures that --json lists. Standard error lists them all.
+// The most failures that --json lists. Standard error lists each distinct one.
 constexpr size_t kMostListedInJson = 1000;
 
 Json PlaceJson(const WarmOutcome& outcome) {
@@ -69,6 +70,16 @@ Json PlaceJson(const WarmOutcome& outcome) {
                {"line", task.line_number != 0 ? Json(task.line_number) : Json()}};
   if (!task.variant.empty()) json["variant"] = task.variant;
   return json;
+}
+
+// Whether a shared cache has taken every result, so that the cache folder is not needed.
+bool SharedCacheHasAll(Session& session) {
+  v1::StatsReply stats;
+  return session.Call("Stats", v1::StatsRequest(), &stats).ok() &&
+         std::ranges::any_of(stats.shared_caches(), [](const v1::SharedCacheStats& cache) {
+           return !cache.read_only() && cache.available() && cache.writes_pending() == 0 &&
+                  cache.writes_dropped() == 0;
+         });
 }
 
 class WarmCommandRun {
@@ -81,6 +92,7 @@ class WarmCommandRun {
   absl::Status CheckFlags() const;
   void Report(const WarmOutcome& outcome);
   void ReportFailure(const WarmOutcome& outcome);
+  void ReportRepeats() const;
   void PrintResult(const WarmResult& result, double seconds) const;
 
   WarmFlags inputs_;
@@ -91,6 +103,12 @@ class WarmCommandRun {
   ProgressDisplay progress_;
   Json failures_ = Json::array();
   Json baked_ = Json::array();
+  struct Repeats {
+    std::string first_place;
+    uint64_t count = 0;
+  };
+  // By the error's text.
+  std::map<std::string, Repeats> repeats_;
   int exit_code_ = 0;
 };
 
@@ -130,9 +148,19 @@ int WarmCommandRun::Run() {
 
   WarmObserver observer{.on_outcome = [&](const WarmOutcome& outcome) { Report(outcome); }};
   if (!quiet_) observer.on_progress = [&](const WarmProgress& now) { progress_.Show(now); };
-  const WarmResult result = Warm(session, *tasks, options_, observer);
+  options_.confirm_stored = !options_.check;
+  WarmResult result = Warm(session, *tasks, options_, observer);
   progress_.Hide();
   if (!result.stopped && !options_.check) FlushSharedCaches(common_.session);
+  ReportRepeats();
+  for (const std::string& warning : result.warnings) PrintNote(Printable(warning));
+  if (!result.stopped && result.counts.not_stored > 0 && !SharedCacheHasAll(session)) {
+    result.stopped = ToError(Unavailable(
+        Counted(result.counts.not_stored, "result"),
+        " could not be written to the cache folder, and will be lost when the daemon stops. Check "
+        "the folder's free space and permissions, and the daemon's --cache-size and log. Then run "
+        "this again"));
+  }
   PrintResult(result,
               std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   if (!result.stopped && result.counts.requests() == 0) PrintNote("the input holds no requests");
@@ -166,11 +194,28 @@ void WarmCommandRun::ReportFailure(const WarmOutcome& outcome) {
   }
   if (outcome.expected) return;
   exit_code_ = std::max(exit_code_, ExitCodeFor(error.kind()));
+  const std::string place = PlaceOf(outcome.task, outcome.arch);
+  // What would miss is a list, and no error to be read once.
+  if (error.kind() != v1::ERROR_KIND_NOT_CACHED) {
+    if (const auto seen = repeats_.find(error.message()); seen != repeats_.end()) {
+      ++seen->second.count;
+      return;
+    }
+    if (repeats_.size() < kMostListedInJson) repeats_[error.message()].first_place = place;
+  }
   progress_.Hide();
-  Print(absl::StrCat(PlaceOf(outcome.task, outcome.arch), ": ",
-                     Painted(Colour::kRed, NameOf(error.kind()), stderr), ": ",
+  Print(absl::StrCat(place, ": ", Painted(Colour::kRed, NameOf(error.kind()), stderr), ": ",
                      Printable(error.message()), "\n"),
         stderr);
+}
+
+void WarmCommandRun::ReportRepeats() const {
+  for (const auto& [message, repeats] : repeats_) {
+    if (repeats.count == 0) continue;
+    PrintNote(absl::StrCat(Counted(repeats.count, "more request"),
+                           " failed with the same error as ", repeats.first_place,
+                           "; --json lists them"));
+  }
 }
 
 void WarmCommandRun::PrintResult(const WarmResult& result, double seconds) const {
@@ -182,6 +227,8 @@ void WarmCommandRun::PrintResult(const WarmResult& result, double seconds) const
                  {"failed", counts.failed},
                  {"expected_failures", counts.expected_failures},
                  {"missing", counts.missing},
+                 {"not_stored", counts.not_stored},
+                 {"warnings", result.warnings},
                  {"seconds", seconds},
                  {"failures", failures_},
                  {"baked_arch", baked_}};

@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/compile_flags.h"
 #include "client/cli/report.h"
+#include "common/base/text.h"
 
 namespace cubind {
 
@@ -12,6 +13,8 @@ std::vector<Flag> WarmFlags::Table() {
        &archs},
       {"--toolkit", "VERSION|PATH", "Use this NVRTC, in place of the one that a recording names",
        &toolkit},
+      {"--headers", "recorded|disk",
+       "Compile a recording with its own headers (the default), or with this machine's", &headers},
       {"-I,--include-path", "DIR", "For .cu files: search this folder", &source.include_folders},
       {"-D,--define-macro", "NAME[=VALUE]", "For .cu files: define a macro", &source.defines},
       {"--name-expression", "E", "For .cu files: instantiate this kernel",
@@ -24,6 +27,11 @@ absl::StatusOr<TaskStream> WarmFlags::Open(Session& session, WarmOptions& option
                     .only_line = only_line,
                     .source_flags = source,
                     .canceller = options.canceller};
+  if (!headers.empty()) {
+    if (headers != "recorded" && headers != "disk")
+      return InvalidRequest("--headers must be 'recorded' or 'disk', not ", Quoted(headers));
+    options.headers = headers == "disk" ? Headers::kDisk : Headers::kRecorded;
+  }
   if (!archs.empty()) {
     CUBIND_ASSIGN_OR_RETURN(const v1::Target target, TargetFromFlags(archs, "", {}));
     const int gpu = static_cast<int>(target.gpu().compute_capability());

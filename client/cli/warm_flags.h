@@ -19,6 +19,7 @@ struct WarmFlags {
   std::vector<std::string> paths;
   std::vector<std::string> archs;
   std::string toolkit;
+  std::string headers;
   // `source.options` is for CommandSpec::rest.
   SourceVariant source;
   // As in WarmInputs. It has no flag.

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "client/session/recorder.h"
+#include "client/warm/toolkit_headers.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
 #include "common/records/records.h"
@@ -60,12 +61,14 @@ absl::StatusOr<std::shared_ptr<const v1::LookupSet>> RecordingFolder::Set(const 
   return set;
 }
 
-RecordedFiles::RecordedFiles(const v1::Request& request, RecordingFolder& folder, FileIndex& disk)
-    : request_(request), folder_(folder), index_(disk) {}
+RecordedFiles::RecordedFiles(const v1::Request& request, RecordingFolder& folder, FileIndex& disk,
+                             Replacements replacements)
+    : request_(request), folder_(folder), index_(disk), replacements_(std::move(replacements)) {}
 
 DiskFiles& RecordedFiles::Disk() {
   if (disk_) return *disk_;
-  const ReadPolicy& policy = policy_.emplace(request_, std::vector<std::string>());
+  const ReadPolicy& policy =
+      policy_.emplace(request_, replacements_.toolkit_folders.value_or(std::vector<std::string>()));
   return disk_.emplace(index_, kLargestRecordedFile, &policy);
 }
 
@@ -77,10 +80,60 @@ absl::Status RecordedFiles::Add(const RecordedReads& reads) {
                          &lookup);
   }
   sets_.push_back(std::move(set));
+  if (!replacements_.toolkit_folders) return absl::OkStatus();
+  const auto has_file = [&](const std::string& path) {
+    const auto found = lookups_.find(path);
+    return found != lookups_.end() ? found->second->kind() == v1::Lookup::KIND_FILE
+                                   : FileStamp::Of(path).has_value();
+  };
+  for (const v1::Mount& mount : reads.mounts) {
+    const std::string folder = ClientPath(reads.mounts, request_.working_directory(), mount.name());
+    if (IsToolkitFolder(folder, has_file))
+      toolkit_folders_[folder] = MatchingToolkitFolder(folder, *replacements_.toolkit_folders);
+  }
   return absl::OkStatus();
 }
 
+std::string RecordedFiles::InOtherToolkit(const std::string& path) {
+  for (const auto& [recorded, other] : toolkit_folders_) {
+    if (other.empty() || !IsInside(path, recorded)) continue;
+    const std::string name = path.substr(recorded.size());
+    const auto has_it = [&](const auto& folder) {
+      return FileStamp::Of(folder + name).has_value();
+    };
+    const auto found = lookups_.find(path);
+    const bool was_read =
+        found != lookups_.end() && found->second->kind() != v1::Lookup::KIND_ABSENT;
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it is set if toolkit_folders_ is.
+    const bool in_toolkit = std::ranges::any_of(*replacements_.toolkit_folders, has_it);
+    return was_read && !in_toolkit ? "" : other + name;
+  }
+  return "";
+}
+
+bool RecordedFiles::KeepsOldToolkitHeaders() const {
+  return std::ranges::any_of(toolkit_folders_, [&](const auto& folders) {
+    return folders.second.empty() && std::ranges::any_of(lookups_, [&](const auto& one) {
+             return one.second->kind() == v1::Lookup::KIND_FILE &&
+                    IsInside(one.first, folders.first);
+           });
+  });
+}
+
+std::vector<std::string> RecordedFiles::PathsThatDiffer(
+    const std::function<bool(const std::string& path, const v1::Lookup&)>& is_new) {
+  std::vector<std::string> paths;
+  for (const auto& [path, lookup] : lookups_) {
+    if (!is_new(path, *lookup) || !InOtherToolkit(path).empty()) continue;
+    const FileFacts now = Disk().Examine(path);
+    if (now.digest && now.digest->view() != lookup->digest()) paths.push_back(path);
+  }
+  return paths;
+}
+
 FileFacts RecordedFiles::Examine(const std::string& path) {
+  if (const std::string other = InOtherToolkit(path); !other.empty()) return Disk().Examine(other);
+  if (replacements_.from_disk) return Disk().Examine(path);
   const auto found = lookups_.find(path);
   return found == lookups_.end() ? ExamineDisk(path) : RecordedFacts(*found->second);
 }
@@ -100,8 +153,9 @@ FileFacts RecordedFiles::ExamineDisk(const std::string& path) {
 }
 
 absl::StatusOr<std::string> RecordedFiles::Read(const std::string& path) {
+  if (const std::string other = InOtherToolkit(path); !other.empty()) return Disk().Read(other);
   const auto found = lookups_.find(path);
-  if (found == lookups_.end()) return Disk().Read(path);
+  if (found == lookups_.end() || replacements_.from_disk) return Disk().Read(path);
   absl::StatusOr<std::string> content =
       folder_.Read(Digest::FromBytes(found->second->digest()).value_or(Digest()));
   damage_.Update(content.status());

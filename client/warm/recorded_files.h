@@ -1,6 +1,8 @@
 // Replays the files that a recorded program read, on a machine that lacks them.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -29,11 +31,20 @@ class RecordingFolder {
   LruCache<Digest, v1::LookupSet> sets_{kSetBudget};
 };
 
+// What replaces the recorded files of a line.
+struct Replacements {
+  // Take every file from this machine.
+  bool from_disk = false;
+  // If the line is replayed with another toolkit than its own: that toolkit's include folders.
+  std::optional<std::vector<std::string>> toolkit_folders;
+};
+
 // The files of one recorded line. A compile for another arch may ask for a path that was not
 // recorded. That path is looked up on this machine, within the line's own include folders.
 class RecordedFiles : public FileSource {
  public:
-  RecordedFiles(const v1::Request& request, RecordingFolder& folder, FileIndex& disk);
+  RecordedFiles(const v1::Request& request, RecordingFolder& folder, FileIndex& disk,
+                Replacements replacements);
 
   absl::Status Add(const RecordedReads& reads);
 
@@ -43,13 +54,26 @@ class RecordedFiles : public FileSource {
   // The first recorded content that could not be read. It explains the failure that follows.
   const absl::Status& damage() const { return damage_; }
 
+  // The recorded paths at which this machine has a file with other contents, or a file that was
+  // absent. It checks only the paths that `is_new` accepts.
+  std::vector<std::string> PathsThatDiffer(
+      const std::function<bool(const std::string& path, const v1::Lookup&)>& is_new);
+  // Whether the line read headers of its toolkit, and the other toolkit has none to replace them.
+  bool KeepsOldToolkitHeaders() const;
+
  private:
+  // Where the other toolkit has the file for `path`. Empty if `path` is not in the recorded
+  // toolkit's folders, or is a file that only they have, such as a user's header in `/usr/include`.
+  std::string InOtherToolkit(const std::string& path);
   FileFacts ExamineDisk(const std::string& path);
   DiskFiles& Disk();
 
   const v1::Request& request_;
   RecordingFolder& folder_;
   FileIndex& index_;
+  const Replacements replacements_;
+  // From the recorded toolkit's folders to the other's, with a folder's subfolders before it.
+  std::map<std::string, std::string, std::greater<>> toolkit_folders_;
   // Made when first needed.
   std::optional<ReadPolicy> policy_;
   std::optional<DiskFiles> disk_;

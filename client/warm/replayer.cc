@@ -3,7 +3,9 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <iterator>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "client/warm/retarget.h"
 #include "common/base/text.h"
@@ -39,16 +41,20 @@ absl::Status MissingToolkit(const WarmLine& line, const v1::CapabilitiesReply& c
 
 }  // namespace
 
+absl::Status Replayer::AskCapabilities() {
+  std::call_once(asked_, [&] {
+    capabilities_status_ = session_.Call("Capabilities", v1::CapabilitiesRequest(), &capabilities_,
+                                         {.canceller = canceller_});
+  });
+  return capabilities_status_;
+}
+
 absl::StatusOr<std::string> Replayer::ToolkitFor(const WarmLine& line) {
   // The daemon itself says if it lacks a compiler that is a program. --toolkit names an NVRTC.
   if (EngineOf(line.request) != "nvrtc") return line.toolkit_digest;
   if (!toolkit_.empty()) return toolkit_;
   if (line.toolkit_digest.empty() && line.toolkit_version.empty()) return line.request.toolkit();
-  std::call_once(asked_, [&] {
-    capabilities_status_ = session_.Call("Capabilities", v1::CapabilitiesRequest(), &capabilities_,
-                                         {.canceller = canceller_});
-  });
-  CUBIND_RETURN_IF_ERROR(capabilities_status_);
+  CUBIND_RETURN_IF_ERROR(AskCapabilities());
   for (const v1::ToolkitInfo& toolkit : capabilities_.toolkits()) {
     if (line.toolkit_digest.empty() ? toolkit.version() == line.toolkit_version
                                     : toolkit.digest() == line.toolkit_digest) {
@@ -67,12 +73,65 @@ absl::StatusOr<v1::Request> Replayer::RequestFor(const WarmTask& task, size_t ar
   return request;
 }
 
+absl::StatusOr<Replacements> Replayer::ReplacementsFor(const WarmLine& line) {
+  Replacements replacements{.from_disk = headers_ == Headers::kDisk};
+  if (toolkit_.empty() || EngineOf(line.request) != "nvrtc") return replacements;
+  CUBIND_RETURN_IF_ERROR(AskCapabilities());
+  for (const v1::ToolkitInfo& toolkit : capabilities_.toolkits()) {
+    if (toolkit.digest() != toolkit_ && !absl::StartsWith(toolkit.version() + ".", toolkit_ + "."))
+      continue;
+    if (toolkit.digest() == line.toolkit_digest) break;
+    // A daemon on another machine names folders that may not be here.
+    std::ranges::copy_if(
+        toolkit.include_folders(), std::back_inserter(replacements.toolkit_folders.emplace()),
+        [](const std::string& folder) { return FileStamp::Of(folder).has_value(); });
+    break;
+  }
+  return replacements;
+}
+
+void Replayer::NoteWarnings(RecordedFiles& files) {
+  constexpr size_t kMostPaths = 50'000;
+  MutexLock lock(mutex_);
+  kept_old_toolkit_headers_ = kept_old_toolkit_headers_ || files.KeepsOldToolkitHeaders();
+  if (headers_ != Headers::kRecordedWithWarning || differing_.size() > kMostPaths) return;
+  if (compared_.size() > kMostPaths) compared_.clear();
+  const auto is_new = [&compared = compared_](const std::string& path, const v1::Lookup& lookup) {
+    return compared.insert(path + lookup.digest()).second;
+  };
+  for (std::string& path : files.PathsThatDiffer(is_new)) differing_.insert(std::move(path));
+}
+
+std::vector<std::string> Replayer::Warnings() const {
+  std::vector<std::string> warnings;
+  MutexLock lock(mutex_);
+  if (!differing_.empty()) {
+    warnings.push_back(absl::StrCat(
+        "the recorded headers were used, but ", Quoted(*differing_.begin()),
+        differing_.size() == 1 ? " differs"
+                               : absl::StrCat(" and ", differing_.size() - 1, " more differ"),
+        " on this machine, so the program will miss here. Give --headers disk to use today's "
+        "files, "
+        "or --headers recorded to hide this warning"));
+  }
+  if (kept_old_toolkit_headers_) {
+    warnings.emplace_back(
+        "the toolkit of --toolkit has no headers on this machine, so those of the recorded toolkit "
+        "were used. If the program will have newer ones, install them beside that NVRTC");
+  }
+  return warnings;
+}
+
 absl::StatusOr<std::unique_ptr<RecordedFiles>> Replayer::FilesFor(const WarmTask& task) {
   if (task.line.reads.empty()) return nullptr;
-  auto files = std::make_unique<RecordedFiles>(task.line.request, *task.folder, disk_);
+  CUBIND_ASSIGN_OR_RETURN(Replacements replacements, ReplacementsFor(task.line));
+  if (replacements.from_disk && !replacements.toolkit_folders) return nullptr;
+  auto files = std::make_unique<RecordedFiles>(task.line.request, *task.folder, disk_,
+                                               std::move(replacements));
   for (const RecordedReads& reads : task.line.reads) {
     CUBIND_RETURN_IF_ERROR(files->Add(reads));
   }
+  NoteWarnings(*files);
   return files;
 }
 

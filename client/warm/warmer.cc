@@ -45,7 +45,7 @@ class WarmRun {
       : tasks_(tasks),
         options_(options),
         observer_(observer),
-        replayer_(session, options.toolkit, options.canceller),
+        replayer_(session, options.toolkit, options.headers, options.canceller),
         // With one job the order cannot save time, and adjacent lines often share headers.
         schedule_([this] { return ReadTask(); }, jobs == 1 ? 1 : kScheduleWindow),
         working_(jobs) {}
@@ -68,6 +68,7 @@ class WarmRun {
       observer_.on_progress(
           {result_.counts, total, time_left_.Estimate(Schedule::Clock::now() - start, total)});
     }
+    result_.warnings = replayer_.Warnings();
     return result_;
   }
 
@@ -100,6 +101,7 @@ class WarmRun {
       request->set_cache_only(options_.check);
       request->set_report_reads(options_.report_reads);
       request->set_explain(options_.explain);
+      request->set_confirm_stored(options_.confirm_stored);
       reply = replayer_.Send(*job.task, *request);
       if (reply.has_error() || options_.out.empty()) return reply;
       status = WriteFileAtomically(JoinPath(options_.out, ImageName(job, reply.format())),
@@ -129,6 +131,7 @@ class WarmRun {
     WarmCounts& counts = result_.counts;
     if (!reply.has_error()) {
       ++(compiled ? counts.compiled : counts.hits);
+      if (reply.not_stored()) ++counts.not_stored;
     } else {
       ++counts.failed;
       if (outcome.expected) ++counts.expected_failures;

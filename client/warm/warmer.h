@@ -20,6 +20,7 @@ struct WarmOptions {
   uint64_t jobs = 0;
   // A version or digest that replaces the toolkits that recordings name.
   std::string toolkit;
+  Headers headers = Headers::kRecordedWithWarning;
   // If not empty, the folder that gets each image.
   std::string out;
   // Compile nothing: whatever is not cached fails as not_cached.
@@ -27,6 +28,7 @@ struct WarmOptions {
   // As in Request.
   bool report_reads = false;
   bool explain = false;
+  bool confirm_stored = false;
   const Canceller* canceller = nullptr;
 };
 
@@ -38,6 +40,8 @@ struct WarmCounts {
   // Those of `failed` that were recorded as failing, and those that `check` did not find.
   uint64_t expected_failures = 0;
   uint64_t missing = 0;
+  // Those of `compiled` and `hits` that the daemon could not write to its cache folder.
+  uint64_t not_stored = 0;
 
   uint64_t requests() const { return compiled + hits + failed; }
 };
@@ -71,6 +75,8 @@ struct WarmResult {
   WarmCounts counts;
   // Why the run ended early, if it did: it was cancelled, or the daemon cannot be used.
   std::optional<v1::Error> stopped;
+  // As Replayer::Warnings.
+  std::vector<std::string> warnings;
 };
 
 WarmResult Warm(Session& session, TaskStream& tasks, const WarmOptions& options,

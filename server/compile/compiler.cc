@@ -31,7 +31,9 @@ absl::StatusOr<bool> RunSteps(std::deque<Step>& steps, size_t first, Workspace& 
       absl::StatusOr<Outcome> outcome = workspace.Obtain(steps[i].plan, steps[i].key, call);
       statuses[i] = outcome.status();
       if (!outcome.ok() || outcome->entry->failed()) stop = true;
-      if (outcome.ok()) steps[i].outcome = *std::move(outcome);
+      if (!outcome.ok()) continue;
+      if (call.request.confirm_stored()) workspace.ConfirmStored(steps[i].key, *outcome);
+      steps[i].outcome = *std::move(outcome);
     }
   };
   {

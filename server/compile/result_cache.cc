@@ -96,6 +96,18 @@ void ResultCache::Keep(const Digest& key, const Outcome& outcome) {
   }
 }
 
+bool ResultCache::ConfirmOnDisk(const Digest& key, const Outcome& outcome) {
+  const Digest& set = outcome.set->digest;
+  const auto holds = [&](const Tier& tier) {
+    return tier.name == v1::CACHE_TIER_DISK &&
+           std::ranges::count(ManifestIn(*tier.store, key).set_digests(), set.bytes()) != 0 &&
+           tier.store->Get(set) != nullptr && tier.store->Get(EntryKey(key, set)) != nullptr;
+  };
+  if (std::ranges::any_of(store_.tiers(), holds)) return true;
+  Keep(key, outcome);
+  return std::ranges::any_of(store_.tiers(), holds);
+}
+
 void ResultCache::Discard(const Digest& key, const Digest& set_digest) {
   // Load refuses an Entry that does not name its Key.
   const Record blank = MakeRecord(v1::Entry());

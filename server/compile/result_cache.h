@@ -27,6 +27,9 @@ class ResultCache {
   // In the local tiers. A failed Entry stays in memory.
   void Keep(const Digest& key, const Outcome& outcome);
 
+  // Whether a cache folder holds the Outcome, after another try at writing it if none did.
+  bool ConfirmOnDisk(const Digest& key, const Outcome& outcome);
+
   // Null if no tier has it.
   SetPtr LoadSet(const Digest& digest);
 

@@ -28,6 +28,11 @@ class Workspace {
   // A source that does not compile has an Outcome too.
   absl::StatusOr<Outcome> Obtain(const Plan& plan, const Digest& key, const Call& call);
 
+  // Sets `outcome.not_stored`. Compile errors are never stored, and do not count.
+  void ConfirmStored(const Digest& key, Outcome& outcome) {
+    outcome.not_stored = !outcome.entry->failed() && !cache_.ConfirmOnDisk(key, outcome);
+  }
+
   // Why Obtain did not find the Plan in the cache.
   absl::StatusOr<v1::Explanation> Explain(const Plan& plan, const Digest& key, const Call& call);
   Explainer ExplainerFor(const Tenant& tenant, std::function<absl::Status()> check);
