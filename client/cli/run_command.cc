@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -10,6 +11,7 @@
 #include "client/cli/flush.h"
 #include "client/cli/report.h"
 #include "client/cli/run_summary.h"
+#include "client/cli/run_trace.h"
 #include "client/cli/run_triton.h"
 #include "client/cli/supervise.h"
 #include "client/shim/variables.h"
@@ -25,6 +27,7 @@ struct RunFlags {
   CommonFlags common;
   std::string record;
   std::string report;
+  std::string trace;
   bool fresh_caches = false;
   bool any_toolkit = false;
   bool quiet = false;
@@ -115,12 +118,30 @@ absl::Status SetUpEnvironment(const RunFlags& flags, const std::string& run_fold
   return PreloadShim(run_folder);
 }
 
+void Report(const RunFlags& flags, const RunSummary& summary) {
+  const auto write = [](const std::string& path, const std::string& content) {
+    if (const absl::Status written = WriteOutput(path, content); !written.ok())
+      PrintNote(written.message());
+  };
+  if (!flags.report.empty()) write(flags.report, summary.ToJson(/*kernels=*/true));
+  if (!flags.trace.empty()) write(flags.trace, TraceJson(summary));
+  for (const std::string& note : summary.notes) {
+    if (!flags.common.json) PrintNote(note);
+  }
+  if (flags.quiet) return;
+  if (flags.common.json) return Print(summary.ToJson(/*kernels=*/false), stderr);
+  if (isatty(STDERR_FILENO) != 0) Print(summary.Details(), stderr);
+  Print(summary.Line(flags.caches_aside()), stderr);
+}
+
 // Returns the command's wait status.
 absl::StatusOr<int> RunUnderShim(const RunFlags& flags) {
   if (flags.command.empty()) {
     return InvalidRequest("there is no command; give it after --, as in cubin run -- python a.py");
   }
   if (!flags.report.empty()) CUBIND_RETURN_IF_ERROR(CheckOutput(flags.report, {flags.record}));
+  if (!flags.trace.empty())
+    CUBIND_RETURN_IF_ERROR(CheckOutput(flags.trace, {flags.record, flags.report}));
   CUBIND_ASSIGN_OR_RETURN(const std::string folder, MakeRunFolder());
   const absl::Cleanup remove = [&] {
     std::error_code ignored;
@@ -129,21 +150,16 @@ absl::StatusOr<int> RunUnderShim(const RunFlags& flags) {
   CUBIND_RETURN_IF_ERROR(SetUpEnvironment(flags, folder));
   const std::string tally = folder + "/tally";
   CUBIND_RETURN_IF_ERROR(WriteFileAtomically(tally, ""));
+  const std::string outer_tally = GetEnv(shim::kTallyVariable);
   SetVariable(shim::kTallyVariable, tally);
 
   CUBIND_ASSIGN_OR_RETURN(const int status, Supervise(flags.command));
   FlushSharedCaches(flags.common.session);
-  const RunSummary summary = RunSummary::Of(ReadFile(tally).value_or(""));
-  if (!flags.report.empty()) {
-    const absl::Status written = WriteOutput(flags.report, summary.ToJson());
-    if (!written.ok()) PrintNote(written.message());
-  }
-  for (const std::string& note : summary.notes) {
-    if (!flags.common.json) PrintNote(note);
-  }
-  if (!flags.quiet) {
-    Print(flags.common.json ? summary.ToJson() : summary.Line(flags.caches_aside()), stderr);
-  }
+  const std::string events = ReadFile(tally).value_or("");
+  // A `cubin run` around this one counts these requests too.
+  if (const UniqueFd outer(open(outer_tally.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)); outer)
+    WriteAll(outer.get(), events);
+  Report(flags, RunSummary::Of(events));
   return status;
 }
 
@@ -164,8 +180,11 @@ CommandSpec RunCommand() {
                 {"--any-toolkit", "",
                  "If the daemon lacks the program's NVRTC, accept one of the same major version",
                  &flags->any_toolkit},
-                {"--report", "FILE", "Write the closing line's figures here, as JSON",
+                {"--report", "FILE",
+                 "Write the closing line's figures here, and a row for each request, as JSON",
                  &flags->report},
+                {"--trace", "FILE.json",
+                 "Write a timeline of the job's compiles here, for Perfetto", &flags->trace},
                 {"-q,--quiet", "", "Print no closing line", &flags->quiet},
                 {"--json", "", "Print the closing line, on standard error, as JSON",
                  &flags->common.json},

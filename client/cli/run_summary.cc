@@ -1,13 +1,43 @@
 #include "client/cli/run_summary.h"
 
 #include <algorithm>
+#include <functional>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/json.h"
 #include "client/cli/report.h"
 #include "client/shim/tally.h"
+#include "common/base/paths.h"
 
 namespace cubind {
+namespace {
+
+constexpr size_t kMostRows = 5;
+
+double Seconds(int64_t micros) { return 1e-6 * static_cast<double>(micros); }
+
+// A heading and the rows with the highest counts, or nothing if there are no rows.
+std::string CountedRows(absl::string_view heading,
+                        std::vector<std::pair<uint64_t, std::string>> rows) {
+  if (rows.empty()) return "";
+  std::ranges::sort(rows, std::greater());
+  std::string text = absl::StrCat("cubind: ", heading, "\n");
+  for (size_t i = 0; i < std::min(rows.size(), kMostRows); ++i)
+    absl::StrAppendFormat(&text, "  %8d  %s\n", rows[i].first, Printable(rows[i].second));
+  if (rows.size() > kMostRows)
+    absl::StrAppend(&text, "  and ", Counted(rows.size() - kMostRows, "more reason"), "\n");
+  return text;
+}
+
+}  // namespace
+
+std::string KernelLabel(const shim::TallyEvent& event) {
+  constexpr size_t kLongest = 80;
+  const absl::string_view label = event.kernel.empty() ? BaseNameOf(event.name) : event.kernel;
+  if (label.empty()) return "(no name)";
+  return absl::StrCat(label.substr(0, kLongest), label.size() > kLongest ? "..." : "");
+}
 
 RunSummary RunSummary::Of(absl::string_view tally) {
   using Kind = shim::TallyEvent::Kind;
@@ -20,6 +50,11 @@ RunSummary RunSummary::Of(absl::string_view tally) {
       continue;  // A full disk has cut the line short.
     }
     const Kind outcome = event.outcome;
+    if (outcome == Kind::kWorker) {
+      if (!event.reason.empty()) ++sum.reuse_lost[event.reason];
+      sum.worker_runs.push_back(std::move(event));
+      continue;
+    }
     if (!event.note.empty()) sum.notes.insert(event.note);
     if (!event.reason.empty()) ++sum.uncached[{event.engine, event.reason}];
     if (outcome == Kind::kRescued) ++sum.rescued;
@@ -28,15 +63,19 @@ RunSummary RunSummary::Of(absl::string_view tally) {
       ++counts->requests;
       if (outcome == Kind::kHit) ++counts->hits;
       if (outcome == Kind::kCompiled) ++counts->compiled;
+      counts->spent_seconds += Seconds(event.spent_micros);
     }
-    sum.spent_seconds += 1e-6 * static_cast<double>(event.spent_micros);
     if (outcome == Kind::kFailed) ++sum.failed;
     if (outcome == Kind::kLocal) ++sum.in_process;
-    if (outcome == Kind::kHit) {
-      const int64_t saved = std::max<int64_t>(event.compile_micros - event.spent_micros, 0);
-      sum.saved_seconds += 1e-6 * static_cast<double>(saved);
-    }
+    // Starting the daemon and hashing the toolkit fall to the first request, which may be a miss.
+    const double gain = Seconds(event.compile_micros - event.spent_micros);
+    if (outcome == Kind::kHit) sum.saved_seconds += gain;
+    if (outcome == Kind::kCompiled) sum.saved_seconds += std::min(gain, 0.0);
+    sum.requests.push_back(std::move(event));
   }
+  sum.saved_seconds = std::max(sum.saved_seconds, 0.0);
+  for (auto* events : {&sum.requests, &sum.worker_runs})
+    std::ranges::stable_sort(*events, {}, &shim::TallyEvent::start_micros);
   return sum;
 }
 
@@ -45,18 +84,47 @@ std::string RunSummary::Line(bool caches_aside) const {
     return absl::StrCat(
         "cubind: no requests; the program may have compiled nothing, ",
         caches_aside ? "" : "found its kernels in its own cache (see --fresh-caches), ",
-        "or used a statically linked NVRTC, which cubind cannot reach\n");
+        "or compiled through cuDNN or a statically linked NVRTC, which cubind cannot reach\n");
   }
   std::string line = absl::StrCat("cubind: ", Counted(total.requests, "request"), ", ",
                                   Counted(total.hits, "hit"), ", ", total.compiled, " compiled, ");
   if (failed != 0) absl::StrAppend(&line, failed, " failed, ");
   if (in_process != 0) absl::StrAppend(&line, in_process, " compiled in process, ");
   if (rescued != 0) absl::StrAppend(&line, Counted(rescued, "PTX load"), " rescued, ");
-  return absl::StrCat(line, HumanSeconds(spent_seconds), " spent, ", HumanSeconds(saved_seconds),
-                      " saved\n");
+  return absl::StrCat(line, HumanSeconds(total.spent_seconds), " spent, ",
+                      HumanSeconds(saved_seconds), " saved\n");
 }
 
-std::string RunSummary::ToJson() const {
+std::string RunSummary::Details() const {
+  constexpr double kLongWaitSeconds = 5;
+  if (total.spent_seconds < kLongWaitSeconds) return "";
+  std::string text = "cubind: time waited, by engine\n";
+  for (const auto& [engine, counts] : engines) {
+    absl::StrAppendFormat(&text, "  %8s  %s: %s, %s\n", HumanSeconds(counts.spent_seconds),
+                          Printable(engine), Counted(counts.requests, "request"),
+                          Counted(counts.hits, "hit"));
+  }
+  std::vector<shim::TallyEvent> slowest(std::min(requests.size(), kMostRows));
+  std::ranges::partial_sort_copy(requests, slowest, std::greater(), &shim::TallyEvent::spent_micros,
+                                 &shim::TallyEvent::spent_micros);
+  text += "cubind: slowest kernels\n";
+  for (const shim::TallyEvent& event : slowest) {
+    absl::StrAppendFormat(&text, "  %8s  %s (%s, %s)\n", HumanSeconds(Seconds(event.spent_micros)),
+                          Printable(KernelLabel(event)), Printable(event.engine),
+                          nlohmann::json(event.outcome).get<std::string>());
+  }
+  std::vector<std::pair<uint64_t, std::string>> not_cached;
+  std::vector<std::pair<uint64_t, std::string>> not_reused;
+  not_cached.reserve(uncached.size());
+  not_reused.reserve(reuse_lost.size());
+  for (const auto& [why, count] : uncached)
+    not_cached.emplace_back(count, absl::StrCat(why.first, ": ", why.second));
+  for (const auto& [why, count] : reuse_lost) not_reused.emplace_back(count, why);
+  return text + CountedRows("not cached", not_cached) +
+         CountedRows("compiled without prefix reuse", not_reused);
+}
+
+std::string RunSummary::ToJson(bool kernels) const {
   const auto counted = [](const Counts& counts) {
     return Json{
         {"requests", counts.requests}, {"hits", counts.hits}, {"compiled", counts.compiled}};
@@ -65,7 +133,7 @@ std::string RunSummary::ToJson() const {
   json.update({{"failed", failed},
                {"in_process", in_process},
                {"rescued", rescued},
-               {"spent_seconds", spent_seconds},
+               {"spent_seconds", total.spent_seconds},
                {"saved_seconds", saved_seconds},
                {"engines", Json::object()},
                {"uncached", Json::array()},
@@ -73,6 +141,20 @@ std::string RunSummary::ToJson() const {
   for (const auto& [engine, counts] : engines) json["engines"][engine] = counted(counts);
   for (const auto& [why, count] : uncached)
     json["uncached"].push_back({{"engine", why.first}, {"reason", why.second}, {"count", count}});
+  if (kernels) json["kernels"] = Json::array();
+  for (size_t i = 0; kernels && i < requests.size(); ++i) {
+    const shim::TallyEvent& event = requests[i];
+    json["kernels"].push_back(
+        {{"engine", event.engine},
+         {"name", event.name},
+         {"kernel", event.kernel},
+         {"outcome", nlohmann::json(event.outcome)},
+         {"reason", event.reason},
+         {"pid", event.pid},
+         {"start_seconds", Seconds(event.start_micros - requests.front().start_micros)},
+         {"spent_seconds", Seconds(event.spent_micros)},
+         {"compile_seconds", Seconds(event.compile_micros)}});
+  }
   return json.dump() + "\n";
 }
 

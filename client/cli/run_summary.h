@@ -5,16 +5,22 @@
 #include <map>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "absl/strings/string_view.h"
+#include "client/shim/tally.h"
 
 namespace cubind {
+
+// The kernel's name or else the source's base name, cut to a length that suits a table.
+std::string KernelLabel(const shim::TallyEvent& event);
 
 struct RunSummary {
   struct Counts {
     uint64_t requests = 0;
     uint64_t hits = 0;
     uint64_t compiled = 0;
+    double spent_seconds = 0;
   };
 
   // `tally` is the content of the file that client/shim/tally.h describes.
@@ -23,17 +29,25 @@ struct RunSummary {
   // The summary line. If `caches_aside`, frameworks' own caches were bypassed, so the line does not
   // blame them when there were no requests.
   std::string Line(bool caches_aside) const;
-  std::string ToJson() const;
+  // What a job that waited long spent its time on, as lines for a terminal. Otherwise empty.
+  std::string Details() const;
+  // With `kernels`, it has a row for each request.
+  std::string ToJson(bool kernels) const;
+
+  // In the order in which they began.
+  std::vector<shim::TallyEvent> requests;
+  std::vector<shim::TallyEvent> worker_runs;
 
   Counts total;
   std::map<std::string, Counts> engines;
   // How many calls ran without the cache, by engine and reason.
   std::map<std::pair<std::string, std::string>, uint64_t> uncached;
+  // How many compiles lost prefix reuse, by reason.
+  std::map<std::string, uint64_t> reuse_lost;
   std::set<std::string> notes;
   uint64_t failed = 0;
   uint64_t in_process = 0;
   uint64_t rescued = 0;
-  double spent_seconds = 0;
   double saved_seconds = 0;
 };
 

@@ -27,7 +27,7 @@ class Backend {
 
 // The functions of libcubind-core.so.
 struct BackendLibrary {
-  std::unique_ptr<Backend> (*new_backend)(const ClientOptions& options);
+  std::unique_ptr<Backend> (*new_backend)(const ClientOptions& options, bool tallies);
   // Reads the image to find why it cannot be loaded on `target`. The error names the remedy.
   std::optional<Error> (*why_image_cannot_load)(std::string_view image, const Target& target);
 };
@@ -35,6 +35,10 @@ struct BackendLibrary {
 // The library's one exported function. It returns null unless `version` is its own.
 using BackendEntry = const BackendLibrary*(const char* version);
 inline constexpr char kBackendEntryName[] = "cubind_backend";
+
+// Whether the code above the Client counts its requests for `cubin run`, so that the Backend must
+// not. The shim replaces this function, which is weak.
+bool CallerKeepsTally();
 
 // Opens libcubind-core.so, which then stays loaded.
 Expected<const BackendLibrary*> LoadBackendLibrary();

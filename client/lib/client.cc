@@ -31,6 +31,8 @@ Expected<Target> TargetOf(const Request& request) {
 
 }  // namespace
 
+[[gnu::weak]] bool CallerKeepsTally() { return false; }
+
 struct PendingResult::State {
   // A forked child has neither the thread nor the right to cancel its parent's compile.
   bool Inherited() const { return pid != getpid(); }
@@ -58,7 +60,7 @@ class Client::Impl {
     if (backend != nullptr) return backend;
     const Expected<const BackendLibrary*> library = LoadBackendLibrary();
     if (!library) return library.error();
-    std::unique_ptr<Backend> fresh = (*library)->new_backend(options_);
+    std::unique_ptr<Backend> fresh = (*library)->new_backend(options_, !CallerKeepsTally());
     return backend_.compare_exchange_strong(backend, fresh.get()) ? fresh.release() : backend;
   }
 

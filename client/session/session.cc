@@ -17,6 +17,7 @@
 #include "client/session/hit_cache.h"
 #include "client/session/recorder.h"
 #include "client/session/route.h"
+#include "client/session/worker_tally.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
@@ -127,7 +128,9 @@ v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
   }
   v1::ClientMessage opening;
   *opening.mutable_request() = std::move(request);
+  const auto sent = std::chrono::system_clock::now();
   absl::StatusOr<v1::Reply> reply = AskDaemon(opening, options);
+  if (reply.ok()) TallyWorkers(opening.request(), *reply, sent);
   if (reply.ok() && reply->error().lacks_tool()) {
     // Only the user's own daemon takes this.
     const v1::Request& sent = opening.request();

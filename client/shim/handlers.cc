@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "client/lib/backend.h"
 #include "client/shim/functions.h"
 #include "client/shim/programs.h"
 #include "client/shim/ptx_rescue.h"
@@ -102,6 +103,8 @@ constexpr Handlers kHandlers = {
 
 }  // namespace
 }  // namespace cubind::shim
+
+bool cubind::CallerKeepsTally() { return true; }
 
 CUBIND_EXPORT const cubind::shim::Handlers* cubind_shim_handlers(int64_t load_micros) {
   cubind::shim::the_programs.AddLoadTime(load_micros);

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "client/shim/request_tally.h"
 #include "client/shim/table_lock.h"
 
 namespace cubind::shim {
@@ -110,11 +111,13 @@ int Programs::Compile(int (*real)(Program, int, Strings), Program program, int c
   if (state->compiled_in_process) return real(program, count, options);
 
   const auto start = std::chrono::steady_clock::now();
-  TallyEvent event{.name = state->job.request.name};
+  TallyEvent event = EventOf(state->job.request);
   const int code = Serve(
       *state, [&] { return real(program, count, options); }, event);
-  event.spent_micros = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1) +
-                       load_micros_.exchange(0);
+  const int64_t load_micros = load_micros_.exchange(0);
+  event.start_micros -= load_micros;
+  event.spent_micros =
+      (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1) + load_micros;
   Tally(event);
   return code;
 }
@@ -127,8 +130,7 @@ int Programs::Serve(State& state, const std::function<int()>& compile_in_process
   if (failure == ErrorKind::kCancelled) return TakeAnswer(state, kCancelled, {});
 
   if (result || (failure == ErrorKind::kCompileError && FailedInFrontEnd(result.log))) {
-    event.outcome =
-        result.cache == Cache::kMiss ? TallyEvent::Kind::kCompiled : TallyEvent::Kind::kHit;
+    event.outcome = OutcomeOf(result);
     event.compile_micros = result.compile_time.count();
     return TakeAnswer(state, result ? 0 : kCompilation, std::move(result));
   }
@@ -146,6 +148,7 @@ int Programs::Serve(State& state, const std::function<int()>& compile_in_process
     if (request_was_good && !required) policy_.FellBack(*result.error);
     if (!request_was_good || !required) {
       event.outcome = TallyEvent::Kind::kLocal;
+      event.reason = result.error->message;
       // After a wrong option, NVRTC lets the caller try again.
       state.compiled_in_process = code != kInvalidOption;
       state.answer.reset();

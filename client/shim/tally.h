@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 
+#include <cerrno>
 #include <chrono>
 #include <cstdint>
 #include <nlohmann/json.hpp>
@@ -23,23 +24,27 @@ struct TallyEvent {
     kLocal,     // By the program's own compiler.
     kSkipped,   // Not a request: a call such as `nvcc --version`.
     kRescued,   // Not a request: PTX was replaced as it was loaded.
+    kWorker,    // Not a request: one of the daemon's workers, `pid`, was busy with one.
   };
 
   Kind outcome = Kind::kUnserved;
   std::string engine = "nvrtc";
   // The source's name.
   std::string name;
-  // Why the program's own compiler ran.
+  // The first name expression, or the first kernel in the source, if either is known.
+  std::string kernel;
+  // Why the program's own compiler ran. For kWorker: why prefix reuse was lost.
   std::string reason;
   // A sentence that `cubin run` prints once.
   std::string note;
   int64_t pid = getpid();
+  std::string program = program_invocation_short_name;
   // Since 1970.
   int64_t start_micros =
       std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
   // How long the program waited.
   int64_t spent_micros = 0;
-  // For a hit: how long the compile once took.
+  // How long the compiler took, now or when it made the cached result.
   int64_t compile_micros = 0;
 };
 
@@ -49,9 +54,13 @@ NLOHMANN_JSON_SERIALIZE_ENUM(TallyEvent::Kind, {{TallyEvent::Kind::kUnserved, "u
                                                 {TallyEvent::Kind::kFailed, "failed"},
                                                 {TallyEvent::Kind::kLocal, "local"},
                                                 {TallyEvent::Kind::kSkipped, "skipped"},
-                                                {TallyEvent::Kind::kRescued, "rescued"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TallyEvent, outcome, engine, name, reason, note,
-                                                pid, start_micros, spent_micros, compile_micros)
+                                                {TallyEvent::Kind::kRescued, "rescued"},
+                                                {TallyEvent::Kind::kWorker, "worker"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TallyEvent, outcome, engine, name, kernel, reason,
+                                                note, program, pid, start_micros, spent_micros,
+                                                compile_micros)
+
+inline bool IsTallied() { return std::getenv(kTallyVariable) != nullptr; }
 
 // Returns false outside `cubin run`, or after it has ended.
 inline bool Tally(const TallyEvent& event) {

@@ -188,6 +188,7 @@ class _KernelManager:
         """Appends the event of client/shim/tally.h, for the closing line of `cubin run`."""
         spent = time.time_ns() // 1000 - self._event["start_micros"]
         event = {"engine": "triton", "spent_micros": spent, "compile_micros": 0, "pid": os.getpid()}
+        event["program"] = os.path.basename(sys.executable)
         with contextlib.suppress(KeyError, OSError):
             tally = os.open(os.environ["CUBIND_TALLY"], os.O_WRONLY | os.O_APPEND)
             with open(tally, "wb", buffering=0) as file:

@@ -34,6 +34,7 @@ def test_with_no_requests_it_says_why_that_may_be(cubin):
     assert "no requests" in stderr
     assert "--fresh-caches" in stderr
     assert "statically linked NVRTC" in stderr
+    assert "cuDNN" in stderr
     assert "--fresh-caches" not in cubin("run", "--fresh-caches", "--", "true").stderr
     assert cubin("run", "--quiet", "--", "true").stderr == ""
 

@@ -63,6 +63,25 @@ def test_a_short_name_that_the_includes_read_is_exact_and_is_named(bench, header
     assert "'BM' varies, and the includes use that name" in lost
 
 
+LOOP = "for (int i = 0; i < n; ++i) p[i] += p[i / 2];\nreturn *p; }\n#define VALUE f(out, *out)\n"
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        f"inline __device__ int f(int* p, int n) {{\n#pragma unroll BM\n{LOOP}",
+        f'template <class T> __device__ int f(T* p, int n) {{\n_Pragma("unroll BM")\n{LOOP}',
+        "#pragma pack(BM)\nstruct P { char c; double d; };\n#define VALUE sizeof(P)\n",
+        "struct [[gnu::aligned(BM)]] P { char c; };\n#define VALUE sizeof(P)\n",
+        '#pragma push_macro("BM")\n#define VALUE BM\n',
+    ],
+)
+def test_a_macro_in_a_pragma_or_an_attribute_is_exact(bench, header):
+    bench.write("value.h", header)
+    rest = '#undef BM\n#define BM 3\n#pragma pop_macro("BM")\n'
+    sweep(bench, INCLUDE + rest + store("VALUE"), "-DBM={}", "-w", values=[1, 2, 4, 8, 16])
+
+
 def test_a_state_made_without_a_macro_serves_none_that_it_has_read(bench):
     bench.write("value.h", "#pragma once\nconst int VALUE = sizeof(float);\n")
     bench.warm()
@@ -94,7 +113,10 @@ def test_options_that_tuners_add_keep_reuse(start_daemon, tmp_path, extra_toolki
 def test_under_lineinfo_dates_lines_and_names_stay_those_of_a_fresh_compile(bench):
     bench.write("value.h", "inline __device__ int twice(int x) { return x * x; }\n")
     source = (
-        INCLUDE + "__device__ int early(int x) { return twice(x); }\n" + store("early(*out + BM)")
+        "#define TWICE(x) twice(x)\n"
+        + INCLUDE
+        + "__device__ int early(int x) { return TWICE(x); }\n"
+        + store("early(*out + BM)")
     )
     assert sweep(bench, source, "-DBM={}", "-lineinfo")[0]
     for number, file in enumerate(["include/value.h", "k.cu"]):

@@ -8,6 +8,7 @@
 #include "client/lib/backend/local_compile.h"
 #include "client/session/session.h"
 #include "client/session/toolkit_match.h"
+#include "client/shim/request_tally.h"
 #include "common/base/flags/values.h"
 #include "common/base/process.h"
 #include "common/cuda/image/image.h"
@@ -35,16 +36,49 @@ Expected<ToolkitInfo> ToExpected(const absl::StatusOr<v1::ToolkitInfo>& toolkit)
 
 class SessionBackend final : public Backend {
  public:
-  explicit SessionBackend(const ClientOptions& options)
+  SessionBackend(const ClientOptions& options, bool tallies)
       : session_({.address = options.address,
                   .allow_read = options.allow_read,
                   .silence_limit = options.silence_limit,
                   .credentials = options.credentials,
                   .cache_bytes = ClientCacheBytes()}),
-        fallback_(options.fallback) {}
+        fallback_(options.fallback),
+        tallies_(tallies) {}
 
   Result Compile(const Request& request, const Target& target,
                  const std::stop_token& stop) override {
+    if (!tallies_ || request.cache_only || !shim::IsTallied())
+      return CompileOrFallBack(request, target, stop);
+    shim::TallyEvent event = shim::EventOf(request);
+    const auto start = std::chrono::steady_clock::now();
+    Result result = CompileOrFallBack(request, target, stop);
+    event.spent_micros = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1);
+    event.outcome = shim::OutcomeOf(result);
+    event.compile_micros = result.compile_time.count();
+    if (result.in_process) event.reason = "the daemon failed, so the client library compiled it";
+    shim::Tally(event);
+    return result;
+  }
+
+  Expected<Capabilities> GetCapabilities(const Request& request, const Target& target) override {
+    v1::CapabilitiesReply reply;
+    const absl::Status status =
+        session_.Call("Capabilities", ToCapabilitiesMessage(request, target), &reply);
+    if (!status.ok()) return FromMessage(ToError(status));
+    return FromMessage(reply);
+  }
+
+  Expected<ToolkitInfo> AddToolkit(const std::string& path) override {
+    return ToExpected(session_.AddToolkit(path));
+  }
+
+  Expected<ToolkitInfo> MatchToolkit(const std::string& library) override {
+    return ToExpected(cubind::MatchToolkit(session_, library));
+  }
+
+ private:
+  Result CompileOrFallBack(const Request& request, const Target& target,
+                           const std::stop_token& stop) {
     if (!fallback_ || request.cache_only || FallbackPolicy::Required()) {
       return AskDaemon(request, target, stop);
     }
@@ -69,23 +103,6 @@ class SessionBackend final : public Backend {
     return result;
   }
 
-  Expected<Capabilities> GetCapabilities(const Request& request, const Target& target) override {
-    v1::CapabilitiesReply reply;
-    const absl::Status status =
-        session_.Call("Capabilities", ToCapabilitiesMessage(request, target), &reply);
-    if (!status.ok()) return FromMessage(ToError(status));
-    return FromMessage(reply);
-  }
-
-  Expected<ToolkitInfo> AddToolkit(const std::string& path) override {
-    return ToExpected(session_.AddToolkit(path));
-  }
-
-  Expected<ToolkitInfo> MatchToolkit(const std::string& library) override {
-    return ToExpected(cubind::MatchToolkit(session_, library));
-  }
-
- private:
   Result AskDaemon(const Request& request, const Target& target, const std::stop_token& stop) {
     // A Canceller costs a descriptor, so only a compile that can be stopped gets one.
     std::optional<Canceller> canceller;
@@ -102,11 +119,12 @@ class SessionBackend final : public Backend {
 
   Session session_;
   const bool fallback_;
+  const bool tallies_;
   FallbackPolicy policy_;
 };
 
-std::unique_ptr<Backend> NewBackend(const ClientOptions& options) {
-  return std::make_unique<SessionBackend>(options);
+std::unique_ptr<Backend> NewBackend(const ClientOptions& options, bool tallies) {
+  return std::make_unique<SessionBackend>(options, tallies);
 }
 
 std::optional<Error> WhyImageCannotLoad(std::string_view image, const Target& target) {

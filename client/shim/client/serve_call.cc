@@ -140,7 +140,7 @@ void CountOnDaemon(const std::string& engine, Reason::Reason reason) {
 std::optional<int> ServeCall(const std::string& engine, const std::string& program,
                              const std::vector<std::string>& arguments) {
   const auto start = std::chrono::steady_clock::now();
-  TallyEvent event{.engine = engine, .pid = getppid()};
+  TallyEvent event{.engine = engine, .pid = getppid(), .program = engine};
   const absl::StatusOr<int> served = Serve(program, arguments, event);
   std::optional<int> code;
   if (served.ok()) {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "common/base/kernel_name.h"
 #include "common/base/text.h"
 #include "common/cuda/arch.h"
 #include "common/records/cache_folder.h"
@@ -12,24 +12,6 @@
 
 namespace cubind {
 namespace {
-
-// The name in front of the first parameter list after `__global__`.
-std::string FirstKernelName(absl::string_view source) {
-  constexpr size_t kLongestDeclaration = 400;
-  const size_t global = source.find("__global__");
-  if (global == absl::string_view::npos) return "";
-  const absl::string_view text = source.substr(global, kLongestDeclaration);
-  for (size_t open = text.find('('); open != absl::string_view::npos;
-       open = text.find('(', open + 1)) {
-    const absl::string_view before = absl::StripTrailingAsciiWhitespace(text.substr(0, open));
-    const auto start = std::find_if(before.rbegin(), before.rend(),
-                                    [](char c) { return !absl::ascii_isalnum(c) && c != '_'; });
-    std::string name(start.base(), before.end());
-    // Attributes such as `__launch_bounds__(256)` come first.
-    if (!name.empty() && !absl::EndsWith(name, "__")) return name;
-  }
-  return "";
-}
 
 // `room` is how much more content the Recipe may hold.
 void FillText(v1::Recipe::Text& text, absl::string_view content, size_t& room) {
@@ -49,8 +31,9 @@ v1::Recipe RecipeOf(const Plan& plan, const Digest& key, const Tenant& tenant) {
   v1::Recipe recipe;
   v1::CompileSummary& summary = *recipe.mutable_summary();
   summary.set_name(locations.caller_name());
-  summary.set_kernel(job.name_expressions().empty() ? FirstKernelName(source)
-                                                    : job.name_expressions(0));
+  summary.set_kernel(job.name_expressions().empty()
+                         ? FirstKernelName({source.data(), source.size()})
+                         : job.name_expressions(0));
   if (plan.tool->version != 0) summary.set_toolkit(CudaVersionName(plan.tool->version));
   summary.set_key(key.Hex());
   summary.set_arch(plan.arch);
