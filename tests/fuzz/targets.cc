@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "client/cache/bundle_file.h"
 #include "client/cache/inventory.h"
@@ -100,10 +101,8 @@ bool Options(absl::string_view input) {
     kept.insert(kept.end(), option.words.begin(), option.words.end());
   }
   Require(kept == words);
-  internal::Job job;
-  job.mutable_arguments()->Add(words.begin(), words.end());
-  for (const Define& define : MovableDefines(job))
-    Require(Mentions(words.at(define.option), define.name));
+  for (const Define& define : SortDefines(*options).movable)
+    Require(absl::StrContains(words.at(define.option + define.words - 1), define.name));
   return true;
 }
 
@@ -158,7 +157,8 @@ bool WorkerPipe(absl::string_view input) {
   job.add_name_expressions("k<1>");
   bool received = false;
   for (internal::FromWorker message; pipe.Receive(message).ok(); received = true) {
-    if (const auto staging = Staging::Of(job)) staging->Finish(*message.mutable_result());
+    if (const auto staging = Staging::Of(job); staging.ok())
+      staging->Finish(*message.mutable_result());
   }
   return received;
 }

@@ -89,7 +89,7 @@ TEST(Staging, MovesOnlyPlainDefinesThatNoOtherOptionUses) {
   const internal::Job job =
       JobOf("k.cu", "",
             {"-DTILE=8", "-DN=1", "-DNDEBUG", "-D_MINE", "-DFUNC(x)=x", "-DTEXT=\"a\"", "-DTWICE=1",
-             "-UTWICE", "-D", "APART", "--define-macro=FLAG"});
+             "-UTWICE", "-D", "APART", "--define-macro=FLAG", "-D=ODD", "-D SPACED"});
   const Staging staging = Staged(job);
   EXPECT_THAT(EarlyDefines(staging, 0), ElementsAre("TILE=8", "N=1", "APART=1", "FLAG=1"));
   EXPECT_EQ(staging.Start(0b1100).job().arguments_size(), job.arguments_size() - 3);

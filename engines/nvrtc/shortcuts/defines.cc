@@ -22,9 +22,11 @@ bool IsMovableName(absl::string_view name) {
          std::all_of(name.begin(), name.end(), IsNameChar);
 }
 
+// ParseOptions accepts more spellings, such as `-D=NAME`, whose meaning is left to NVRTC.
 bool IsDefine(const Option& option) {
-  const std::string& word = option.words.front();
-  return absl::StartsWith(word, "-D") || absl::StartsWith(word, "--define-macro");
+  const std::vector<std::string>& words = option.words;
+  if (words.size() == 2) return words[0] == "-D" && words[1] == option.value;
+  return words[0] == "-D" + option.value || words[0] == "--define-macro=" + option.value;
 }
 
 // Empty if nothing keeps the Define from being given late.
