@@ -69,7 +69,9 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
     CUBIND_RETURN_IF_ERROR(view.AskAhead(PathsIn(predictions_.Get(prediction))));
     absl::StatusOr<internal::JobResult> result = RunInWorker(plan, call, view, flight, shortcut);
     if (!result.ok() && view.changed() && attempt < kAttempts) continue;
-    if (absl::IsInternal(result.status()) && shortcut) {
+    // A program's paused and overlapping steps count towards its memory limit.
+    const bool crowded = absl::IsAborted(result.status()) && plan.tool->IsProgram();
+    if ((absl::IsInternal(result.status()) || crowded) && shortcut) {
       shortcut.reset();
       continue;
     }

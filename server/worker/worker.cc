@@ -201,6 +201,7 @@ bool Worker::Usable() {
 absl::Status Worker::End(const absl::Status& cause) {
   if (ended_) return cause;
   ended_ = true;
+  paused_processes.reset();
   // A process that is already dying keeps the signal that it died of.
   kill(-pid_, SIGKILL);
   const int status = WaitForExit(pid_);

@@ -84,6 +84,11 @@ class Worker {
   // The most that was seen during the last job.
   uint64_t peak_memory() const { return peak_memory_; }
 
+  // A Shortcut's record of the processes that it keeps paused in this worker. It is released when
+  // they die with the worker. The pool gives this worker the next job, and spares it background
+  // jobs.
+  std::shared_ptr<void> paused_processes;
+
  private:
   Worker(WorkerOptions options, std::unique_ptr<ScratchFolder> scratch, pid_t pid, UniqueFd socket,
          UniqueFd lifeline);

@@ -28,7 +28,10 @@ absl::StatusOr<std::unique_ptr<WorkerPool::Lease>> WorkerPool::Acquire(const Tic
       return 0;
     }
     const bool loading = !member.tenant && !member.worker->Ready();
-    return loading ? 1 : 2 + 2 * member.worker->Ready() + member.worker->IsAt(ticket.start);
+    const bool warm = member.tool->IsProgram()
+                          ? (member.worker->paused_processes != nullptr) != ticket.background
+                          : member.worker->IsAt(ticket.start);
+    return loading ? 1 : 2 + 2 * member.worker->Ready() + warm;
   };
   auto fits = idle_.end();
   int best = 0;

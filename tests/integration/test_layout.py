@@ -16,6 +16,7 @@ MAY_USE = {
     "common/plan": {"common/base", "common/cuda"},
     "engines/*/plan": COMMON,
     "engines/*/worker": COMMON | {"engines", "server/worker"},
+    "engines/*/steps": {"common/base"},
     "engines/*/shortcuts": COMMON | {"engines", "server/worker", "server/lookup"},
     "server/store": {"common/base", "common/records"},
     "server/worker": COMMON - {"common/records"},

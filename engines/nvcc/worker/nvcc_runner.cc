@@ -17,6 +17,7 @@
 namespace cubind::engines::nvcc {
 namespace {
 
+constexpr char kStepsLibrary[] = "libcubind-nvcc-steps.so";
 constexpr char kDepfileTarget[] = "__cubind_target";
 // The output in which a run hands over the name that nvcc puts into every private symbol.
 constexpr char kModuleId[] = "module id";
@@ -47,6 +48,7 @@ NvccRunner::NvccRunner(const std::vector<std::string>& files, SandboxPolicy& pol
              policy) {
   // nvcc starts each step through the shell.
   policy.programs.emplace_back("/bin/sh");
+  policy.readable.push_back(files_.LibraryPath(kStepsLibrary));
 }
 
 ProgramRun NvccRunner::RunFor(const internal::Job& job) {
@@ -81,10 +83,32 @@ ProgramRun NvccRunner::RunFor(const internal::Job& job) {
   return run;
 }
 
+absl::StatusOr<internal::JobResult> NvccRunner::RunWithShortcuts(
+    ProgramRun run, const internal::StepShortcuts& shortcuts) {
+  paused_.BeginCall(shortcuts);
+  if (shortcuts.memory() > 0 || shortcuts.cores() > 1) run.first_library = kStepsLibrary;
+  if (shortcuts.cores() > 1)
+    run.command.environment.push_back(absl::StrCat(kCoresVariable, "=", shortcuts.cores()));
+  if (shortcuts.memory() > 0) {
+    run.command.descriptors.emplace_back(paused_.steps_end(), kStepSocket);
+    run.watched.emplace_back(paused_.fd(), [this] { paused_.Serve(); });
+  }
+  absl::StatusOr<internal::JobResult> result = RunProgram(std::move(run));
+  const internal::PausedStepCounts counts = paused_.EndCall();
+  if (result.ok()) *result->mutable_paused_steps() = counts;
+  return result;
+}
+
 absl::StatusOr<internal::JobResult> NvccRunner::Compile(const internal::ToWorker& message,
                                                         ProgramFiles::Ask ask) {
   files_.Begin(message, std::move(ask));
-  CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, RunProgram(RunFor(message.job())));
+  ProgramRun run = RunFor(message.job());
+  CUBIND_ASSIGN_OR_RETURN(internal::JobResult result,
+                          message.has_shortcuts()
+                              ? RunWithShortcuts(std::move(run), message.shortcuts())
+                              : RunProgram(std::move(run)));
+  // Paused steps are meant to outlive the call, and those just dropped may still be exiting.
+  if (message.has_shortcuts() || !paused_.empty()) result.set_spent(false);
   v1::Entry& entry = *result.mutable_entry();
   entry.set_log(files_.WithStableNames(entry.log()));
   entry.set_standard_output(files_.WithStableNames(entry.standard_output()));

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "engines/nvcc/worker/paused_steps.h"
 #include "server/worker/child/executor.h"
 #include "server/worker/child/program.h"
 
@@ -19,11 +20,14 @@ class NvccRunner final : public Executor {
 
  private:
   ProgramRun RunFor(const internal::Job& job);
+  absl::StatusOr<internal::JobResult> RunWithShortcuts(ProgramRun run,
+                                                       const internal::StepShortcuts& shortcuts);
   absl::StatusOr<internal::JobResult> Compile(const internal::ToWorker& message,
                                               ProgramFiles::Ask ask);
 
   const std::vector<std::string> tool_files_;
   ProgramFiles files_;
+  PausedSteps paused_{files_};
 };
 
 }  // namespace cubind::engines::nvcc

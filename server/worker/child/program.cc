@@ -79,7 +79,7 @@ absl::StatusOr<internal::JobResult> RunProgram(ProgramRun run) {
   command.descriptors.insert(command.descriptors.end(),
                              {{output.get(), STDOUT_FILENO}, {errors.get(), STDERR_FILENO}});
   if (run.files != nullptr) {
-    for (std::string& variable : run.files->Environment())
+    for (std::string& variable : run.files->Environment(run.first_library))
       command.environment.push_back(std::move(variable));
     command.descriptors.emplace_back(run.files->programs_end(), files_protocol::kSocket);
     run.watched.emplace_back(run.files->fd(), [&] { run.files->Serve(); });

@@ -16,6 +16,8 @@ struct ProgramRun {
   Command command;
   // The files that the program sees, after ProgramFiles::Begin. If null, it sees real files.
   ProgramFiles* files = nullptr;
+  // A library to preload before that of `files`, from the same folder.
+  std::string first_library;
   // Written to the scratch folder first.
   std::vector<const v1::Header*> inputs;
   // The file that each output of the Entry is read from, by the output's name.

@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "common/base/digest.h"
 #include "common/base/files.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
@@ -56,13 +57,18 @@ void ProgramFiles::Begin(const internal::ToWorker& message, Ask ask) {
   for (const v1::Header& input : job.inputs()) add(input.name(), &input.content());
 }
 
-std::vector<std::string> ProgramFiles::Environment() const {
+std::string ProgramFiles::LibraryPath(const std::string& name) const {
+  return JoinPath(FolderOf(library_), name);
+}
+
+std::vector<std::string> ProgramFiles::Environment(const std::string& first_library) const {
   // LD_PRELOAD cannot name a path with a space or a colon, so the library is found by its folder.
-  return {absl::StrCat("LD_PRELOAD=", library_.find_first_of(" :") == std::string::npos
-                                          ? library_
-                                          : "libcubind-files.so"),
-          absl::StrCat("LD_LIBRARY_PATH=",
-                       library_.find_first_of(" :") == std::string::npos ? "" : FolderOf(library_)),
+  const bool by_folder = library_.find_first_of(" :") != std::string::npos;
+  std::string preload = by_folder ? "libcubind-files.so" : library_;
+  if (!first_library.empty())
+    preload = absl::StrCat(by_folder ? first_library : LibraryPath(first_library), ":", preload);
+  return {absl::StrCat("LD_PRELOAD=", preload),
+          absl::StrCat("LD_LIBRARY_PATH=", by_folder ? FolderOf(library_) : ""),
           absl::StrCat("TMPDIR=", files_protocol::kScratch),
           absl::StrCat(files_protocol::kFolderVariable, "=", current_.folder),
           absl::StrCat(files_protocol::kSeedVariable, "=", current_.job->seed())};
@@ -98,11 +104,13 @@ files_protocol::Reply ProgramFiles::Answer(const files_protocol::Request& reques
 
   File& file = known != current_.files.end() ? known->second : LookUp(stable);
   const bool regular = file.lookup.kind() == v1::Lookup::KIND_FILE;
+  const bool opens = request.operation == files_protocol::Operation::kOpen;
+  if (opens && regular) opened = Open(stable, file);
+  current_.answers[request.pid].push_back(AnswerFor(stable, file, opens && regular));
   if (file.lookup.kind() == v1::Lookup::KIND_ABSENT) return {.error = ENOENT};
-  if (request.operation == files_protocol::Operation::kOpen) {
+  if (opens) {
     // gcc, too, goes on to the next include folder.
     if (!regular) return {.error = ENOENT};
-    opened = Open(stable, file);
     if (!opened) return {.error = EIO};
   }
   files_protocol::Reply reply{};
@@ -111,6 +119,42 @@ files_protocol::Reply ProgramFiles::Answer(const files_protocol::Request& reques
   reply.status.st_mode = regular ? S_IFREG | 0444 : S_IFDIR | 0555;
   reply.status.st_size = static_cast<off_t>(file.lookup.size());
   return reply;
+}
+
+ProgramFiles::Answered ProgramFiles::AnswerFor(const std::string& path, const File& file,
+                                               bool opened) {
+  return {.path = path,
+          .opened = opened,
+          .kind = file.lookup.kind(),
+          .digest = file.input == nullptr ? file.lookup.digest() : Digest::Of(*file.input).bytes(),
+          .inode = file.inode,
+          .mtime = opened ? file.mtime : 0};
+}
+
+std::vector<ProgramFiles::Answered> ProgramFiles::AnswersTo(pid_t pid) const {
+  const auto found = current_.answers.find(pid);
+  return found == current_.answers.end() ? std::vector<Answered>() : found->second;
+}
+
+bool ProgramFiles::AnswersHold(const std::vector<Answered>& answers) {
+  // Inodes are numbered anew for each job. What must hold is which paths name one file.
+  absl::flat_hash_map<ino_t, ino_t> new_inodes;
+  absl::flat_hash_map<ino_t, ino_t> old_inodes;
+  return std::ranges::all_of(answers, [&](const Answered& then) {
+    const auto known = current_.files.find(then.path);
+    File& file = known != current_.files.end() ? known->second : LookUp(then.path);
+    if (file.lookup.kind() != then.kind) return false;
+    // Opening has an effect only on the second file with some content.
+    if (then.opened && FirstWithContent(file).inode != file.inode) Open(then.path, file);
+    const Answered now = AnswerFor(then.path, file, then.opened);
+    return now.digest == then.digest && now.mtime == then.mtime &&
+           new_inodes.try_emplace(then.inode, now.inode).first->second == now.inode &&
+           old_inodes.try_emplace(now.inode, then.inode).first->second == then.inode;
+  });
+}
+
+const ProgramFiles::File& ProgramFiles::FirstWithContent(const File& file) {
+  return *current_.first_with_digest.try_emplace(file.lookup.digest(), &file).first->second;
 }
 
 std::string ProgramFiles::StablePath(absl::string_view path) const {
@@ -169,8 +213,7 @@ UniqueFd ProgramFiles::Open(const std::string& path, File& file) {
   absl::string_view content = held == nullptr ? *file.input : *held;
 
   // gcc takes two files with `#pragma once` for one if their contents and mtimes are equal.
-  const File& first =
-      *current_.first_with_digest.try_emplace(file.lookup.digest(), &file).first->second;
+  const File& first = FirstWithContent(file);
   if (held != nullptr && first.inode != file.inode && absl::StrContains(content, "once")) {
     current_.timestamps = true;
     file.mtime = std::abs(file.lookup.mtime() - first.lookup.mtime());

@@ -27,6 +27,16 @@ class ProgramFiles {
     std::string stable_prefix;
   };
 
+  // One answer that a process was given.
+  struct Answered {
+    std::string path;
+    bool opened = false;
+    v1::Lookup::Kind kind{};
+    std::string digest;
+    ino_t inode = 0;
+    time_t mtime = 0;
+  };
+
   // `tool_files` are real to every program. Adds what the programs need to `policy`.
   ProgramFiles(const std::vector<std::string>& tool_files, std::vector<Rename> renames,
                SandboxPolicy& policy);
@@ -35,13 +45,22 @@ class ProgramFiles {
   void Begin(const internal::ToWorker& message, Ask ask);
   // What the job's programs must be started with: variables, and a descriptor to inherit as
   // files_protocol::kSocket.
-  std::vector<std::string> Environment() const;
+  // `first_library` names another library in this one's folder, to be preloaded before it.
+  std::vector<std::string> Environment(const std::string& first_library) const;
+  // The path of such a library.
+  std::string LibraryPath(const std::string& name) const;
   int programs_end() const { return programs_end_.get(); }
   // Call Serve when this is readable.
   int fd() const { return own_end_.get(); }
   void Serve();
   // Adds the Lookups to `result`, and whatever the programs did that spoils it.
   void Finish(internal::JobResult& result) const;
+
+  // What a process of this job has been told so far.
+  std::vector<Answered> AnswersTo(pid_t pid) const;
+  // Looks those paths up for this job, and says whether a process would be told the same. It stops
+  // at the first that differs, so it makes no Lookup that the process itself would not.
+  bool AnswersHold(const std::vector<Answered>& answers);
 
   // `text` with stable names in the place of the Tool's real folders.
   std::string WithStableNames(absl::string_view text) const;
@@ -60,7 +79,9 @@ class ProgramFiles {
                                UniqueFd& opened);
   // The path as a Lookup spells it.
   std::string StablePath(absl::string_view path) const;
+  static Answered AnswerFor(const std::string& path, const File& file, bool opened);
   bool IsToolFile(const std::string& path) const;
+  const File& FirstWithContent(const File& file);
   File& LookUp(const std::string& path);
   std::shared_ptr<const std::string> Fetch(const std::string& path, File& file);
   UniqueFd Open(const std::string& path, File& file);
@@ -84,6 +105,7 @@ class ProgramFiles {
     absl::flat_hash_map<std::string, const File*> first_with_digest;
     // In the order of first use.
     std::vector<std::string> paths;
+    absl::flat_hash_map<pid_t, std::vector<Answered>> answers;
     bool timestamps = false;
     bool clock_read = false;
     absl::Status problem;

@@ -1,0 +1,1 @@
+cubind_library(engines_nvcc_plan server_lookup server_worker)
