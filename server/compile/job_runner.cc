@@ -105,8 +105,14 @@ absl::StatusOr<internal::JobResult> JobRunner::RunInWorker(const Plan& plan, con
   const auto publish = [&] {
     if (std::exchange(published, view.size()) != view.size()) flight.Publish(view.SetSoFar());
   };
+  // There is a tick for each file served, and publishing takes time in proportion to all the files
+  // so far. Pauses keep it to a small share of the compile.
+  std::chrono::steady_clock::time_point next_publish;
   const Tick tick = [&] {
-    publish();
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_publish) {
+      publish();
+      next_publish = now + 50 * (std::chrono::steady_clock::now() - now);
+    }
     return call.Check();
   };
   const Ticket ticket{.tool = plan.tool,
