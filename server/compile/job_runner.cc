@@ -66,7 +66,12 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
   std::unique_ptr<Shortcut> shortcut = ShortcutFor(plan, call.tenant);
   for (int attempt = 1;; ++attempt) {
     FileView view(plan, files, texts_, services_.options.limits);
-    CUBIND_RETURN_IF_ERROR(view.AskAhead(PathsIn(predictions_.Get(prediction))));
+    const SetPtr predicted = predictions_.Get(prediction);
+    CUBIND_RETURN_IF_ERROR(view.AskAhead(PathsIn(predicted)));
+    // What is known at the start goes to the worker in one message.
+    if (predicted == nullptr && plan.tool->IsProgram() && !plan.search_path.empty()) {
+      CUBIND_RETURN_IF_ERROR(view.Explore(plan.job.inputs(0).content(), nullptr));
+    }
     absl::StatusOr<internal::JobResult> result = RunInWorker(plan, call, view, flight, shortcut);
     if (!result.ok() && view.changed() && attempt < kAttempts) continue;
     // A program's paused and overlapping steps count towards its memory limit.

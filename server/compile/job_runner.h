@@ -26,7 +26,7 @@ class JobRunner {
 
   Services& services_;
   Counters& counters_;
-  HeaderTexts texts_{uint64_t{32} << 20};
+  HeaderTexts texts_{uint64_t{64} << 20};
   // The Lookups of the last compile that had the same includes and search path.
   LruCache<Digest, NamedSet> predictions_{uint64_t{8} << 20};
 };

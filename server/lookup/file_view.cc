@@ -9,8 +9,11 @@ namespace cubind {
 namespace {
 
 // How far one compile may guess. CUB with Thrust takes about half of each.
-constexpr uint64_t kMostGuessedBytes = uint64_t{24} << 20;
-constexpr size_t kMostGuessedPaths = 16'384;
+// nvcc also reads host headers. PyTorch has 5,000, and each is sought in a dozen folders.
+uint64_t MostGuessedBytes(const Plan& plan) {
+  return uint64_t{plan.tool->IsProgram() ? 48U : 24U} << 20;
+}
+size_t MostGuessedPaths(const Plan& plan) { return plan.tool->IsProgram() ? 131'072 : 16'384; }
 // Paths tried for each header that the limit allows.
 constexpr uint64_t kPathsPerHeader = 16;
 
@@ -51,7 +54,7 @@ absl::Status FileView::FetchAhead(const std::vector<const v1::Lookup*>& lookups)
     std::vector<std::string> paths;
     for (uint64_t bytes = 0; next != lookups.end() && bytes < kBatchBytes; ++next) {
       const v1::Lookup& file = **next;
-      if (!CheckUsable(file).ok() || guessed_bytes_ + file.size() > kMostGuessedBytes ||
+      if (!CheckUsable(file).ok() || guessed_bytes_ + file.size() > MostGuessedBytes(plan_) ||
           texts_.Get(file.digest()) != nullptr) {
         continue;
       }
@@ -104,7 +107,7 @@ absl::StatusOr<std::vector<const v1::Lookup*>> FileView::Resolve(
   std::vector<std::string> paths;
   std::vector<size_t> ends;
   for (const auto& [include, includer] : includes) {
-    if (order_.size() + paths.size() > kMostGuessedPaths) break;
+    if (order_.size() + paths.size() > MostGuessedPaths(plan_)) break;
     for (std::string& place : PlacesOf(include, includer)) paths.push_back(std::move(place));
     ends.push_back(paths.size());
   }
@@ -128,7 +131,7 @@ absl::Status FileView::FollowIncludes(std::vector<const v1::Lookup*> level, cons
     std::vector<std::pair<Include, absl::string_view>> includes;
     for (const v1::Lookup* includer : level) {
       const HeaderTexts::Pointer text = texts_.Get(includer->digest());
-      if (text == nullptr || includes.size() > kMostGuessedPaths) continue;
+      if (text == nullptr || includes.size() > MostGuessedPaths(plan_)) continue;
       if (visit) visit(text->content);
       for (const Include& include : text->includes) {
         // A conditional one can lead to megabytes that are never read, so only a visit follows it.
@@ -167,6 +170,10 @@ std::vector<std::string> FileView::WithLaterPlaces(const std::string& path) cons
     if (!name.empty()) paths.push_back(JoinPath(folder, name));
     if (name.empty() && IsInside(path, folder)) name = absl::ClippedSubstr(path, folder.size() + 1);
   }
+  // nvcc puts its own folder in the middle of the search path.
+  if (!name.empty() && plan_.tool->IsProgram()) {
+    for (const std::string& folder : plan_.search_path) paths.push_back(JoinPath(folder, name));
+  }
   return paths;
 }
 
@@ -178,7 +185,7 @@ absl::Status FileView::CheckUsable(const v1::Lookup& lookup) const {
 
 absl::StatusOr<internal::ServedFile> FileView::Serve(const std::string& path) {
   const bool fresh = !answers_.contains(path);
-  if (fresh && order_.size() > kMostGuessedPaths + kPathsPerHeader * limits_.headers) {
+  if (fresh && order_.size() > MostGuessedPaths(plan_) + kPathsPerHeader * limits_.headers) {
     return LimitExceeded("the compiler has tried ", order_.size(),
                          " paths; the daemon's --max-headers raises the limit");
   }

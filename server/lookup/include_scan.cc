@@ -17,6 +17,11 @@ std::vector<Include> ScanIncludes(absl::string_view text) {
   for (size_t at = text.find('#'); at != absl::string_view::npos && includes.size() < kMostIncludes;
        at = text.find('#', at + 1)) {
     absl::string_view line = absl::StripLeadingAsciiWhitespace(text.substr(at + 1, kLongestLine));
+    // A `#if` in the middle of a line is in a comment, and would make all that follows conditional.
+    const size_t before = text.substr(0, at).find_last_not_of(" \t");
+    const bool starts_line =
+        before == absl::string_view::npos || absl::StrContains("\n\r\xBF", text[before]);
+    if (!starts_line && !absl::StartsWith(line, "include")) continue;
     // A guard does not count, so its end takes the depth below zero.
     const bool guard = std::exchange(first, false) && absl::StartsWith(line, "if");
     if (absl::StartsWith(line, "if") && !guard) ++depth;

@@ -164,3 +164,16 @@ def test_related_sources_flags_and_edits_in_a_seeded_mix(start_daemon, tmp_path)
             flags = [choose(["-ptx", "-cubin"]), choose(["-DWIDE", "-O3"]), "-Iearly", "-Ilate"]
         outcomes.add(like_plain([nvcc_of(), *flags, "k.cu"], tmp_path, daemon.env).outcome)
     assert {"compiled", "hits"} <= outcomes <= {"compiled", "hits", "failed"}
+
+
+def test_hundreds_of_headers_take_few_round_trips(start_daemon, tmp_path):
+    daemon, names = start_daemon(), [f"op{n}.h" for n in range(600)]
+    umbrella = "// Put this under `#ifdef ALL`.\n" + "".join(f"#include <{n}>\n" for n in names)
+    write(
+        tmp_path,
+        {"k.cu": "#include <all.h>\n", "inc/all.h": "#pragma once\n#if 1\n#endif\n" + umbrella},
+    )
+    write(tmp_path, {f"inc/{name}": f"// {name}\n" for name in names})
+    command = [nvcc_of(), "-ptx", "-isystem=inc", "k.cu"]
+    assert call(command, tmp_path, daemon.env, cached=True).outcome == "compiled"
+    assert daemon.stats()["questions"] < 300
