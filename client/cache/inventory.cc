@@ -161,7 +161,8 @@ Removal ClearCache(const std::string& folder) {
   }
   Removal removal;
   for (const std::string& cache : caches) {
-    for (const CacheFolder& part : {CacheFolder(cache), CacheFolder(RecipeFolderOf(cache))}) {
+    for (const std::string& root : {cache, RecipeFolderOf(cache), SequenceFolderOf(cache)}) {
+      const CacheFolder part(root);
       part.ForEach([&](const Digest& name, const FileStamp& stamp) {
         RemoveCacheFile(part.PathOf(name), stamp.size, removal);
       });

@@ -4,11 +4,11 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
-#include "client/session/mounts.h"
 #include "client/session/session.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
+#include "common/files/mounts.h"
 
 namespace cubind {
 namespace {

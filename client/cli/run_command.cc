@@ -8,6 +8,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "client/cli/commands.h"
 #include "client/cli/common_flags.h"
+#include "client/cli/first_run_flags.h"
 #include "client/cli/flush.h"
 #include "client/cli/report.h"
 #include "client/cli/run_summary.h"
@@ -25,6 +26,7 @@ namespace {
 
 struct RunFlags {
   CommonFlags common;
+  FirstRunFlags first_run;
   std::string record;
   std::string report;
   std::string trace;
@@ -147,6 +149,7 @@ absl::StatusOr<int> RunUnderShim(const RunFlags& flags) {
     std::error_code ignored;
     std::filesystem::remove_all(folder, ignored);
   };
+  CUBIND_RETURN_IF_ERROR(flags.first_run.Apply(flags.common.session, folder));
   CUBIND_RETURN_IF_ERROR(SetUpEnvironment(flags, folder));
   const std::string tally = folder + "/tally";
   CUBIND_RETURN_IF_ERROR(WriteFileAtomically(tally, ""));
@@ -188,6 +191,9 @@ CommandSpec RunCommand() {
                 {"-q,--quiet", "", "Print no closing line", &flags->quiet},
                 {"--json", "", "Print the closing line, on standard error, as JSON",
                  &flags->common.json},
+                flags->first_run.Ahead(),
+                flags->first_run.NoAhead(),
+                flags->first_run.Quick(),
                 flags->common.Address(),
                 flags->common.AllowRead()},
       .rest = &flags->command,

@@ -73,6 +73,15 @@ void PrintStats(const v1::StatsReply& stats, const Address& address) {
                   absl::StrCat(Counted(calls.count(), "call"), " of ", calls.engine(), ": ",
                                absl::StrReplaceAll(NameOf(calls.reason()), {{"_", " "}})));
   }
+  if (stats.guesses() + stats.fetched_ahead() > 0) {
+    PrintStatsRow("ahead", absl::StrCat(stats.guesses(), " guessed, ", stats.guesses_used(),
+                                        " of them used; ", stats.fetched_ahead(), " fetched"));
+  }
+  if (stats.quick_replies() > 0) {
+    PrintStatsRow("quick",
+                  absl::StrCat(Counted(stats.quick_replies(), "image"), "; ",
+                               Counted(stats.full_builds_pending(), "full build"), " pending"));
+  }
   PrintStatsRow("time saved", HumanSeconds(stats.saved_seconds()));
   if (const v1::ArtifactStats& kept = stats.artifacts(); kept.hits() + kept.misses() > 0) {
     PrintStatsRow(

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "client/session/mounts.h"
+#include "common/files/mounts.h"
 
 namespace cubind {
 

@@ -2,14 +2,14 @@
 
 #include <limits>
 
-#include "client/session/mounts.h"
+#include "common/files/mounts.h"
 #include "engines/nvrtc/plan/std_headers.h"
 
 namespace cubind {
 
 bool HitCache::Covers(const v1::Request& request) const {
   return enabled_ && !request.report_reads() && !request.explain() && !request.omit_image() &&
-         request.link().empty();
+         request.link().empty() && request.job().quick().empty();
 }
 
 std::optional<v1::Reply> HitCache::Find(const v1::Request& request, FileIndex& files) {

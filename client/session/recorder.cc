@@ -6,12 +6,12 @@
 #include <cerrno>
 
 #include "absl/cleanup/cleanup.h"
-#include "client/session/mounts.h"
 #include "client/session/recorded_line.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
 #include "common/base/unique_fd.h"
 #include "common/files/file_index.h"
+#include "common/files/mounts.h"
 #include "common/records/records.h"
 
 namespace cubind {

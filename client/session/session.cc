@@ -15,6 +15,7 @@
 #include "client/session/answerer.h"
 #include "client/session/disk_files.h"
 #include "client/session/hit_cache.h"
+#include "client/session/job_info.h"
 #include "client/session/recorder.h"
 #include "client/session/route.h"
 #include "client/session/worker_tally.h"
@@ -83,6 +84,7 @@ struct Session::State {
   LookupSetCache sets{kLookupSetBudget};
   Recorder recorder;
   HitCache hits;
+  JobMembership job;
 };
 
 v1::Reply FailedReply(const absl::Status& status) {
@@ -121,6 +123,10 @@ v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
   const bool records = !options_.record.empty() && options.files == nullptr;
   if (records) request.set_report_reads(true);
   State& state = CurrentState();
+  if (options_.names_job && request.verbatim()) {
+    if (std::optional<v1::JobInfo> job = state.job.Describe())
+      *request.mutable_job() = *std::move(job);
+  }
   request.set_client_caches(options.files == nullptr && state.hits.Covers(request));
   if (request.client_caches()) {
     if (std::optional<v1::Reply> kept = state.hits.Find(request, state.files))

@@ -37,6 +37,8 @@ struct SessionOptions {
   Credentials credentials;
   // Memory for replies, which serve repeated requests without asking the daemon. 0 keeps none.
   uint64_t cache_bytes = 0;
+  // Whether `verbatim` requests say which job they belong to, for compiling ahead and --quick.
+  bool names_job = false;
 };
 
 // What is pointed to must outlive the call.

@@ -132,6 +132,7 @@ int Programs::Serve(State& state, const std::function<int()>& compile_in_process
   if (result || (failure == ErrorKind::kCompileError && FailedInFrontEnd(result.log))) {
     event.outcome = OutcomeOf(result);
     event.compile_micros = result.compile_time.count();
+    if (!result.notes.empty()) event.note = result.notes.back();
     return TakeAnswer(state, result ? 0 : kCompilation, std::move(result));
   }
 

@@ -1,6 +1,7 @@
 // The environment variables that the shim reads, and `cubin run` sets.
 #pragma once
 
+#include <array>
 #include <cstdlib>
 #include <string_view>
 
@@ -10,6 +11,15 @@ inline constexpr char kAnyToolkitVariable[] = "CUBIND_ANY_TOOLKIT";
 inline constexpr char kSilenceVariable[] = "CUBIND_SILENCE_SECONDS";
 // Set for the real nvcc when it runs a call, so that the ptxas that it starts is left alone too.
 inline constexpr char kRealCompilerVariable[] = "CUBIND_IN_REAL_COMPILER";
+// `0` turns compiling ahead off.
+inline constexpr char kAheadVariable[] = "CUBIND_AHEAD";
+// Private to `cubin run --quick`: the level, and the folder that holds the frameworks' own caches.
+inline constexpr char kQuickVariable[] = "CUBIND_QUICK_LEVEL";
+inline constexpr char kQuickFolderVariable[] = "CUBIND_QUICK_FOLDER";
+// Where frameworks keep what NVRTC gave them: CuPy, PyTorch, Numba, cuDF, DeepGEMM and TileLang.
+inline constexpr std::array kFrameworkCacheVariables = {
+    "CUPY_CACHE_DIR",   "PYTORCH_KERNEL_CACHE_PATH", "NUMBA_CACHE_DIR", "LIBCUDF_KERNEL_CACHE_PATH",
+    "DG_JIT_CACHE_DIR", "TILELANG_CACHE_DIR"};
 // Private to `cubin run`: see tally.h.
 inline constexpr char kTallyVariable[] = "CUBIND_TALLY";
 

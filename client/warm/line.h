@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "client/session/mounts.h"
 #include "common/base/digest.h"
 #include "common/base/status.h"
+#include "common/files/mounts.h"
 #include "cubind/v1/request.pb.h"
 
 namespace cubind {

@@ -30,6 +30,13 @@ class Engine : public ToolFinder {
   // The least memory that the pool keeps free for each of its jobs, if that is more than usual.
   virtual uint64_t JobMemory() const { return 0; }
 
+  // The option that makes this request compile at a fast level: `min`, `mid` or `max`. Empty if the
+  // request is another engine's, or must always be compiled in full.
+  virtual std::string QuickOption(const v1::Request& /*request*/,
+                                  const std::string& /*level*/) const {
+    return "";
+  }
+
  protected:
   ~Engine() = default;
 };

@@ -50,4 +50,9 @@ inline std::string RecipeFolderOf(const std::string& cache_folder) {
 // Empty if the Recipe is absent or damaged.
 std::optional<v1::Recipe> ReadRecipe(const CacheFolder& recipes, const Digest& entry_key);
 
+// The subfolder that holds the remembered sequences of requests.
+inline std::string SequenceFolderOf(const std::string& cache_folder) {
+  return JoinPath(cache_folder, "sequences");
+}
+
 }  // namespace cubind

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <string>
 
 #include "absl/strings/string_view.h"
@@ -12,6 +13,22 @@
 
 namespace cubind {
 
+class IdleTurn;
+
+// What server/ahead adds to a Call. Every field is optional.
+struct CallHooks {
+  // Called when the daemon's own cache lacks a result.
+  std::function<void()> on_miss;
+  // Called before a compile. A failure ends the Call.
+  std::function<absl::Status(const Digest& key)> on_compile;
+  // Set if no request waits for this Call. Its compile is then left out of the statistics.
+  IdleTurn* idle_turn = nullptr;
+  // Fetch the files that the result depends on, even on a hit.
+  bool fetch_files = false;
+  // On a hit in a shared cache, ask the client what is at each path that the result depends on.
+  bool examine_shared_hit = false;
+};
+
 struct Call {
   const v1::Request& request;
   Caller& caller;
@@ -19,6 +36,7 @@ struct Call {
   // Workers are shared fairly between clients, which are processes or connections.
   std::string client;
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+  CallHooks hooks;
 
   // Fails once the client has left or the request's time is up.
   absl::Status Check() const {

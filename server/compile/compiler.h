@@ -22,6 +22,13 @@ class Compiler {
 
   // Any failure is in Reply.error.
   v1::Reply Compile(const Call& call);
+  // The same, but the caller counts the reply, if it is one that a client gets.
+  v1::Reply CompileUncounted(const Call& call);
+
+  // The name of the engine that compiles the request.
+  std::string EngineFor(const v1::Request& request) const {
+    return CompilingEngine(EngineOf(request)).value_or("");
+  }
 
   v1::CapabilitiesReply Capabilities(const v1::CapabilitiesRequest& request);
   absl::StatusOr<v1::ToolkitInfo> AddToolkit(const v1::AddToolkitRequest& request);

@@ -40,6 +40,8 @@ void Counters::CountReply(const v1::Reply& reply) {
   if (total_ != nullptr) total_->CountReply(reply);
   MutexLock lock(mutex_);
   counts_.set_requests(counts_.requests() + 1);
+  if (reply.ahead()) counts_.set_guesses_used(counts_.guesses_used() + 1);
+  if (!reply.quick().empty()) counts_.set_quick_replies(counts_.quick_replies() + 1);
   if (reply.has_error()) ++(*counts_.mutable_errors())[NameOf(reply.error().kind())];
   if (reply.cache() == v1::CACHE_TIER_UNSPECIFIED) return;
   ++(*counts_.mutable_cache())[NameOf(reply.cache())];
@@ -69,6 +71,24 @@ void Counters::CountUncached(const v1::UncachedCalls& call) {
   row.set_engine(call.engine());
   row.set_reason(call.reason());
   row.set_count(row.count() + 1);
+}
+
+void Counters::CountGuess() {
+  if (total_ != nullptr) total_->CountGuess();
+  MutexLock lock(mutex_);
+  counts_.set_guesses(counts_.guesses() + 1);
+}
+
+void Counters::CountFetchAhead() {
+  if (total_ != nullptr) total_->CountFetchAhead();
+  MutexLock lock(mutex_);
+  counts_.set_fetched_ahead(counts_.fetched_ahead() + 1);
+}
+
+void Counters::CountFullBuild(int change) {
+  if (total_ != nullptr) total_->CountFullBuild(change);
+  MutexLock lock(mutex_);
+  counts_.set_full_builds_pending(counts_.full_builds_pending() + change);
 }
 
 void Counters::CountQuestion() {

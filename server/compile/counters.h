@@ -21,6 +21,10 @@ class Counters {
   // One run of a compiler, however it ended.
   void CountCompile(const std::string& engine, std::chrono::steady_clock::duration time);
   void CountUncached(const v1::UncachedCalls& call);
+  void CountGuess();
+  void CountFetchAhead();
+  // `change` is 1 when a full build is queued, and -1 when it is over.
+  void CountFullBuild(int change);
   void CountQuestion();
   void CountAudit(bool matched);
   void CountArtifacts(const v1::ArtifactStats& more);

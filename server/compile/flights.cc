@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "server/worker/pipe.h"
 
 namespace cubind {
@@ -18,7 +19,11 @@ void Flight::Share(absl::StatusOr<Outcome> result) {
 }
 
 absl::StatusOr<std::optional<Outcome>> Flight::Join(const Call& call, LookupSource& files) {
-  if (!call.request.background()) hurried_ = true;
+  // Work that is done ahead of time does not count as waiting.
+  const int waits = call.hooks.idle_turn == nullptr ? 1 : 0;
+  if (waits > 0 && !call.request.background()) hurried_ = true;
+  joined_ += waits;
+  const absl::Cleanup leave = [&] { joined_ -= waits; };
   SetPtr checked;
   while (true) {
     SetPtr lookups;

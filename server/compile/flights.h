@@ -24,6 +24,8 @@ class Flight {
   void Share(absl::StatusOr<Outcome> result);
   // Set once a request that is not `background` has joined.
   const std::atomic<bool>& hurried() const { return hurried_; }
+  // How many requests wait for it.
+  const std::atomic<int>& joined() const { return joined_; }
 
   // Waits for the leader. Empty if its files differ from `files`, or it ended with nothing to
   // share.
@@ -33,6 +35,7 @@ class Flight {
   friend class Flights;
 
   std::atomic<bool> hurried_ = false;
+  std::atomic<int> joined_ = 0;
   Mutex mutex_;
   CondVar ended_;
   bool over_ ABSL_GUARDED_BY(mutex_) = false;

@@ -59,6 +59,10 @@ std::unique_ptr<Shortcut> JobRunner::ShortcutFor(const Plan& plan, const Tenant&
   return shortcuts.distrusted ? nullptr : shortcuts.For(plan, tenant);
 }
 
+absl::Status JobRunner::FetchFiles(const Plan& plan, LookupSource& files, const SetPtr& set) {
+  return FileView(plan, files, texts_, services_.options.limits).AskAhead(PathsIn(set));
+}
+
 absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, const Call& call,
                                        LookupSource& files, Flight& flight) {
   constexpr int kAttempts = 3;
@@ -127,7 +131,8 @@ absl::StatusOr<internal::JobResult> JobRunner::RunInWorker(const Plan& plan, con
                       .hurried = &flight.hurried(),
                       .start = shortcut ? shortcut->BestStart() : nullptr,
                       .single_use = !plan.engine->Compiles(),
-                      .memory = plan.engine->JobMemory()};
+                      .memory = plan.engine->JobMemory(),
+                      .idle_turn = call.hooks.idle_turn};
   CUBIND_ASSIGN_OR_RETURN(const auto lease, services_.pool.Acquire(ticket, tick));
   if (plan.taints) lease->Retire();
 
@@ -138,7 +143,8 @@ absl::StatusOr<internal::JobResult> JobRunner::RunInWorker(const Plan& plan, con
   if (!plan.taints) worker.Rewind(shortcut ? shortcut->BestStart() : nullptr);
   if (worker.killed()) shortcut.reset();
   const auto time = std::chrono::steady_clock::now() - start;
-  if (plan.engine->Compiles()) counters_.CountCompile(plan.tool->engine, time);
+  if (plan.engine->Compiles() && ticket.idle_turn == nullptr)
+    counters_.CountCompile(plan.tool->engine, time);
   if (result.ok()) *result->mutable_run() = RunThatEndsNow(worker, time);
   // Those who joined would each wait as long again. After a crash they try for themselves.
   if (absl::IsDeadlineExceeded(result.status()) && time >= worker.time_limit()) {

@@ -15,6 +15,9 @@ class JobRunner {
   absl::StatusOr<Outcome> Run(const Plan& plan, const Digest& key, const Call& call,
                               LookupSource& files, Flight& flight);
 
+  // Asks the client for the files of `set`, so that a later compile has their contents.
+  absl::Status FetchFiles(const Plan& plan, LookupSource& files, const SetPtr& set);
+
   HeaderTexts& texts() { return texts_; }
 
  private:

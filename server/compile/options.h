@@ -30,6 +30,7 @@ struct CompilerOptions {
   uint64_t max_queue = 4096;
   Limits limits;
 
+  bool no_ahead = false;
   bool no_prefix_reuse = false;
   uint64_t prefix_memory = uint64_t{1} << 30;
   uint64_t audit_every = 0;

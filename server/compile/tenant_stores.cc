@@ -31,6 +31,8 @@ struct TenantStores::Budgets {
             share(options.tenant_memory_cache_size, options.memory_cache_size)};
   }
 
+  uint64_t SequenceBytes() const { return std::min(disk_bytes / 16, uint64_t{128} << 20); }
+
   std::string folder;
   uint64_t disk_bytes;
   uint64_t memory_bytes;
@@ -43,8 +45,10 @@ TenantStores::TenantStores(const CompilerOptions& options, const Tenant& tenant)
 TenantStores::TenantStores(const Budgets& budgets)
     : memory_(budgets.memory_bytes),
       read_only_(budgets.read_only.begin(), budgets.read_only.end()),
-      disk_(budgets.folder, budgets.disk_bytes - RecipeStore::BudgetWithin(budgets.disk_bytes)),
-      recipes_(budgets.folder, RecipeStore::BudgetWithin(budgets.disk_bytes), budgets.read_only) {}
+      disk_(budgets.folder, budgets.disk_bytes - RecipeStore::BudgetWithin(budgets.disk_bytes) -
+                                budgets.SequenceBytes()),
+      recipes_(budgets.folder, RecipeStore::BudgetWithin(budgets.disk_bytes), budgets.read_only),
+      sequences_(SequenceFolderOf(budgets.folder), budgets.SequenceBytes(), /*quiet=*/true) {}
 
 std::vector<Tier> TenantStores::Tiers() {
   std::vector<Tier> tiers = {{v1::CACHE_TIER_MEMORY, &memory_}};
@@ -56,7 +60,8 @@ std::vector<Tier> TenantStores::Tiers() {
 
 void TenantStores::AddUsage(v1::StatsReply& stats) const {
   stats.set_memory_cache_bytes(stats.memory_cache_bytes() + memory_.bytes());
-  stats.set_disk_cache_bytes(stats.disk_cache_bytes() + disk_.bytes() + recipes_.bytes());
+  stats.set_disk_cache_bytes(stats.disk_cache_bytes() + disk_.bytes() + recipes_.bytes() +
+                             sequences_.bytes());
   stats.set_evictions(stats.evictions() + disk_.evictions());
 }
 

@@ -22,6 +22,7 @@ class TenantStores {
   // From the fastest to the slowest.
   std::vector<Tier> Tiers();
   RecipeStore& recipes() { return recipes_; }
+  Store& sequences() { return sequences_; }
   void AddUsage(v1::StatsReply& stats) const;
   void ClearMemory() { memory_.Clear(); }
 
@@ -33,6 +34,7 @@ class TenantStores {
   std::deque<ReadOnlyStore> read_only_;
   DiskStore disk_;
   RecipeStore recipes_;
+  DiskStore sequences_;
 };
 
 // Removes the least recently used tenants' folders, until there is room for `tenant`'s within

@@ -2,6 +2,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "common/plan/outputs.h"
+#include "server/worker/idle_turn.h"
 
 namespace cubind {
 
@@ -15,6 +16,20 @@ SharedResult ToShare(const Digest& key, const Outcome& outcome) {
 
 absl::StatusOr<Outcome> Workspace::Obtain(const Plan& plan, const Digest& key, const Call& call) {
   LookupSource files = FilesOf(plan, call);
+  CUBIND_ASSIGN_OR_RETURN(Outcome outcome, FindOrCompile(plan, key, call, files));
+  if (call.hooks.fetch_files && outcome.tier != v1::CACHE_TIER_MISS) {
+    CUBIND_RETURN_IF_ERROR(runner_.FetchFiles(plan, files, outcome.set));
+  }
+  if (call.hooks.examine_shared_hit && outcome.tier == v1::CACHE_TIER_SHARED) {
+    std::vector<std::string> paths;
+    for (const v1::Lookup& lookup : outcome.set->lookups.client()) paths.push_back(lookup.path());
+    CUBIND_RETURN_IF_ERROR(files.Examine(paths).status());
+  }
+  return outcome;
+}
+
+absl::StatusOr<Outcome> Workspace::FindOrCompile(const Plan& plan, const Digest& key,
+                                                 const Call& call, LookupSource& files) {
   absl::flat_hash_set<Digest> mismatched;
   // Of equal requests that miss here, only the leader asks the shared caches.
   using enum ResultCache::Reach;
@@ -25,6 +40,7 @@ absl::StatusOr<Outcome> Workspace::Obtain(const Plan& plan, const Digest& key, c
   if (found && found->tier == v1::CACHE_TIER_DISK)
     services_.shared.Publish(ToShare(key, *found), nullptr);
   if (found) return *found;
+  if (call.hooks.on_miss) call.hooks.on_miss();
   if (call.request.cache_only()) return NotCached("the result is not in the cache");
 
   std::vector<FlightPtr> tried;
@@ -36,6 +52,8 @@ absl::StatusOr<Outcome> Workspace::Obtain(const Plan& plan, const Digest& key, c
     member = flights_.JoinOrLead(key, tried);
   }
   const absl::Cleanup end = [&] { flights_.End(key, member.flight); };
+  if (IdleTurn* turn = call.hooks.idle_turn)
+    turn->SetWaiters({member.flight, &member.flight->joined()});
   const auto look = [&]() -> absl::StatusOr<bool> {
     CUBIND_ASSIGN_OR_RETURN(found, cache_.Find(key, files, mismatched, kShared));
     return found.has_value();
@@ -47,6 +65,7 @@ absl::StatusOr<Outcome> Workspace::Obtain(const Plan& plan, const Digest& key, c
                             services_.shared.AwaitTurn(key, look, [&] { return call.Check(); }));
   }
   if (!found) {
+    if (call.hooks.on_compile) CUBIND_RETURN_IF_ERROR(call.hooks.on_compile(key));
     CUBIND_ASSIGN_OR_RETURN(found, RunAndStore(plan, key, call, files, *member.flight, lease));
   }
   member.flight->Share(*found);

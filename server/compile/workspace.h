@@ -42,6 +42,8 @@ class Workspace {
   const KernelCosts& kernel_costs() const { return kernel_costs_; }
 
  private:
+  absl::StatusOr<Outcome> FindOrCompile(const Plan& plan, const Digest& key, const Call& call,
+                                        LookupSource& files);
   absl::StatusOr<Outcome> RunAndStore(Plan plan, const Digest& key, const Call& call,
                                       LookupSource& files, Flight& flight, const LeasePtr& lease);
   LookupSource FilesOf(const Plan& plan, const Call& call) {

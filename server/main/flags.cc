@@ -87,6 +87,8 @@ std::vector<Flag> DaemonFlags(DaemonOptions& options) {
        "The most bytes of large requests in hand; one tenant may have half",
        Bytes{&options.max_pending_size}},
 
+      {"--no-ahead", "", "Remember no sequences of requests, and compile nothing ahead",
+       &options.no_ahead},
       {"--no-prefix-reuse", "", "Compile every source from its first line",
        &options.no_prefix_reuse},
       {"--prefix-memory", "SIZE", "The budget of warm states", Bytes{&options.prefix_memory}},

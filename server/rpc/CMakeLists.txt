@@ -1,1 +1,1 @@
-cubind_library(server_artifacts server_compile common_base_net proto_grpc absl::synchronization)
+cubind_library(server_ahead server_artifacts common_base_net proto_grpc absl::synchronization)

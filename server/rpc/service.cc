@@ -38,7 +38,7 @@ Service::Service(const DaemonOptions& options, Compiler& compiler, Observer obse
 
 v1::Reply Service::CompileFor(const RpcCall& rpc, const v1::Request& request, Caller& caller) {
   const Call call{request, caller, rpc.peer.tenant, rpc.peer.client};
-  v1::Reply reply = compiler_.Compile(call);
+  v1::Reply reply = jobs_.Compile(call);
   reply.set_request_id(RequestIdOf(rpc.context));
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - call.start;
   observe_({request, reply, call.tenant.name, call.client, time});
@@ -84,6 +84,11 @@ absl::StatusOr<v1::Reply> Service::ServeOnStream(RpcCall& rpc, grpc::ByteBuffer&
   }
   if (!message.has_request()) return InvalidRequest("an Answer needs a Question");
   return CompileFor(rpc, message.request(), caller);
+}
+
+absl::Status Service::Remember(RpcCall& rpc, const v1::RememberRequest& request,
+                               v1::RememberReply& /*reply*/) {
+  return jobs_.Remember(request, rpc.peer.tenant);
 }
 
 absl::Status Service::Capabilities(RpcCall& /*rpc*/, const v1::CapabilitiesRequest& request,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/ahead/job_tracker.h"
 #include "server/artifacts/turns.h"
 #include "server/compile/call.h"
 #include "server/compile/statistics.h"
@@ -24,6 +25,7 @@ class Service final : public Router {
   CUBIND_ROUTE(Compile, kAnyone)
   CUBIND_ROUTE(CompileStream, kAnyone)
   CUBIND_ROUTE(ArtifactStream, kAnyone)
+  CUBIND_ROUTE(Remember, kAnyone)
   CUBIND_ROUTE(Capabilities, kAnyone)
   CUBIND_ROUTE(Stats, kAnyone)
   CUBIND_ROUTE(CountUncached, kAnyone)
@@ -37,6 +39,7 @@ class Service final : public Router {
   absl::Status Compile(RpcCall& rpc, const v1::Request& request, v1::Reply& reply);
   absl::Status CompileStream(RpcCall& rpc);
   absl::Status ArtifactStream(RpcCall& rpc);
+  absl::Status Remember(RpcCall& rpc, const v1::RememberRequest& request, v1::RememberReply& reply);
   absl::Status Capabilities(RpcCall& rpc, const v1::CapabilitiesRequest& request,
                             v1::CapabilitiesReply& reply);
   absl::Status Stats(RpcCall& rpc, const v1::StatsRequest& request, v1::StatsReply& reply);
@@ -64,6 +67,7 @@ class Service final : public Router {
   const Observer observe_;
   Activity& activity_;
   Turns turns_{options_.compile_timeout};
+  JobTracker jobs_{compiler_};
 };
 
 }  // namespace cubind

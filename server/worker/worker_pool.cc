@@ -17,9 +17,10 @@ WorkerPool::WorkerPool(PoolOptions options)
 
 absl::StatusOr<std::unique_ptr<WorkerPool::Lease>> WorkerPool::Acquire(const Ticket& ticket,
                                                                        const Tick& tick) {
-  CUBIND_RETURN_IF_ERROR(AwaitTurn(ticket, tick));
+  if (ticket.idle_turn == nullptr) CUBIND_RETURN_IF_ERROR(AwaitTurn(ticket, tick));
   std::list<Member> ended;
   MutexLock lock(mutex_);
+  expected_memory_ = std::max(expected_memory_, ticket.memory);
   TrimIdle(idle_.size(), ended);
   // A worker that has just finished is still rewinding, so two take turns if there are two.
   const auto fitness = [&](const Member& member) {
@@ -87,14 +88,15 @@ absl::Status WorkerPool::AwaitTurn(const Ticket& ticket, const Tick& tick) {
 }
 
 void WorkerPool::Admit() {
-  if (queue_.empty() || busy_ >= options_.max_workers) return;
+  if (queue_.empty() || busy_ - idle_turns_.size() >= options_.max_workers) return;
   const size_t capacity = busy_ == 0 && queue_.size() == 1 ? 1 : Capacity();
   const auto rank = [this](const Waiter* waiter) ABSL_NO_THREAD_SAFETY_ANALYSIS {
     const Ticket& ticket = *waiter->ticket;
     return std::pair(ticket.background && (ticket.hurried == nullptr || !*ticket.hurried),
                      shares_.Rank(ticket.party()));
   };
-  while (!queue_.empty() && busy_ < capacity) {
+  while (!queue_.empty() && (busy_ < capacity || RevokeIdleTurn())) {
+    if (busy_ >= capacity) continue;
     const auto next = std::min_element(queue_.begin(), queue_.end(),
                                        [&](auto* a, auto* b) { return rank(a) < rank(b); });
     ++busy_;
@@ -119,6 +121,7 @@ void WorkerPool::PushOutOne() {
 }
 
 void WorkerPool::GiveUpTurn(const Ticket& ticket) {
+  if (ticket.idle_turn != nullptr) return;
   --busy_;
   shares_.End(ticket.party());
   Admit();
@@ -199,6 +202,9 @@ void WorkerPool::EndIdleWorkers(const std::stop_token& stop) {
         std::min<std::chrono::milliseconds>(options_.idle_timeout, std::chrono::seconds(1));
     never.wait_for(mutex_, stop, interval, [] { return false; });
     if (stop.stop_requested()) return;
+    // Work that nobody waits for must not take the memory that the rest needs.
+    while (!idle_turns_.empty() && busy_ > Capacity() && RevokeIdleTurn()) {
+    }
     const auto stale = std::chrono::steady_clock::now() - options_.idle_timeout;
     size_t keep = std::count_if(idle_.begin(), idle_.end(),
                                 [&](const Member& member) { return member.idle_since > stale; });

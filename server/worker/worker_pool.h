@@ -27,6 +27,8 @@ struct PoolOptions {
   std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
 };
 
+class IdleTurn;
+
 // What a job needs of a worker.
 struct Ticket {
   ToolPtr tool;
@@ -44,6 +46,8 @@ struct Ticket {
   bool single_use = false;
   // The job is expected to need at least this much.
   uint64_t memory = 0;
+  // If set, the job has its turn already and does not queue.
+  const IdleTurn* idle_turn = nullptr;
 
   FairShares::Party party() const { return {tenant, client}; }
 };
@@ -90,6 +94,10 @@ class WorkerPool {
   // Waits for its turn. If the queue is full, whoever has most in it is told overloaded.
   absl::StatusOr<std::unique_ptr<Lease>> Acquire(const Ticket& ticket, const Tick& tick);
 
+  // A turn that no request is waiting for, or null. Idle turns leave one worker free for the next
+  // request, unless `take_last`.
+  std::unique_ptr<IdleTurn> TakeIdleTurn(bool take_last);
+
   // Takes in a worker that has had no job, if there is room for it.
   void Adopt(std::unique_ptr<Worker> worker, ToolPtr tool);
 
@@ -97,6 +105,7 @@ class WorkerPool {
   PoolStats Stats() const;
 
  private:
+  friend class IdleTurn;
   struct Waiter {
     const Ticket* ticket;
     CondVar wake;
@@ -109,6 +118,8 @@ class WorkerPool {
   void EndIdleWorkers(const std::stop_token& stop);
 
   void Admit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns false if there is no idle turn to revoke.
+  bool RevokeIdleTurn() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void PushOutOne() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void GiveUpTurn(const Ticket& ticket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   size_t Capacity() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -127,6 +138,8 @@ class WorkerPool {
   absl::flat_hash_set<const Worker*> leased_ ABSL_GUARDED_BY(mutex_);
   // Turns given out.
   size_t busy_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The turns among them that may be revoked, oldest first.
+  std::list<IdleTurn*> idle_turns_ ABSL_GUARDED_BY(mutex_);
   FairShares shares_ ABSL_GUARDED_BY(mutex_);
   // What one worker is expected to need: a decaying maximum of what jobs have needed.
   uint64_t expected_memory_ ABSL_GUARDED_BY(mutex_);

@@ -13,7 +13,15 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import compile_cases, fatbin_case, fleet_cases, hit_cases, scale_case, sweep_case
+from bench import (
+    ahead_cases,
+    compile_cases,
+    fatbin_case,
+    fleet_cases,
+    hit_cases,
+    scale_case,
+    sweep_case,
+)
 from bench.chart import first_run_chart
 from bench.compile_cases import Bench
 from bench.recording import Recording
@@ -28,6 +36,8 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "first": compile_cases.first_runs,
     "cores": compile_cases.all_cores,
     "clients": compile_cases.eight_clients,
+    "ahead": ahead_cases.ahead,
+    "departure": ahead_cases.departure,
     "archs": compile_cases.three_archs,
     "sweep": sweep_case.macro_sweeps,
     "memory": hit_cases.daemon_memory,
@@ -60,6 +70,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("files", nargs="+", type=Path, metavar="FILE.jsonl", help="lines as for `cubin warm`")
     add("--cases", default=",".join([*CASES, *PARTS_OF_FIRST]), help="a list (default: all)")
+    add("--calls", type=Path, action="append", default=[], help="calls of nvcc, for `ahead`")
     add("--runs", type=positive, default=3, help="take medians of this many runs (default: 3)")
     add("--parallel", type=positive, default=1, help="serial replays to run side by side")
     add("--lines", type=positive, help="use only this many evenly spaced lines of each file")
@@ -95,14 +106,15 @@ def main() -> int:
     if set(cases) & set(PARTS_OF_FIRST) and "first" not in cases:
         cases.append("first")
     recordings = []
-    for path in options.files:
+    for path in [*options.files, *options.calls]:
         try:
             recordings.append(Recording.read(path, options.lines))
         except (OSError, ValueError) as error:
             parser.error(f"cannot use {path}: {error}")
 
     report = Report(describe_setting(options))
-    bench = Bench(recordings, options.runs, options.parallel, cases, report, options.lines)
+    recordings, calls = recordings[: len(options.files)], recordings[len(options.files) :]
+    bench = Bench(recordings, options.runs, options.parallel, cases, report, calls, options.lines)
     for name in filter(CASES.__contains__, cases):
         began = time.monotonic()
         try:

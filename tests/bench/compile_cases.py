@@ -26,6 +26,8 @@ class Bench:
     side_by_side: int
     cases: list[str]
     report: Report
+    # Recorded calls of nvcc.
+    calls: list[Recording]
     most_lines: int | None = None
 
     def named(self, *names: str) -> list[Recording]:

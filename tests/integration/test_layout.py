@@ -22,8 +22,9 @@ MAY_USE = {
     "server/worker": COMMON - {"common/records"},
     "server/lookup": COMMON,
     "server/compile": COMMON | SERVER_PARTS,
+    "server/ahead": COMMON | SERVER_PARTS | {"server/compile"},
     "server/artifacts": COMMON | SERVER_PARTS | {"server/compile"},
-    "server/rpc": COMMON | SERVER_PARTS | {"server/compile", "server/artifacts"},
+    "server/rpc": COMMON | SERVER_PARTS | {"server/compile", "server/ahead", "server/artifacts"},
     "client/transport": {"common/base", "client/include"},
     "client": COMMON | {"engines/*/plan"},
 }

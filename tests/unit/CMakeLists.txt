@@ -22,7 +22,7 @@ target_compile_definitions(cubind-unit-tests
                            PRIVATE CUBIND_IMAGE_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples/images")
 
 cubind_unit_tests(cubind-thread-tests ${thread_sources})
-target_link_libraries(cubind-thread-tests PRIVATE server_compile engines_plan engines_shortcuts)
+target_link_libraries(cubind-thread-tests PRIVATE server_ahead engines_plan engines_shortcuts)
 target_compile_definitions(cubind-thread-tests
                            PRIVATE CUBIND_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples")
 if(NOT CUBIND_SANITIZE)

@@ -4,8 +4,8 @@
 
 #include "client/session/answerer.h"
 #include "client/session/disk_files.h"
-#include "client/session/mounts.h"
 #include "client/transport/grpc_framing.h"
+#include "common/files/mounts.h"
 #include "tests/unit/support.h"
 
 namespace cubind::client_core_test {

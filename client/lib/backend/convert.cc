@@ -5,7 +5,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/strip.h"
-#include "client/session/mounts.h"
+#include "common/files/mounts.h"
 
 namespace cubind {
 namespace {

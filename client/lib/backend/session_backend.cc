@@ -41,7 +41,8 @@ class SessionBackend final : public Backend {
                   .allow_read = options.allow_read,
                   .silence_limit = options.silence_limit,
                   .credentials = options.credentials,
-                  .cache_bytes = ClientCacheBytes()}),
+                  .cache_bytes = ClientCacheBytes(),
+                  .names_job = true}),
         fallback_(options.fallback),
         tallies_(tallies) {}
 

@@ -39,7 +39,7 @@ void PrintOnce(const std::string& text) {
 }
 
 SessionOptions OptionsOfShim() {
-  SessionOptions options;
+  SessionOptions options{.names_job = true};
   if (double seconds = 0;
       absl::SimpleAtod(GetEnv(kSilenceVariable), &seconds) && seconds > 0 && seconds < 1e6) {
     options.silence_limit = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));

@@ -27,6 +27,9 @@ bool TakesMany(const Flag& flag) {
 
 CLI::Option* AddFlag(CLI::App& app, const Flag& flag) {
   if (std::holds_alternative<bool*>(flag.target)) return app.add_flag(flag.names, flag.help);
+  if (!flag.implied.empty()) {
+    return app.add_flag(absl::StrCat(flag.names, "{", flag.implied, "}"), flag.help);
+  }
   const std::string preset = ShowFlag(flag);
   CLI::Option* option = app.add_option(
       flag.names, CLI::callback_t(),

@@ -30,6 +30,8 @@ struct Flag {
   bool required = false;
   // If any, the value must be one of these. Its letter case is ignored.
   std::vector<std::string> choices;
+  // If set, the flag alone means this value, and any other must follow `=`.
+  std::string implied;
 };
 
 struct CommandSpec {

@@ -71,6 +71,20 @@ class NvrtcEngine final : public Engine {
     });
   }
 
+  std::string QuickOption(const v1::Request& request, const std::string& level) const override {
+    const absl::StatusOr<RequestOptions> parsed = OptionsOf(request);
+    if (EngineOf(request) != name() || !parsed.ok()) return "";
+    // The caller has chosen a level itself, or the optimiser does not run here.
+    for (const Option& option : parsed->options) {
+      const std::string& word = option.words.front();
+      if (option.role == OptionRole::kDebug || option.role == OptionRole::kLto ||
+          absl::StrContains(word, "-Ofc") || absl::StrContains(word, "-Ofast-compile")) {
+        return "";
+      }
+    }
+    return "-Ofc=" + level;
+  }
+
   void WriteKey(const internal::Job& job, KeyWriter& key) const override {
     key.Add("program", job.inputs(0).name()).Add("directory", job.real_directory());
     if (job.clean_files()) key.Add("files", "cleaned");

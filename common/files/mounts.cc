@@ -1,4 +1,4 @@
-#include "client/session/mounts.h"
+#include "common/files/mounts.h"
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"

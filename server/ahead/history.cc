@@ -1,0 +1,104 @@
+#include "server/ahead/history.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "server/ahead/signature.h"
+
+namespace cubind {
+namespace {
+
+constexpr int kMostSequences = 256;
+constexpr int kMostStepsInSequence = 4096;
+constexpr int kMostStepsInAll = 16'384;
+
+Digest SequencesKey() { return Digest::Of("cubind sequences 1"); }
+
+}  // namespace
+
+v1::Sequences History::Load() const {
+  v1::Sequences sequences;
+  const Record record = store_.Get(SequencesKey());
+  if (record != nullptr && !sequences.ParseFromString(*record)) sequences.Clear();
+  return sequences;
+}
+
+void History::Save(const v1::Sequence& sequence) {
+  absl::flat_hash_set<absl::string_view> signatures;
+  for (const v1::Sequence::Step& step : sequence.steps()) signatures.insert(step.signature());
+  const v1::Sequences earlier = Load();
+  std::vector<const v1::Sequence*> kept = {&sequence};
+  for (const v1::Sequence& other : earlier.sequences()) {
+    const auto shared = std::ranges::count_if(
+        other.steps(), [&](const auto& step) { return signatures.contains(step.signature()); });
+    if (shared == other.steps_size()) continue;
+    if (shared == sequence.steps_size() && kept.front() == &sequence) {
+      kept.front() = &other;
+    } else {
+      kept.push_back(&other);
+    }
+  }
+  v1::Sequences merged;
+  int steps = 0;
+  for (const v1::Sequence* next : kept) {
+    if ((steps += next->steps_size()) > kMostStepsInAll ||
+        merged.sequences_size() == kMostSequences)
+      break;
+    *merged.add_sequences() = *next;
+  }
+  store_.Put(SequencesKey(), std::make_shared<const std::string>(merged.SerializeAsString()));
+}
+
+std::optional<v1::Request> History::LoadRequest(const v1::Sequence::Step& step) const {
+  const Record record = store_.Get(Digest::FromBytes(step.request_key()).value_or(Digest()));
+  v1::Request request;
+  if (record == nullptr || !request.ParseFromString(*record)) return std::nullopt;
+  return request;
+}
+
+void History::SaveRequest(const Digest& key, const v1::Request& request) {
+  if (store_.Get(key) != nullptr) return store_.Touch(key);
+  store_.Put(key, std::make_shared<const std::string>(request.SerializeAsString()));
+}
+
+std::string SequenceRecorder::Add(const v1::Request& request) {
+  const Digest signature = SignatureOf(request);
+  const Digest variant = VariantOf(request, signature);
+  if (const auto known = position_of_variant_.find(variant); known != position_of_variant_.end()) {
+    return sequence_.steps(known->second).signature();
+  }
+  const int position = sequence_.steps_size();
+  if (position == kMostStepsInSequence) return "";
+  v1::Sequence::Step& step = *sequence_.add_steps();
+  step.set_signature(
+      Digest::Of(absl::StrCat(signature.view(), variant_counts_[signature]++)).bytes());
+  step.set_request_key(variant.bytes());
+  position_of_variant_[variant] = position_of_signature_[step.signature()] = position;
+  changed_ = position > 0;
+  if (position == 0) {
+    first_.emplace(variant, request);
+  } else {
+    if (first_) history_.SaveRequest(first_->first, first_->second);
+    first_.reset();
+    history_.SaveRequest(variant, request);
+  }
+  return step.signature();
+}
+
+void SequenceRecorder::SetCost(const std::string& signature, uint64_t compile_micros) {
+  const auto found = position_of_signature_.find(signature);
+  if (found == position_of_signature_.end()) return;
+  v1::Sequence::Step& step = *sequence_.mutable_steps(found->second);
+  if (step.compile_micros() >= compile_micros) return;
+  step.set_compile_micros(compile_micros);
+  changed_ = sequence_.steps_size() > 1;
+}
+
+void SequenceRecorder::Save() {
+  if (std::exchange(changed_, false)) history_.Save(sequence_);
+}
+
+}  // namespace cubind

@@ -1,0 +1,215 @@
+#include "server/ahead/job_tracker.h"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "server/ahead/quick.h"
+
+namespace cubind {
+namespace {
+
+constexpr size_t kMostJobsOfTenant = 32;
+constexpr size_t kLongestId = 64;
+constexpr uint64_t kLargestRequest = uint64_t{4} << 20;
+constexpr uint64_t kMostHeldBytes = uint64_t{128} << 20;
+constexpr std::chrono::minutes kSilenceOfForgottenJob(10);
+
+// A live request, as the events about it share it.
+struct Observed {
+  explicit Observed(v1::Request given) : request(std::move(given)) {
+    request.clear_job();
+    request.clear_timeout_ms();
+    request.clear_report_reads();
+    request.clear_client_caches();
+  }
+  v1::Request request;
+  std::string signature;
+};
+
+}  // namespace
+
+JobTracker::JobTracker(Compiler& compiler) : compiler_(compiler), thread_([this] { Run(); }) {}
+
+JobTracker::~JobTracker() {
+  MutexLock lock(mutex_);
+  stopping_ = true;
+  wake_.notify_one();
+}
+
+v1::Reply JobTracker::Compile(const Call& call) {
+  const v1::Request& request = call.request;
+  const bool ahead = request.job().ahead() && !compiler_.services().options.no_ahead;
+  const bool quick = !request.job().quick().empty();
+  const bool live = request.verbatim() && !request.cache_only() && !request.background();
+  Member* const member = live && (ahead || quick) ? Enter(request, call.tenant) : nullptr;
+  if (member == nullptr) return compiler_.Compile(call);
+
+  const auto observed = std::make_shared<Observed>(request);
+  if (ahead)
+    Post(*member, [=](TrackedJob& job) { observed->signature = job.Requested(observed->request); });
+  v1::Reply reply;
+  {
+    JobFiles::Lender lender(member->job->files(), call.caller, request.working_directory());
+    std::atomic<bool> missed = false;
+    const auto on_miss = [&] {
+      if (missed.exchange(true)) return;
+      lender.Lend();
+      if (ahead)
+        Post(*member, [=](TrackedJob& job) { job.Missed(observed->signature, observed->request); });
+    };
+    // Fetches cannot check their results against the job's files in the short time that a hit
+    // takes.
+    const bool first = ahead && member->job->files().loans() == 0;
+    const Call watched{request,     lender,     call.tenant,
+                       call.client, call.start, {.on_miss = on_miss, .examine_shared_hit = first}};
+    reply = quick ? CompileQuickly(compiler_, watched) : compiler_.CompileUncounted(watched);
+    if (reply.cache() == v1::CACHE_TIER_SHARED) on_miss();
+  }
+
+  Counters& counters = compiler_.tenants().CountersOf(call.tenant);
+  if (reply.cache() != v1::CACHE_TIER_MISS && member->job->Claim(reply.key())) {
+    reply.set_ahead(true);
+    counters.CountCompile(compiler_.EngineFor(request),
+                          std::chrono::microseconds(reply.compile_micros()));
+  }
+  counters.CountReply(reply);
+  const bool answered = reply.cache() != v1::CACHE_TIER_UNSPECIFIED;
+  const bool needs_full_build = !reply.quick().empty();
+  if (needs_full_build) counters.CountFullBuild(1);
+  Leave(*member, request.ByteSizeLong(), [=, micros = reply.compile_micros()](TrackedJob& job) {
+    if (ahead && answered) job.Answered(observed->signature, micros);
+    if (needs_full_build) job.AddFullBuild(observed->request);
+  });
+  return reply;
+}
+
+absl::Status JobTracker::Remember(const v1::RememberRequest& request, const Tenant& tenant) {
+  const v1::Request& step = request.request();
+  if (compiler_.services().options.no_ahead)
+    return InvalidRequest("the daemon was started with --no-ahead");
+  if (!step.verbatim() || step.job().id().empty() || step.job().id().size() > kLongestId)
+    return InvalidRequest("a remembered request must be verbatim, with a job id of at most ",
+                          kLongestId, " bytes");
+  if (step.ByteSizeLong() > kLargestRequest) return absl::OkStatus();
+  Member* const member = Enter(step, tenant);
+  if (member == nullptr) return Overloaded("the daemon is tracking too many jobs; try again later");
+  Leave(*member, step.ByteSizeLong(),
+        [observed = Observed(step), micros = request.compile_micros()](TrackedJob& job) {
+          job.Answered(job.Requested(observed.request), micros);
+        });
+  return absl::OkStatus();
+}
+
+JobTracker::Member* JobTracker::Enter(const v1::Request& request, const Tenant& tenant) {
+  const uint64_t bytes = request.ByteSizeLong();
+  const absl::StatusOr<Workspace*> workspace = compiler_.tenants().WorkspaceOf(tenant);
+  const std::string& id = request.job().id();
+  if (!workspace.ok() || id.empty() || id.size() > kLongestId || bytes > kLargestRequest)
+    return nullptr;
+  MutexLock lock(mutex_);
+  std::map<std::string, Member>& jobs = jobs_[tenant.name];
+  // Dispatch trims a tenant's jobs to the limit. The margin is for those that arrive meanwhile.
+  const bool full = jobs.size() >= 2 * kMostJobsOfTenant && !jobs.contains(id);
+  if (full || held_bytes_ > kMostHeldBytes) return nullptr;
+  Member& member = jobs[id];
+  if (member.job == nullptr) {
+    // The new job may follow the sequence of one that has only just ended.
+    events_.emplace_back([this] { SaveSequences(); });
+    member.job = std::make_unique<TrackedJob>(compiler_, tenant, (*workspace)->stores().sequences(),
+                                              request.job(), [this] { Wake(); });
+  }
+  ++member.users;
+  held_bytes_ += bytes;
+  return &member;
+}
+
+void JobTracker::Leave(Member& member, uint64_t bytes, Event last) {
+  Post(member, [this, &member, bytes, last = std::move(last)](TrackedJob& job) {
+    last(job);
+    MutexLock lock(mutex_);
+    --member.users;
+    member.last_used = Clock::now();
+    held_bytes_ -= bytes;
+  });
+}
+
+void JobTracker::Post(Member& member, Event event) {
+  MutexLock lock(mutex_);
+  events_.emplace_back([&member, event = std::move(event)] { event(*member.job); });
+  woken_ = true;
+  wake_.notify_one();
+}
+
+void JobTracker::Wake() {
+  MutexLock lock(mutex_);
+  woken_ = true;
+  wake_.notify_one();
+}
+
+void JobTracker::Run() {
+  Clock::time_point saved = Clock::now();
+  for (bool stopping = false, busy = false; !stopping;) {
+    std::vector<std::function<void()>> events;
+    {
+      MutexLock lock(mutex_);
+      // The pool does not announce an idle worker, so a job that has work polls for one.
+      if (!woken_ && !stopping_) wake_.wait_for(mutex_, std::chrono::milliseconds(busy ? 10 : 500));
+      woken_ = false;
+      stopping = stopping_;
+      events.swap(events_);
+    }
+    for (const std::function<void()>& event : events) event();
+    if (!stopping) busy = Dispatch();
+    if (stopping || Clock::now() - saved > std::chrono::seconds(1)) {
+      SaveSequences();
+      saved = Clock::now();
+    }
+  }
+}
+
+void JobTracker::SaveSequences() {
+  std::vector<std::pair<Clock::time_point, TrackedJob*>> all;
+  {
+    MutexLock lock(mutex_);
+    for (auto& [tenant, jobs] : jobs_) {
+      for (auto& [id, member] : jobs) all.emplace_back(member.last_used, member.job.get());
+    }
+  }
+  std::ranges::sort(all);
+  for (const auto& [last_used, job] : all) job->SaveSequence();
+}
+
+bool JobTracker::Dispatch() {
+  std::vector<std::pair<TrackedJob*, Clock::duration>> kept;
+  std::vector<std::unique_ptr<TrackedJob>> over;
+  {
+    MutexLock lock(mutex_);
+    for (auto& [tenant, jobs] : jobs_) {
+      for (auto next = jobs.begin(); next != jobs.end();) {
+        Member& member = next->second;
+        const auto silence = member.users > 0 ? Clock::duration() : Clock::now() - member.last_used;
+        const bool idle = member.users == 0 && !member.job->working();
+        if (idle && (member.job->process_exited() || silence > kSilenceOfForgottenJob ||
+                     jobs.size() > kMostJobsOfTenant)) {
+          over.push_back(std::move(member.job));
+          next = jobs.erase(next);
+        } else {
+          kept.emplace_back(member.job.get(), silence);
+          ++next;
+        }
+      }
+    }
+  }
+  for (const std::unique_ptr<TrackedJob>& job : over) job->SaveSequence();
+  for (const auto& [job, silence] : kept) job->Review(silence);
+  // The jobs take turns at the idle workers, beginning with a different one each time.
+  if (!kept.empty())
+    std::ranges::rotate(kept, kept.begin() + static_cast<ptrdiff_t>(++rounds_ % kept.size()));
+  for (bool started = true; std::exchange(started, false);) {
+    for (const auto& [job, silence] : kept) started |= job->StartOne();
+  }
+  return std::ranges::any_of(kept, [](const auto& one) { return one.first->busy(); });
+}
+
+}  // namespace cubind
