@@ -34,9 +34,9 @@ Finding CheckNvcc(Session& session, const v1::ToolkitInfo& nvcc) {
 std::string TritonFolder() {
   const std::string python = FindOnPath("python3");
   if (python.empty()) return "";
-  Command command{.arguments = {python, "-W", "ignore", "-c",
-                                "from importlib.util import find_spec\n"
-                                "print(find_spec('triton').submodule_search_locations[0])"}};
+  const char* script =
+      "import importlib.util as u; print(u.find_spec('triton').submodule_search_locations[0])";
+  Command command{.arguments = {python, "-W", "ignore", "-c", script}};
   for (const char* name : {"PYTHONPATH", "PYTHONHOME", "HOME"}) {
     if (!GetEnv(name).empty()) command.environment.push_back(absl::StrCat(name, "=", GetEnv(name)));
   }

@@ -76,6 +76,7 @@ TEST(Checkpoints, AWipeLeavesNothingOfALaterJob) {
 TEST(Checkpoints, ANewMappingChangesTheLayoutAndAGrowingHeapDoesNot) {
   const MemoryMap map;
   const std::unique_ptr<Checkpoints> checkpoints = Checkpoints::Make(map);
+  // NOLINTNEXTLINE(bugprone-string-constructor): it is meant to be large.
   const std::string large(30'000'000, 'x');
   EXPECT_FALSE(checkpoints->LayoutChanged());
   ASSERT_NE(mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), MAP_FAILED);
