@@ -74,8 +74,11 @@ def test_a_changed_part_of_nvcc_and_another_host_compiler_recompile(daemon, tmp_
         return call(command, folder, daemon.env, cached=True).outcome
 
     assert [outcome(), outcome(), outcome("-ccbin=g++")] == ["compiled", "hits", "compiled"]
-    with open(root / "nvvm/bin/cicc", "ab") as part:
+    # Replaced as an installer does it, since a paused cicc keeps its file from being written.
+    other = shutil.copy(root / "nvvm/bin/cicc", tmp_path / "cicc")
+    with open(other, "ab") as part:
         part.write(b"another build")
+    os.replace(other, root / "nvvm/bin/cicc")
     assert outcome() == "compiled"
     shutil.rmtree(root)
 
