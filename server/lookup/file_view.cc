@@ -106,7 +106,10 @@ absl::StatusOr<std::vector<const v1::Lookup*>> FileView::Resolve(
     const std::vector<std::pair<Include, absl::string_view>>& includes) {
   std::vector<std::string> paths;
   std::vector<size_t> ends;
+  absl::flat_hash_set<absl::string_view> named;
   for (const auto& [include, includer] : includes) {
+    // A thousand headers may name the same few, which must not use up the limit.
+    if (!include.quoted && !named.insert(include.name).second) continue;
     if (order_.size() + paths.size() > MostGuessedPaths(plan_)) break;
     for (std::string& place : PlacesOf(include, includer)) paths.push_back(std::move(place));
     ends.push_back(paths.size());
