@@ -91,6 +91,24 @@ def test_a_toolkit_in_another_place_hits(daemon, project, tmp_path):
     assert outcomes == ["compiled", "hits"]
 
 
+def test_the_same_nvcc_in_a_wheels_layout_reads_its_own_headers(daemon, tmp_path, kernel):
+    toolkit, wheel = nvcc_of().resolve().parents[1], tmp_path / "cu13"
+    if not (toolkit / "targets").is_dir():
+        pytest.skip("needs a toolkit that is not a wheel")
+    (wheel / "bin").mkdir(parents=True)
+    for part in (toolkit / "bin").iterdir():
+        if part.name.startswith("nvcc"):
+            shutil.copy(part, wheel / "bin")
+        else:
+            (wheel / "bin" / part.name).symlink_to(part)
+    for name in ("include", "nvvm"):
+        (wheel / name).symlink_to(toolkit / name)
+    folder = write(tmp_path / "work", {"k.cu": kernel(before="#include <cuda/std/cstdint>\n")})
+    for nvcc in (nvcc_of(), wheel / "bin/nvcc"):
+        done = like_plain([nvcc, "-ptx", "-MD", "k.cu"], folder, daemon.env)
+        assert (done.code, done.outcome) == (0, "compiled")
+
+
 def test_debug_information_names_the_real_files(daemon, project):
     command = [nvcc_of(), "-cubin", "-G", "-Iinc", "k.cu"]
     assert call(command, project, daemon.env, cached=True, keep=True).outcome == "compiled"

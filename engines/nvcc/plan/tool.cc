@@ -50,7 +50,11 @@ absl::Status AddCudaParts(Paths& files) {
                                files[kHostCompilerFile], "-c", "-x", "cu", "/dev/null"}));
   if (AfterPrefix(plan, "#$ _HERE_=") != FolderOf(nvcc))
     return Unavailable("it is a wrapper, not nvcc itself");
-  files.push_back(JoinPath(FolderOf(nvcc), "nvcc.profile"));
+  const std::string profile = JoinPath(FolderOf(nvcc), "nvcc.profile");
+  files.push_back(profile);
+  // A wheel and a toolkit have the same files, but nvcc seeks its headers under `targets` only if
+  // that folder exists. Listing the profile twice gives that layout a digest of its own.
+  if (!AfterPrefix(plan, "#$ _TARGET_DIR_=").empty()) files.push_back(profile);
   const std::string path = AfterPrefix(plan, "#$ PATH=");
   for (const char* name : {"cudafe++", "ptxas", "fatbinary"})
     CUBIND_RETURN_IF_ERROR(AddProgram(name, path, files));
