@@ -100,6 +100,8 @@ absl::Status AddHostParts(Paths& files) {
     return Unavailable("its host compiler, ", Quoted(driver), ", is not gcc or g++");
   }
   files.insert(files.end(), steps.begin(), steps.end());
+  // A gcc that has been moved seeks its headers beside itself, and so needs a digest of its own.
+  if (absl::StrContains(plan, " -iprefix ")) files.push_back(driver);
   if (std::string specs = AfterPrefix(plan, "Reading specs from "); !specs.empty())
     files.push_back(std::move(specs));
   for (const std::string& program : {driver, steps[0], steps[1]})
