@@ -41,7 +41,7 @@ TEST(WarmLine, AnErrorNamesTheFieldAtFault) {
   EXPECT_THAT(ErrorOf(std::string(5000, '[') + std::string(5000, ']')), HasSubstr("too deeply"));
   EXPECT_THAT(ErrorOf(R"({"source": 1e999})"), HasSubstr("too large"));
   EXPECT_THAT(ErrorOf("[]"), HasSubstr("one object"));
-  EXPECT_THAT(ErrorOf(R"({"cubind": 2})"), HasSubstr("recording format 2"));
+  EXPECT_THAT(ErrorOf(R"({"cubind": 3})"), HasSubstr("recording format 3"));
 }
 
 TEST(WarmLine, NoNameInARecordingLeadsOutOfItsFolder) {

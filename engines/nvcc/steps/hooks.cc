@@ -148,6 +148,13 @@ ssize_t read(int fd, void* buffer, size_t size) {
   return CUBIND_NEXT(read)(fd, buffer, size);
 }
 
+// Ubuntu builds gcc with _FORTIFY_SOURCE=3, which makes it call this one.
+ssize_t __read_chk(int fd, void* buffer, size_t size,
+                   size_t room) {  // NOLINT(bugprone-reserved-identifier)
+  if (size > room) std::abort();
+  return read(fd, buffer, size);
+}
+
 int getc(FILE* stream) { return steps::GetCharacter(stream); }
 int _IO_getc(FILE* stream) { return steps::GetCharacter(stream); }
 
