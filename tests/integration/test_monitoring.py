@@ -58,8 +58,12 @@ def test_metrics_count_what_happened(member, kernel, tmp_path):
     promtool("check", "metrics", input=status_page(daemon, "/metrics")[1])
 
 
-def test_alerts_dashboard_and_manual_name_only_metrics_that_exist(member, tmp_path):
-    series = samples(member(f"file://{tmp_path}", *METRICS))
+def test_alerts_dashboard_and_manual_name_only_metrics_that_exist(member, pb, tmp_path):
+    daemon = member(f"file://{tmp_path}", *METRICS)
+    # A series with an `engine` label starts with its first event.
+    daemon.compile("__global__ void k() {}")
+    daemon.stub.CountUncached(pb.UncachedCalls(engine="nvcc"))
+    series = samples(daemon)
     served = {name.partition("{")[0] for name in series}
     for path in (MONITORING / "alerts.yml", MONITORING / "dashboard.json"):
         named = set(re.findall(r"cubind_\w+", path.read_text()))

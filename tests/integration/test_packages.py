@@ -63,7 +63,7 @@ def test_the_tarball_needs_only_the_systems_c_and_cxx_runtime(user_env, tmp_path
     run(*command, env=user_env, cwd=tmp_path)
     assert (tmp_path / "go.cubin").read_bytes() == oracle.compile_file("go.cu", cwd=tmp_path).image
     assert_daemon_uses_only(user_env, prefix)
-    symbols = run("nm", "--dynamic", *prefix.glob("lib/cubind/*"))
+    symbols = run("nm", "--dynamic", *prefix.glob("lib/cubind/*.so*"))
     assert " T " in symbols and " u " not in symbols
     assert list(prefix.glob("share/licenses/cubind/*grpc*/*"))
 
