@@ -204,7 +204,8 @@ absl::StatusOr<ProgramCall> ReadCall(const std::string& program, const Words& ar
   for (const std::string& variable : command.environment())
     AddFoldersOf(variable, "CPLUS_INCLUDE_PATH", call.system_folders);
   for (const std::string& cccl : Glob(folder, "../{.,targets/*}/include/cccl")) {
-    call.system_folders.push_back(absl::StrReplaceAll(cccl, {{"/./", "/"}}));
+    // Without a `targets` folder, nvcc spells it with two slashes.
+    call.system_folders.push_back(absl::StrReplaceAll(cccl, {{"/.././", "/..//"}}));
   }
   const absl::string_view host_folder = FolderOf(command.host_compiler());
   call.system_folders.push_back(absl::StrCat(host_folder, "/.."));
