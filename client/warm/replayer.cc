@@ -96,8 +96,9 @@ void Replayer::NoteWarnings(RecordedFiles& files) {
   kept_old_toolkit_headers_ = kept_old_toolkit_headers_ || files.KeepsOldToolkitHeaders();
   if (headers_ != Headers::kRecordedWithWarning || differing_.size() > kMostPaths) return;
   if (compared_.size() > kMostPaths) compared_.clear();
-  const auto is_new = [&compared = compared_](const std::string& path, const v1::Lookup& lookup) {
-    return compared.insert(path + lookup.digest()).second;
+  auto* const compared = &compared_;
+  const auto is_new = [compared](const std::string& path, const v1::Lookup& lookup) {
+    return compared->insert(path + lookup.digest()).second;
   };
   for (std::string& path : files.PathsThatDiffer(is_new)) differing_.insert(std::move(path));
 }

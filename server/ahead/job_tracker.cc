@@ -205,7 +205,8 @@ bool JobTracker::Dispatch() {
   for (const auto& [job, silence] : kept) job->Review(silence);
   // The jobs take turns at the idle workers, beginning with a different one each time.
   if (!kept.empty())
-    std::ranges::rotate(kept, kept.begin() + static_cast<ptrdiff_t>(++rounds_ % kept.size()));
+    std::rotate(kept.begin(), kept.begin() + static_cast<ptrdiff_t>(++rounds_ % kept.size()),
+                kept.end());
   for (bool started = true; std::exchange(started, false);) {
     for (const auto& [job, silence] : kept) started |= job->StartOne();
   }

@@ -95,7 +95,7 @@ absl::Status ProbeWith(const FileServer& files, Worker& worker, const Tick& tick
 }  // namespace
 
 absl::Status ProbeStepShortcuts(const Tool& tool, Worker& worker, const Tick& tick) {
-  const absl::Status quick = ProbeWith(DaemonsFiles(tool, /*trimmed=*/true), worker, tick);
+  absl::Status quick = ProbeWith(DaemonsFiles(tool, /*trimmed=*/true), worker, tick);
   // Another toolkit may need the headers that were left out.
   if (!absl::StrContains(quick.message(), "a trial compile failed")) return quick;
   return ProbeWith(DaemonsFiles(tool, /*trimmed=*/false), worker, tick);

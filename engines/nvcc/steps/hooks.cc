@@ -110,47 +110,47 @@ void* malloc(size_t size) noexcept {
   return buffer != nullptr ? buffer : __libc_malloc(size);
 }
 
-void free(void* memory) noexcept {
+void free(void* ptr) noexcept {
   const auto* preprocessor = steps::paused.preprocessor;
-  if (preprocessor == nullptr || !preprocessor->Owns(memory)) __libc_free(memory);
+  if (preprocessor == nullptr || !preprocessor->Owns(ptr)) __libc_free(ptr);
 }
 
-int system(const char* line) {
-  if (line == nullptr || !steps::IsScheduling()) return CUBIND_NEXT(system)(line);
-  return steps::WithSchedule([line](steps::Schedule& schedule) { return schedule.System(line); });
+int system(const char* command) {
+  if (command == nullptr || !steps::IsScheduling()) return CUBIND_NEXT(system)(command);
+  return steps::WithSchedule(
+      [command](steps::Schedule& schedule) { return schedule.System(command); });
 }
 
-int unlink(const char* path) noexcept {
+int unlink(const char* name) noexcept {
   steps::FinishSteps();
-  return CUBIND_NEXT(unlink)(path);
+  return CUBIND_NEXT(unlink)(name);
 }
 
-FILE* fopen(const char* path, const char* mode) {
-  return steps::OpenStream(path, mode, CUBIND_NEXT(fopen));
+FILE* fopen(const char* filename, const char* modes) {
+  return steps::OpenStream(filename, modes, CUBIND_NEXT(fopen));
 }
 
-FILE* fopen64(const char* path, const char* mode) {
-  return steps::OpenStream(path, mode, CUBIND_NEXT(fopen64));
+FILE* fopen64(const char* filename, const char* modes) {
+  return steps::OpenStream(filename, modes, CUBIND_NEXT(fopen64));
 }
 
-int open(const char* path, int flags, ...) {
+int open(const char* file, int oflag, ...) {
   va_list rest;
-  va_start(rest, flags);
-  const mode_t mode = __OPEN_NEEDS_MODE(flags) ? va_arg(rest, mode_t) : 0;
+  va_start(rest, oflag);
+  const mode_t mode = __OPEN_NEEDS_MODE(oflag) ? va_arg(rest, mode_t) : 0;
   va_end(rest);
   steps::FinishSteps();
-  if (auto* preprocessor = steps::paused.preprocessor) return preprocessor->Open(path, flags, mode);
-  return CUBIND_NEXT(open)(path, flags, mode);
+  if (auto* preprocessor = steps::paused.preprocessor) return preprocessor->Open(file, oflag, mode);
+  return CUBIND_NEXT(open)(file, oflag, mode);
 }
 
-ssize_t read(int fd, void* buffer, size_t size) {
-  if (auto* preprocessor = steps::paused.preprocessor) return preprocessor->Read(fd, buffer, size);
-  return CUBIND_NEXT(read)(fd, buffer, size);
+ssize_t read(int fd, void* buf, size_t nbytes) {
+  if (auto* preprocessor = steps::paused.preprocessor) return preprocessor->Read(fd, buf, nbytes);
+  return CUBIND_NEXT(read)(fd, buf, nbytes);
 }
 
 // Ubuntu builds gcc with _FORTIFY_SOURCE=3, which makes it call this one.
-ssize_t __read_chk(int fd, void* buffer, size_t size,
-                   size_t room) {  // NOLINT(bugprone-reserved-identifier)
+ssize_t __read_chk(int fd, void* buffer, size_t size, size_t room) {
   if (size > room) std::abort();
   return read(fd, buffer, size);
 }
@@ -160,18 +160,18 @@ int _IO_getc(FILE* stream) { return steps::GetCharacter(stream); }
 
 // The preprocessor remembers the time of the first __DATE__ or __TIME__, and __TIMESTAMP__ would
 // give the date of the padded copy of the source.
-tm* localtime(const time_t* time) noexcept {
+tm* localtime(const time_t* timer) noexcept {
   if (steps::paused.preprocessor != nullptr) steps::Pause::GiveUp();
-  return CUBIND_NEXT(localtime)(time);
+  return CUBIND_NEXT(localtime)(timer);
 }
 
 // cicc restores its stack limit when its front end is done. The stub is complete by then, though
 // cicc would flush it only on exit.
-int setrlimit(__rlimit_resource_t resource, const rlimit* limit) noexcept {
+int setrlimit(__rlimit_resource_t resource, const rlimit* rlimits) noexcept {
   if (steps::stub_opened && steps::IsPending(*steps::stub_path) && std::fflush(nullptr) == 0) {
     steps::MarkReady(*steps::stub_path);
   }
-  return CUBIND_NEXT(setrlimit)(resource, limit);
+  return CUBIND_NEXT(setrlimit)(resource, rlimits);
 }
 
 }  // extern "C"
