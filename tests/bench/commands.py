@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -47,12 +47,26 @@ def read_calls(path: Path, options: argparse.Namespace) -> list[str]:
     return list(filter(str.strip, lines))[: options.lines]
 
 
+@contextlib.contextmanager
+def folder_for_call(fixed: Path | None) -> Iterator[str]:
+    if fixed is None:
+        with tempfile.TemporaryDirectory() as folder:
+            yield folder
+    else:
+        fixed.mkdir(exist_ok=True)
+        yield str(fixed)
+
+
 def replay(
-    name: str, calls: Sequence[str], env: Mapping[str, str], launcher: Sequence[str] = ()
+    name: str,
+    calls: Sequence[str],
+    env: Mapping[str, str],
+    launcher: Sequence[str] = (),
+    fixed_folder: Path | None = None,
 ) -> Replay:
     done = Replay(name)
     for line in calls:
-        with tempfile.TemporaryDirectory() as folder:
+        with folder_for_call(fixed_folder) as folder:
             call = json.loads(line.replace("@TEMP@", folder))
             for file, text in call.get("files", {}).items():
                 Path(folder, file).write_text(text)
@@ -100,7 +114,7 @@ def ranks(calls: Sequence[str]) -> list[Replay]:
         return [slowest]
 
 
-def behind(cache: str, calls: Sequence[str]) -> list[Replay]:
+def behind(cache: str, same_folder: bool, calls: Sequence[str]) -> list[Replay]:
     if shutil.which(cache) is None:
         print(f"skipped {cache}, which is not on PATH", file=sys.stderr)
         return []
@@ -115,7 +129,10 @@ def behind(cache: str, calls: Sequence[str]) -> list[Replay]:
         }
         if cache == "sccache":
             stack.callback(subprocess.run, [cache, "--stop-server"], env=env, capture_output=True)
-        return [replay(f"{cache}, {n} run", calls, env, [cache]) for n in ("first", "second")]
+        fixed = Path(folder, "work") if same_folder else None
+        return [
+            replay(f"{cache}, {n} run", calls, env, [cache], fixed) for n in ("first", "second")
+        ]
 
 
 def measure(path: Path, options: argparse.Namespace) -> str:
@@ -124,8 +141,8 @@ def measure(path: Path, options: argparse.Namespace) -> str:
         "plain": lambda calls: [replay("plain", calls, os.environ)],
         "cubind": cubind,
         "plain-path": plain_path,
-        "ccache": partial(behind, "ccache"),
-        "sccache": partial(behind, "sccache"),
+        "ccache": partial(behind, "ccache", options.same_folder),
+        "sccache": partial(behind, "sccache", options.same_folder),
         "ranks": ranks,
     }
     with ThreadPoolExecutor(options.parallel) as pool:
@@ -159,6 +176,9 @@ def main() -> int:
     add("--site", type=Path, default=Path(), help="the folder with the frameworks' packages")
     add("--cases", type=lambda text: text.split(","), default=CONTENDERS, help=",".join(CONTENDERS))
     add("--lines", type=int, help="use only the first so many calls of each file")
+    add(
+        "--same-folder", action="store_true", help="give ccache and sccache one folder, so they hit"
+    )
     add("--parallel", type=int, default=1, help="run this many of the cases side by side")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CONTENDERS):
