@@ -11,6 +11,7 @@
 #include "common/base/net/address.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
+#include "common/files/mount_stamp.h"
 
 namespace cubind {
 namespace {
@@ -122,7 +123,8 @@ FileFacts FileIndex::Scan::ExamineFile(const std::string& path, const FileStamp&
   if (stamp.size > size_limit_) return facts;
   const bool settled = stamp.Settled();
   if (!memo_) memo_.emplace(index_.MemoPath());
-  facts.digest = memo_->Find(stamp);
+  const FileStamp lasting = StampWithMount(path, stamp);
+  facts.digest = memo_->Find(lasting);
   if (facts.digest) {
     index_.Remember(path, {stamp, *facts.digest});
     return facts;
@@ -134,7 +136,7 @@ FileFacts FileIndex::Scan::ExamineFile(const std::string& path, const FileStamp&
   // The second stat catches a file that was replaced during the read.
   if (settled && content->size() == stamp.size && FileStamp::Of(path) == stamp) {
     index_.Remember(path, {stamp, *facts.digest});
-    memo_->Add(stamp, *facts.digest);
+    memo_->Add(lasting, *facts.digest);
   }
   return facts;
 }

@@ -3,6 +3,7 @@
 
 #include "common/cuda/discovery.h"
 #include "common/files/file_index.h"
+#include "common/files/mount_stamp.h"
 #include "server/worker/resources.h"
 #include "tests/unit/real_toolkit.h"
 #include "tests/unit/support.h"
@@ -89,6 +90,24 @@ TEST(FileIndex, NothingThatItRemembersHidesAChange) {
   for (const char* name : appearing) {
     EXPECT_EQ(Examine(index, folder / name).kind, Lookup::KIND_FILE) << name;
   }
+}
+
+TEST(StampWithMount, ChangesOnlyAMadeUpStampOfTheFileThatIsThere) {
+  const TempFolder folder;
+  const std::string fresh = folder.Write("a.h", "a");
+  EXPECT_EQ(StampWithMount(fresh, *FileStamp::Of(fresh)), FileStamp::Of(fresh));
+
+  const auto made_up = [](const std::string& path) {
+    FileStamp stamp = *FileStamp::Of(path);
+    stamp.ctime_ns = 1'000'000'000;
+    return stamp;
+  };
+  EXPECT_EQ(StampWithMount("/proc/version", made_up("/proc/version")), made_up("/proc/version"));
+  EXPECT_EQ(StampWithMount(folder.Write("b.h", "b"), made_up(fresh)), made_up(fresh));
+  const FileStamp mounted = StampWithMount(fresh, made_up(fresh));
+  if (mounted == made_up(fresh)) GTEST_SKIP() << "needs Linux 6.8, and ext4 or an overlay";
+  EXPECT_NE(mounted.device, made_up(fresh).device);
+  EXPECT_EQ(StampWithMount(fresh, made_up(fresh)), mounted);
 }
 
 TEST(DigestMemo, KnowsAStampInAnotherProcessButNotAChangedOneOrADamagedSlot) {
