@@ -33,6 +33,8 @@ if(CUBIND_SANITIZE)
   add_compile_options(-fsanitize=${CUBIND_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${CUBIND_SANITIZE})
+  # With this macro, Protobuf's headers give map fields another layout than its library has.
+  add_compile_options($<$<STREQUAL:${CUBIND_SANITIZE},thread>:-U__SANITIZE_THREAD__>)
 endif()
 
 # cubind_library(DEPENDENCY...) builds the current folder's sources, main.cc aside. The target is
