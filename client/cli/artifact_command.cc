@@ -10,12 +10,12 @@
 #include <memory>
 #include <tuple>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/commands.h"
 #include "client/cli/common_flags.h"
 #include "client/cli/json.h"
 #include "client/cli/report.h"
+#include "client/shim/silence_limit.h"
 #include "client/shim/variables.h"
 #include "common/base/digest.h"
 #include "common/base/files.h"
@@ -88,10 +88,7 @@ absl::Status FetchOrUpload(const ArtifactFlags& flags) {
   CUBIND_RETURN_IF_ERROR(CheckArtifactKey(key));
 
   SessionOptions options = flags.common.session;
-  if (double seconds = 0;
-      absl::SimpleAtod(GetEnv(shim::kSilenceVariable), &seconds) && seconds > 0 && seconds < 1e6) {
-    options.silence_limit = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
-  }
+  shim::ReadSilenceLimit(options);
   // What follows the daemon's answer is not tried again on another daemon, so it has its own
   // status.
   absl::Status afterwards;

@@ -1,14 +1,12 @@
 """`cubin stats`, `toolkits`, `doctor` and `completion`, and what all commands have in common."""
 
-import contextlib
-import os
-import pty
 import re
 import subprocess
 
 import pytest
 
 from support.build import ROOT, program
+from support.terminal import shown_on_terminal
 
 
 def all_commands(cubin, path=()):
@@ -62,15 +60,8 @@ def test_bash_completes_commands_flags_and_choices(cubin, line, offers):
 @pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
 def test_colour_follows_the_terminal_and_no_color(cubin, no_color, coloured):
     assert "\x1b" not in cubin("stats").stdout
-    ours, theirs = pty.openpty()
     env = {**cubin.env, "TERM": "xterm", "NO_COLOR": no_color}
-    with subprocess.Popen([program("cubin"), "stats"], stdout=theirs, env=env):
-        os.close(theirs)
-        text = b""
-        with contextlib.suppress(OSError):
-            while piece := os.read(ours, 4096):
-                text += piece
-    os.close(ours)
+    text = shown_on_terminal([program("cubin"), "stats"], env, "stdout")
     assert b"requests" in text
     assert (b"\x1b[" in text) == coloured
 

@@ -1,11 +1,7 @@
 """What `cubin run` tells of a job's cold start: the report, the trace and the closing summary."""
 
-import contextlib
 import json
-import os
-import pty
 import shlex
-import subprocess
 import sys
 from itertools import pairwise
 
@@ -15,6 +11,7 @@ from support import shim
 from support.build import program
 from support.cli import Cubin
 from support.examples import with_package
+from support.terminal import shown_on_terminal
 
 NAMED = 'extern "C" __global__ void __launch_bounds__(32) {}(int* out) {{ *out = 1; }}'
 
@@ -31,14 +28,7 @@ def tallying(*events):
 
 
 def on_a_terminal(cubin, *arguments):
-    ours, theirs = pty.openpty()
-    subprocess.run([program("cubin"), *arguments], env=cubin.env, stderr=theirs, check=True)
-    os.close(theirs)
-    shown = b""
-    with contextlib.suppress(OSError):
-        while chunk := os.read(ours, 4096):
-            shown += chunk
-    os.close(ours)
+    shown = shown_on_terminal([program("cubin"), *arguments], cubin.env, "stderr")
     return shown.decode().splitlines()
 
 

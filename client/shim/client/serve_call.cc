@@ -4,10 +4,10 @@
 
 #include <chrono>
 
-#include "absl/strings/numbers.h"
 #include "client/fallback_policy.h"
 #include "client/session/session.h"
 #include "client/shim/client/replay.h"
+#include "client/shim/silence_limit.h"
 #include "client/shim/tally.h"
 #include "common/base/output_file.h"
 #include "common/base/process.h"
@@ -40,10 +40,7 @@ void PrintOnce(const std::string& text) {
 
 SessionOptions OptionsOfShim() {
   SessionOptions options{.names_job = true};
-  if (double seconds = 0;
-      absl::SimpleAtod(GetEnv(kSilenceVariable), &seconds) && seconds > 0 && seconds < 1e6) {
-    options.silence_limit = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
-  }
+  ReadSilenceLimit(options);
   return options;
 }
 

@@ -5,7 +5,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "common/base/paths.h"
 #include "common/base/source_text.h"
@@ -160,11 +159,8 @@ absl::StatusOr<Plan> PlanSource(const v1::Request& request, const std::vector<Op
   if (!selection.arch.ptx) job.add_outputs("cubin");
   job.add_outputs("ptx");
 
-  const std::vector<std::string>& files = selection.tool->files;
   for (const std::string& folder : selection.tool->search_path) {
-    plan.locations.AddToolkitMount(
-        folder, absl::StrReplaceAll(folder, {{kNvccMount, FolderOf(files[kNvccFile])},
-                                             {kHostMount, FolderOf(files[kHostCompilerFile])}}));
+    plan.locations.AddToolkitMount(folder, WithRealFolders(folder, selection.tool->files));
   }
   return plan;
 }

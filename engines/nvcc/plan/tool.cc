@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/base/paths.h"
@@ -110,6 +111,11 @@ absl::Status AddHostParts(Paths& files) {
 }
 
 }  // namespace
+
+std::string WithRealFolders(absl::string_view path, const Paths& files) {
+  return absl::StrReplaceAll(path, {{kNvccMount, FolderOf(files[kNvccFile])},
+                                    {kHostMount, FolderOf(files[kHostCompilerFile])}});
+}
 
 absl::StatusOr<Paths> FindParts(const Paths& compilers) {
   if (compilers[kHostCompilerFile].empty())

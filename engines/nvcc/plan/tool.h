@@ -16,6 +16,9 @@ inline constexpr size_t kHostCompilerFile = 1;
 inline constexpr char kNvccMount[] = "__cubind/nvcc";
 inline constexpr char kHostMount[] = "__cubind/host";
 
+// `path` with the folders of these compilers in the place of those two names.
+std::string WithRealFolders(absl::string_view path, const std::vector<std::string>& files);
+
 // nvcc and the host compiler, then every file of theirs that a compile runs or loads: nvcc.profile,
 // cudafe++, cicc, libdevice, ptxas, fatbinary, cc1plus, gcc's specs, the assembler, and the shared
 // libraries of the last three, glibc aside. It asks both compilers where these are.

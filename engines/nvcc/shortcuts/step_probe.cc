@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
 #include "common/base/digest.h"
 #include "common/base/files.h"
 #include "common/base/paths.h"
@@ -48,9 +47,7 @@ internal::ToWorker ProbeCall(const char* source, uint64_t memory, uint32_t cores
 // times as fast.
 FileServer DaemonsFiles(const Tool& tool, bool trimmed) {
   return [&tool, trimmed](const std::string& path) -> absl::StatusOr<internal::ServedFile> {
-    const std::string real =
-        absl::StrReplaceAll(path, {{kNvccMount, FolderOf(tool.files[kNvccFile])},
-                                   {kHostMount, FolderOf(tool.files[kHostCompilerFile])}});
+    const std::string real = WithRealFolders(path, tool.files);
     internal::ServedFile file;
     const auto stamp = absl::StartsWith(real, "/") ? FileStamp::Of(real) : std::nullopt;
     if (!stamp) return file;

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <chrono>
+
+#include "absl/strings/numbers.h"
+#include "client/session/session.h"
+#include "client/shim/variables.h"
+#include "common/base/process.h"
+
+namespace cubind::shim {
+
+// For a process that serves one call of a job. A value that is not a usable time is ignored.
+inline void ReadSilenceLimit(SessionOptions& options) {
+  if (double seconds = 0;
+      absl::SimpleAtod(GetEnv(kSilenceVariable), &seconds) && seconds > 0 && seconds < 1e6) {
+    options.silence_limit = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
+  }
+}
+
+}  // namespace cubind::shim
