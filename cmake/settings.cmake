@@ -33,8 +33,10 @@ if(CUBIND_SANITIZE)
   add_compile_options(-fsanitize=${CUBIND_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${CUBIND_SANITIZE})
-  # With this macro, Protobuf's headers give map fields another layout than its library has.
-  add_compile_options($<$<STREQUAL:${CUBIND_SANITIZE},thread>:-U__SANITIZE_THREAD__>)
+  if(CUBIND_SANITIZE STREQUAL "thread")
+    # With this macro, Protobuf's headers give map fields another layout than its library has.
+    add_compile_options(-U__SANITIZE_THREAD__)
+  endif()
 endif()
 
 # cubind_library(DEPENDENCY...) builds the current folder's sources, main.cc aside. The target is
