@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -16,7 +17,20 @@
 namespace cubind {
 namespace {
 
-int64_t Nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
+int64_t Nanoseconds(const statx_timestamp& time) {
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+std::optional<FileStamp> ReadStamp(const std::string& path, int flags) {
+  struct statx status {};
+  if (statx(AT_FDCWD, path.c_str(), flags, STATX_BASIC_STATS, &status) != 0) return std::nullopt;
+  return FileStamp{.device = makedev(status.stx_dev_major, status.stx_dev_minor),
+                   .inode = status.stx_ino,
+                   .size = status.stx_size,
+                   .mtime_ns = Nanoseconds(status.stx_mtime),
+                   .ctime_ns = Nanoseconds(status.stx_ctime),
+                   .mode = status.stx_mode};
+}
 
 absl::Status Cannot(absl::string_view verb, absl::string_view path) {
   const std::string cause = ErrnoText();
@@ -84,14 +98,11 @@ absl::Status WriteFileAtomically(const std::string& path, absl::string_view data
 }
 
 std::optional<FileStamp> FileStamp::Of(const std::string& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  return FileStamp{.device = status.st_dev,
-                   .inode = status.st_ino,
-                   .size = static_cast<uint64_t>(status.st_size),
-                   .mtime_ns = Nanoseconds(status.st_mtim),
-                   .ctime_ns = Nanoseconds(status.st_ctim),
-                   .mode = status.st_mode};
+  return ReadStamp(path, AT_STATX_FORCE_SYNC);
+}
+
+std::optional<FileStamp> FileStamp::MaybeOutdated(const std::string& path) {
+  return ReadStamp(path, AT_STATX_SYNC_AS_STAT);
 }
 
 bool FileStamp::Settled() const {

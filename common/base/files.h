@@ -41,8 +41,11 @@ struct FileStamp {
   int64_t ctime_ns = 0;
   mode_t mode = 0;
 
-  // Follows symlinks. Empty, with errno set, if stat fails.
+  // Follows symlinks. Empty, with errno set, on failure. On a network file system it asks the
+  // server, as `open` does. A plain `stat` there can miss another machine's edit for a minute.
   static std::optional<FileStamp> Of(const std::string& path);
+  // As a plain `stat`, for listing many files where an outdated stamp does no harm.
+  static std::optional<FileStamp> MaybeOutdated(const std::string& path);
 
   // Whether the file last changed over two seconds ago. Timestamps are coarse, so a newer file can
   // change again and keep its stamp. Only a settled stamp proves that a file is unchanged.

@@ -50,7 +50,7 @@ void CacheFolder::ForEach(
                                               error);
     for (; !error && files != std::filesystem::directory_iterator(); files.increment(error)) {
       const std::string& path = files->path().native();
-      const std::optional<FileStamp> stamp = FileStamp::Of(path);
+      const std::optional<FileStamp> stamp = FileStamp::MaybeOutdated(path);
       if (!stamp || !S_ISREG(stamp->mode)) continue;
       if (const std::optional<Digest> key = Digest::FromHex(BaseNameOf(path))) {
         visit(*key, *stamp);
