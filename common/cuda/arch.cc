@@ -1,6 +1,7 @@
 #include "common/cuda/arch.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -21,8 +22,13 @@ int Digits(absl::string_view text, size_t most) {
   return valid ? number : -1;
 }
 
-// 10.1 is Thor, which CUDA 13 renumbered to 11.0. It is a family of its own.
-int FamilyOf(int number) { return number == 101 ? 11 : number / 10; }
+// CUDA 13 renumbered Thor from 10.1 to 11.0, and its tools take code for either number.
+int CurrentNumber(int number) { return number == 101 ? 110 : number; }
+
+// The GPUs of NVIDIA's Tegra systems on a chip, such as Jetson Orin (8.7) and Thor.
+bool IsTegra(int number) {
+  return std::ranges::count(std::array{53, 62, 72, 87, 88, 110}, CurrentNumber(number)) > 0;
+}
 
 }  // namespace
 
@@ -32,10 +38,13 @@ std::string Arch::BareName() const {
   return absl::StrCat(number, absl::string_view(&variant, variant == '\0' ? 0 : 1));
 }
 
-bool Arch::RunsOn(int gpu) const {
-  if (variant == 'a') return gpu == number;
+bool Arch::RunsOn(int gpu, int driver_version) const {
+  if (CurrentNumber(gpu) == CurrentNumber(number)) return true;
   if (ptx && variant == '\0') return gpu >= number;
-  return FamilyOf(gpu) == FamilyOf(number) && gpu / 10 == major() && gpu >= number;
+  if (variant == 'a' || IsTegra(number)) return false;
+  // From CUDA 13.2, Orin runs the same programs as Arm servers do.
+  if (IsTegra(gpu) && (gpu != 87 || driver_version < 13020)) return false;
+  return gpu / 10 == major() && gpu > number;
 }
 
 absl::StatusOr<Arch> ParseArch(absl::string_view text) {

@@ -23,8 +23,8 @@ struct Arch {
   std::string BareName() const;
 
   // Whether a GPU of compute capability `gpu` (times ten) can run this code. For PTX the driver
-  // must also be as new as the toolkit.
-  bool RunsOn(int gpu) const;
+  // must also be as new as the toolkit. Without `driver_version`, the answer holds for any driver.
+  bool RunsOn(int gpu, int driver_version = 0) const;
 
   friend bool operator==(const Arch&, const Arch&) = default;
 };

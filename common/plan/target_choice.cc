@@ -1,6 +1,7 @@
 #include "common/plan/target_choice.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <optional>
 
 #include "absl/strings/match.h"
@@ -17,10 +18,13 @@ bool Builds(const Tool& toolkit, const Arch& arch) {
   return std::binary_search(toolkit.archs.begin(), toolkit.archs.end(), arch.number);
 }
 
-// The highest arch of the wanted kind that runs on the wanted's GPU. `driver` 0 accepts any
+// The nearest arch of the wanted kind that runs on the wanted's GPU. `driver` 0 accepts any
 // toolkit.
 std::optional<Selection> Nearest(const WantedTarget& wanted, bool ptx, int driver,
                                  const Tools& toolkits) {
+  const auto distance = [&](const Arch& arch) {
+    return std::abs(arch.number - wanted.arch.number);
+  };
   std::optional<Selection> best;
   for (const ToolPtr& toolkit : toolkits) {
     if (driver != 0 && !DriverLoads(driver, toolkit->version, ptx)) continue;
@@ -28,7 +32,7 @@ std::optional<Selection> Nearest(const WantedTarget& wanted, bool ptx, int drive
       const Arch arch{number, wanted.arch.variant, ptx};
       const bool allowed = wanted.driver_version != 0 || number == wanted.arch.number;
       if (allowed && Builds(*toolkit, arch) && arch.RunsOn(wanted.arch.number) &&
-          (!best || number > best->arch.number)) {
+          (!best || distance(arch) < distance(best->arch))) {
         best = Selection{arch, toolkit};
       }
     }

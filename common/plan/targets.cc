@@ -8,9 +8,11 @@
 namespace cubind {
 namespace {
 
-absl::Status CheckRunsOnGpu(const std::vector<Arch>& archs, const v1::Gpu& gpu) {
+absl::Status CheckRunsOnGpu(const std::vector<Arch>& archs, const v1::Target& target) {
+  const v1::Gpu& gpu = target.gpu();
+  const int driver = static_cast<int>(target.driver_version());
   const int number = static_cast<int>(gpu.compute_capability());
-  const auto runs = [&](const Arch& arch) { return arch.RunsOn(number); };
+  const auto runs = [&](const Arch& arch) { return arch.RunsOn(number, driver); };
   if (number == 0 || std::any_of(archs.begin(), archs.end(), runs)) return absl::OkStatus();
   return UnsupportedArch(
       "code for ",
@@ -35,7 +37,7 @@ absl::StatusOr<std::vector<WantedTarget>> WantedTargets(
     CUBIND_ASSIGN_OR_RETURN(const std::vector<Arch> archs,
                             ParseArchList(list.empty() ? "native" : list, gpu));
     CUBIND_RETURN_IF_ERROR(limits.CheckTargets(all_wanted.size() + archs.size()));
-    CUBIND_RETURN_IF_ERROR(CheckRunsOnGpu(archs, target.gpu()));
+    CUBIND_RETURN_IF_ERROR(CheckRunsOnGpu(archs, target));
     if (arch_option && ParseArchList(*arch_option, gpu).value_or(archs) != archs) {
       return InvalidRequest("the target ", list, " and the option -arch=", *arch_option,
                             " disagree; give only one of them");

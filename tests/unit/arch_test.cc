@@ -42,20 +42,20 @@ TEST(Arch, RunsOnFollowsNvidiasRules) {
     int gpu;
     bool runs;
   };
-  for (const Row& row : std::vector<Row>{{"sm_80", 86, true},
-                                         {"sm_86", 80, false},
-                                         {"sm_80", 90, false},
-                                         {"sm_90a", 90, true},
-                                         {"sm_100a", 103, false},
-                                         {"sm_100f", 103, true},
-                                         {"sm_100f", 101, false},
-                                         {"sm_100f", 120, false},
-                                         {"compute_80", 120, true},
-                                         {"compute_90", 89, false},
-                                         {"compute_90a", 100, false},
-                                         {"compute_100f", 120, false}}) {
+  for (const Row& row : std::vector<Row>{
+           {"sm_80", 86, true},         {"sm_86", 80, false},        {"sm_80", 90, false},
+           {"sm_80", 87, false},        {"sm_86", 88, false},        {"sm_87", 89, false},
+           {"sm_72", 75, false},        {"sm_60", 62, false},        {"sm_101", 103, false},
+           {"sm_101a", 110, true},      {"compute_101f", 110, true}, {"compute_80", 87, true},
+           {"compute_103", 101, false}, {"sm_90a", 90, true},        {"sm_100a", 103, false},
+           {"sm_100f", 103, true},      {"sm_100f", 101, false},     {"sm_100f", 120, false},
+           {"compute_80", 120, true},   {"compute_90", 89, false},   {"compute_90a", 100, false},
+           {"compute_100f", 120, false}}) {
     EXPECT_EQ(ParseArch(row.arch)->RunsOn(row.gpu), row.runs) << row.arch << " on " << row.gpu;
   }
+  EXPECT_FALSE(Arch{80}.RunsOn(87, 13010));
+  EXPECT_TRUE(Arch{80}.RunsOn(87, 13020));
+  EXPECT_FALSE(Arch{87}.RunsOn(89, 13020));
 }
 
 TEST(CudaVersion, NewerMinorToolkitGivesSassThatLoadsAndPtxThatDoesNot) {

@@ -84,7 +84,7 @@ absl::StatusOr<const Code*> CodeThatLoads(const ImageInfo& image, int gpu, int d
   const Code* best = nullptr;
   const Code* too_new = nullptr;
   for (const Code& code : image.codes) {
-    if (code.lto_ir || (gpu != 0 && !code.arch.RunsOn(gpu))) continue;
+    if (code.lto_ir || (gpu != 0 && !code.arch.RunsOn(gpu, driver_version))) continue;
     if (driver_version == 0 || code.oldest_driver <= driver_version) {
       if (best == nullptr || Preference(code) > Preference(*best)) best = &code;
     } else if (too_new == nullptr || code.oldest_driver < too_new->oldest_driver) {
