@@ -48,6 +48,10 @@ bool IsWellFormed(absl::string_view record, CheckedRecord& checked) {
       v1::Recipe recipe;
       return FromRecord(record, recipe) && ReadOwnName(recipe, checked);
     }
+    case RecordKind::kWithdrawal: {
+      v1::Withdrawal withdrawal;
+      return FromRecord(record, withdrawal);
+    }
   }
   return false;
 }

@@ -68,4 +68,12 @@ std::optional<v1::Recipe> ReadRecipe(const CacheFolder& recipes, const Digest& e
   return recipe;
 }
 
+std::optional<v1::Withdrawal> ReadWithdrawal(const std::string& cache_folder,
+                                             const Digest& shortcut) {
+  const CacheFolder folder(WithdrawalFolderOf(cache_folder));
+  v1::Withdrawal withdrawal;
+  if (!FromRecord(folder.Read(shortcut).value_or(""), withdrawal)) return std::nullopt;
+  return withdrawal;
+}
+
 }  // namespace cubind

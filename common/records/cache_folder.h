@@ -50,6 +50,15 @@ inline std::string RecipeFolderOf(const std::string& cache_folder) {
 // Empty if the Recipe is absent or damaged.
 std::optional<v1::Recipe> ReadRecipe(const CacheFolder& recipes, const Digest& entry_key);
 
+// The subfolder that holds the Withdrawals, for every tenant. Nothing evicts them.
+inline std::string WithdrawalFolderOf(const std::string& cache_folder) {
+  return JoinPath(cache_folder, "withdrawn");
+}
+
+// Empty unless `cache_folder` has withdrawn the Entries that were made with this shortcut.
+std::optional<v1::Withdrawal> ReadWithdrawal(const std::string& cache_folder,
+                                             const Digest& shortcut);
+
 // The subfolder that holds the remembered sequences of requests.
 inline std::string SequenceFolderOf(const std::string& cache_folder) {
   return JoinPath(cache_folder, "sequences");

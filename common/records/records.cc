@@ -5,8 +5,8 @@
 namespace cubind {
 
 std::optional<RecordKind> KindOfRecord(absl::string_view record) {
-  for (const RecordKind kind :
-       {RecordKind::kManifest, RecordKind::kLookupSet, RecordKind::kEntry, RecordKind::kRecipe}) {
+  for (const RecordKind kind : {RecordKind::kManifest, RecordKind::kLookupSet, RecordKind::kEntry,
+                                RecordKind::kRecipe, RecordKind::kWithdrawal}) {
     if (!record.empty() && record.front() == static_cast<char>(kind)) return kind;
   }
   return std::nullopt;

@@ -4,6 +4,7 @@
 //   a LookupSet   under the digest of the record itself
 //   an Entry      under EntryKey
 //   a Recipe      under EntryKey too, in the folder of common/records/cache_folder.h
+//   a Withdrawal  under the digest of the shortcut that it withdraws, in a folder of its own too
 //
 // A record is one byte that tells its kind, and then the message.
 #pragma once
@@ -17,7 +18,13 @@
 
 namespace cubind {
 
-enum class RecordKind : char { kManifest = 'M', kLookupSet = 'L', kEntry = 'E', kRecipe = 'R' };
+enum class RecordKind : char {
+  kManifest = 'M',
+  kLookupSet = 'L',
+  kEntry = 'E',
+  kRecipe = 'R',
+  kWithdrawal = 'W'
+};
 
 // The most Lookup sets that a Manifest lists.
 inline constexpr int kManifestLength = 8;
@@ -26,6 +33,7 @@ constexpr RecordKind KindOf(const v1::Manifest&) { return RecordKind::kManifest;
 constexpr RecordKind KindOf(const v1::LookupSet&) { return RecordKind::kLookupSet; }
 constexpr RecordKind KindOf(const v1::Entry&) { return RecordKind::kEntry; }
 constexpr RecordKind KindOf(const v1::Recipe&) { return RecordKind::kRecipe; }
+constexpr RecordKind KindOf(const v1::Withdrawal&) { return RecordKind::kWithdrawal; }
 
 template <typename Message>
 std::string ToRecord(const Message& message) {
