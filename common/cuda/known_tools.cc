@@ -45,10 +45,14 @@ absl::StatusOr<Tool> KnowTool(const ToolFinder& finder, std::vector<std::string>
   Tool tool{.engine = finder.name()};
   tool.SetFiles(std::move(files));
   const std::optional<Digest> name = DigestOfStamps(tool);
-  // gcc finds its assembler on PATH, so another one there makes another Tool.
-  const std::string path = absl::StrCat(
-      cache_folder, "/toolkits/",
-      Hasher().Add(name.value_or(Digest()).view()).Add(FindOnPath("as")).Finish().Hex());
+  // gcc finds its assembler on PATH, so another one there makes another Tool. Another version of
+  // cubind may count other files as the Tool's parts.
+  const Digest memo = Hasher()
+                          .Add(name.value_or(Digest()).view())
+                          .Add(FindOnPath("as"))
+                          .Add(CUBIND_VERSION)
+                          .Finish();
+  const std::string path = absl::StrCat(cache_folder, "/toolkits/", memo.Hex());
 
   if (internal::KnownTool known; name && known.ParseFromString(ReadFile(path).value_or(""))) {
     Tool remembered = tool;

@@ -27,7 +27,7 @@ from cubind._kernel import Kernel
 from cubind._request import Format, LinkInput, Request
 from cubind._result import Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CancelledError",
