@@ -1,10 +1,12 @@
-"""Sends mixed requests from many clients on loopback, with faults throughout, and checks each.
+"""Sends requests of every engine from many clients on loopback, with faults, and checks each.
 
-Exits with 1 on a wrong image, an untyped failure, a hang, or growing memory or descriptors.
+Exits with 1 on a wrong output, an untyped failure, a hang, an orphaned process, or growing memory
+or descriptors.
 """
 
 import argparse
 import contextlib
+import ctypes
 import multiprocessing
 import os
 import random
@@ -15,133 +17,60 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from bench.report import markdown, mebibytes
+from bench.soak_client import MIX, OUTCOMES, TALLIES, UNEXPECTED, WRONG, Client, expected_results
 from bench.timing import CORES
-from support import oracle
-from support.build import ROOT
 from support.daemon import Daemon
-from support.processes import is_alive, memory_bytes
+from support.flaky_proxy import FlakyProxy
+from support.processes import descendants, memory_bytes, read_proc, wait_until
 from support.servers import free_port
 
-sys.path.insert(0, str(ROOT / "client/python"))
-import cubind
-
-KERNELS, VALUES = 48, 4
 LONGEST_SILENCE = 120
+REQUESTS_BETWEEN_FAULTS = 400
 # The cache holds most of what is asked for, so that it evicts and compiles throughout.
-FLAGS = ["--memory-cache-size", "512KiB", "--cache-size", "2MiB", "--audit-every", "50"]
-INJECTED = ["unavailable", "compiler_crashed"]
-OUTCOMES = ["image", "compile_error", "invalid_request", "not_cached", "timeout", *INJECTED]
-WRONG, UNEXPECTED = "wrong image", "unexpected"
-TALLIES = [*OUTCOMES, WRONG, UNEXPECTED]
-
-
-def source(number: int) -> str:
-    value = "VALUE" if number % 3 else "0"
-    include = '#include "value.h"\n' if number % 3 else ""
-    return f'{include}extern "C" __global__ void go(int* out) {{ out[{number}] = {value}; }}\n'
-
-
-def set_value(folder: Path, value: int) -> None:
-    folder.mkdir(exist_ok=True)
-    (folder / "value.h").write_text(f"#define VALUE {value}\n")
-
-
-def expected_images(folder: Path) -> dict[tuple[int, int], bytes]:
-    for value in range(VALUES):
-        set_value(folder / f"oracle{value}", value)
-
-    def image(key: tuple[int, int]) -> bytes:
-        return oracle.compile(source(key[0]), name="k.cu", cwd=folder / f"oracle{key[1]}").image
-
-    keys = [(number, value) for number in range(KERNELS) for value in range(VALUES)]
-    with ThreadPoolExecutor(CORES) as pool:
-        return dict(zip(keys, pool.map(image, keys), strict=True))
-
-
-@dataclass
-class Client:
-    """One process's work. A killed one is started again, and its tallies go on."""
-
-    address: str
-    folder: Path
-    images: dict[tuple[int, int], bytes]
-    tallies: Any
-    requests: int
-
-    def run(self) -> None:
-        dice = random.Random(f"{self.folder.name} {sum(self.tallies)}")
-        os.environ["CUBIND_CLIENT_CACHE_SIZE"] = dice.choice(["0", "0", "0", "64KiB"])
-        client = cubind.Client(self.address, silence_limit=30)
-        value = dice.randrange(VALUES)
-        set_value(self.folder, value)
-        while sum(self.tallies) < self.requests:
-            if dice.random() < 0.01:
-                value = dice.randrange(VALUES)
-                set_value(self.folder, value)
-            outcome = self.request(client, dice, value)
-            self.tallies[TALLIES.index(outcome)] += 1
-            if outcome == "unavailable":
-                time.sleep(0.1)
-
-    def request(self, client: cubind.Client, dice: random.Random, value: int) -> str:
-        number = min(int(dice.expovariate(6 / KERNELS)), KERNELS - 1)
-        text = source(number)
-        kinds: list[tuple[str, dict[str, Any]]] = [
-            ("image", {}),
-            ("compile_error", {"options": ["-Dout="]}),
-            ("invalid_request", {"options": ["--no-such-option"]}),
-            ("not_cached", {"cache_only": True}),
-            ("timeout", {"timeout": 0.005}),
-        ]
-        allowed, fields = dice.choices(kinds, weights=[90, 3, 3, 3, 1])[0]
-        try:
-            result = client.compile(text, name=str(self.folder / "k.cu"), arch="sm_90", **fields)
-        except cubind.Error as error:
-            if error.kind in (allowed, *INJECTED):
-                return str(error.kind)
-            print(f"{error.kind}: {error}", file=sys.stderr)
-            return UNEXPECTED
-        right = "options" not in fields and result.image == self.images[number, value]
-        return "image" if right else WRONG
+FLAGS = ["--memory-cache-size", "1MiB", "--cache-size", "3MiB", "--audit-every", "10"]
+PR_SET_CHILD_SUBREAPER = 36
+# A plain fork would give each client copies of the proxy's sockets.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["bench.soak_client"])
 
 
 class Soak:
-    def __init__(self, daemon: Daemon, tcp: str, clients: int, requests: int) -> None:
-        self.daemon, self.dice = daemon, random.Random(1)
-        images = expected_images(daemon.folder)
+    def __init__(self, daemon: Daemon, proxy: FlakyProxy, clients: int, requests: int) -> None:
+        self.daemon, self.proxy, self.dice = daemon, proxy, random.Random(1)
+        expected = expected_results(daemon.folder)
         self.clients = [
             Client(
-                tcp if number % 4 == 0 else daemon.address,
+                proxy.address if number % 4 == 0 else daemon.address,
                 daemon.folder / f"client{number}",
-                images,
-                multiprocessing.RawArray("q", len(TALLIES)),
+                daemon.env,
+                expected,
+                PROCESSES.RawArray("q", len(TALLIES)),
                 -(-requests // clients),
             )
             for number in range(clients)
         ]
         self.processes = [self.start(client) for client in self.clients]
         self.faults: Counter[str] = Counter()
-        self.orphans: list[int] = []
 
     @staticmethod
     def start(client: Client) -> Any:
-        process = multiprocessing.get_context("fork").Process(target=client.run, daemon=True)
+        process = PROCESSES.Process(target=client.run, daemon=True)
         process.start()
         return process
 
-    def total(self, tally: str | None = None) -> int:
-        return sum(
-            sum(c.tallies) if tally is None else c.tallies[TALLIES.index(tally)]
-            for c in self.clients
-        )
+    def total(self) -> int:
+        return sum(sum(client.tallies[:]) for client in self.clients)
+
+    def tallies(self) -> dict[tuple[str, str], int]:
+        """By kind of request and outcome."""
+        columns = zip(*(client.tallies[:] for client in self.clients), strict=True)
+        return dict(zip(TALLIES, map(sum, columns), strict=True))
 
     def kill_worker(self) -> None:
+        """Or a program that a worker has started, such as cicc."""
         os.kill(self.dice.choice(self.daemon.worker_pids()), signal.SIGKILL)
 
     def kill_client(self) -> None:
@@ -151,7 +80,6 @@ class Soak:
         self.processes[number] = self.start(self.clients[number])
 
     def kill_daemon(self) -> None:
-        self.orphans += self.daemon.worker_pids()
         self.daemon.kill()
         self.daemon.start()
 
@@ -166,14 +94,16 @@ class Soak:
         shutil.rmtree(self.daemon.cache_dir, ignore_errors=True)
 
     def inject(self, may_kill_daemon: bool) -> None:
-        faults: list[Callable[[], None]] = [
-            self.kill_worker,
-            self.kill_client,
-            self.damage_file,
-            self.delete_cache,
-            self.kill_daemon,
-        ]
-        fault = self.dice.choices(faults, weights=[10, 10, 20, 1, 3 * may_kill_daemon])[0]
+        weights: dict[Callable[[], object], float] = {
+            self.kill_worker: 10,
+            self.kill_client: 5,
+            self.damage_file: 20,
+            self.delete_cache: 0.5,
+            self.kill_daemon: 1 * may_kill_daemon,
+            self.proxy.drop_connections: 5,
+            self.proxy.forget_connections: 0.3,
+        }
+        fault = self.dice.choices(list(weights), weights=list(weights.values()))[0]
         # The victim may have gone by itself.
         with contextlib.suppress(FileNotFoundError, ProcessLookupError, IndexError):
             fault()
@@ -184,18 +114,30 @@ class Soak:
         samples, next_fault = [], 0
         done, progress_at = 0, time.monotonic()
         while any(process.is_alive() for process in self.processes):
-            if self.total() > done:
-                done, progress_at = self.total(), time.monotonic()
+            if (total := self.total()) > done:
+                done, progress_at = total, time.monotonic()
             if time.monotonic() - progress_at > LONGEST_SILENCE:
                 raise TimeoutError(f"no request has ended for {LONGEST_SILENCE} s")
             if done >= next_fault:
-                next_fault += 400
+                next_fault += REQUESTS_BETWEEN_FAULTS
                 self.inject(may_kill_daemon=done < requests / 4)
             if 0.4 < done / requests < 0.95:
                 descriptors = len(os.listdir(f"/proc/{self.daemon.pid}/fd"))
                 samples.append((memory_bytes(self.daemon.pid), descriptors))
-            time.sleep(0.01)
+            time.sleep(0.05)
         return samples
+
+
+def orphans() -> list[int]:
+    """The processes that outlive the daemon and the clients, apart from multiprocessing's own."""
+
+    def left() -> list[int]:
+        pids = descendants(os.getpid())
+        return [pid for pid in pids if "multiprocessing" not in read_proc(pid, "cmdline")]
+
+    with contextlib.suppress(TimeoutError):
+        wait_until(lambda: not left(), "the last processes to end", timeout=10)
+    return left()
 
 
 def main() -> int:
@@ -203,30 +145,42 @@ def main() -> int:
     parser.add_argument("--clients", type=int, default=64)
     parser.add_argument("--requests", type=int, default=200_000)
     options = parser.parse_args()
+    # Orphans then become this process's children, whoever started them.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     tcp = f"127.0.0.1:{free_port()}"
-    with Daemon("--listen", tcp, *FLAGS) as daemon:
-        soak = Soak(daemon, tcp, options.clients, options.requests)
+    with Daemon("--listen", tcp, *FLAGS) as daemon, FlakyProxy(tcp) as proxy:
+        soak = Soak(daemon, proxy, options.clients, options.requests)
         began = time.monotonic()
         samples = soak.run(options.requests)
         seconds = time.monotonic() - began
-        mismatches = daemon.stats()["audit_mismatches"]
+        stats = daemon.stats()
+        daemon.kill()
+        left = orphans()
+    tallies = soak.tallies()
     third = max(len(samples) // 3, 1)
     (memory, descriptors), (memory_late, descriptors_late) = (
         [statistics.median(column) for column in zip(*part, strict=True)]
         for part in (samples[:third], samples[-third:])
     )
     problems = {
-        "wrong images": soak.total(WRONG) + mismatches,
-        "failures of an unexpected kind": soak.total(UNEXPECTED),
+        "wrong outputs": sum(tallies[kind, WRONG] for kind in MIX),
+        "withdrawals after an audit": stats["withdrawals"],
+        "failures of an unexpected kind": sum(tallies[kind, UNEXPECTED] for kind in MIX),
+        "kinds of request that never succeeded": sum(tallies[kind, "right"] == 0 for kind in MIX),
         "clients that crashed": sum(process.exitcode != 0 for process in soak.processes),
-        "orphaned workers": sum(map(is_alive, soak.orphans)),
+        "orphaned processes": len(left),
     }
+    by_kind = [[kind, *(f"{tallies[kind, outcome]:,}" for outcome in OUTCOMES)] for kind in MIX]
+    print(markdown(["request", *OUTCOMES], by_kind), end="\n\n")
     rows = [
         [
             "requests",
             f"{soak.total():,} from {options.clients} clients in {seconds:.0f} s, on {CORES} cores",
         ],
-        ["outcomes", ", ".join(f"{soak.total(kind):,} {kind}" for kind in OUTCOMES)],
+        [
+            "since the daemon's last start",
+            f"{stats['compiles']:,} compiles, {stats['audits']} audits",
+        ],
         ["faults", ", ".join(f"{count} {name}" for name, count in sorted(soak.faults.items()))],
         *([name, str(count)] for name, count in problems.items()),
         [
