@@ -1,10 +1,15 @@
 """Several real toolkits in one daemon, and which of them builds what."""
 
+import re
+import subprocess
+
 import pytest
 
 from support import oracle
 from support.cli import Cubin
 from support.daemon import Daemon
+from support.images import run
+from support.nvcc import nvcc_of
 
 SOURCE = 'extern "C" __global__ void go(int* out) { *out = __CUDACC_VER_MINOR__; }\n'
 
@@ -116,3 +121,21 @@ def test_a_bare_nvrtc_wheel_borrows_headers_and_leaves_linking_to_a_full_toolkit
     assert cubin.json(*command, "--link", "cudadevrt", "--toolkit", "12")["toolkit"] == "12.9"
     error = cubin.json(*command, "--link", "cudadevrt", "--toolkit", "13.5", expect=2)["error"]
     assert "nvidia-nvjitlink" in error["message"]
+
+
+@pytest.mark.parametrize("major", ["default", "12"])
+def test_sass_counts_as_loading_where_nvlink_accepts_it(daemon, pb, tmp_path, major):
+    ptxas, nvlink = (nvcc_of(major).with_name(name) for name in ("ptxas", "nvlink"))
+    known = {int(number) for number in re.findall(r"'sm_(\d+)'", run(ptxas, "--help"))}
+    (tmp_path / "k.ptx").write_text(
+        ".version 8.0\n.target sm_50\n.address_size 64\n.visible .entry go() { ret; }\n"
+    )
+    for code in known:
+        run(ptxas, "-c", f"-arch=sm_{code}", "k.ptx", "-o", "k.cubin", cwd=tmp_path)
+        for gpu in (number for number in known if number // 10 == code // 10):
+            link = [nvlink, f"-arch=sm_{gpu}", "k.cubin", "-o", "out"]
+            accepted = subprocess.run(link, cwd=tmp_path, capture_output=True).returncode == 0
+            target = {"arch": f"sm_{code}", "gpu": {"compute_capability": gpu}}
+            error = daemon.stub.Capabilities(pb.CapabilitiesRequest(targets=[target])).error
+            assert ("does not load" not in error.message) == accepted, (code, gpu)
+    assert {86, 87, 89} <= known
