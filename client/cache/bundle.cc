@@ -23,6 +23,15 @@ std::vector<Digest> NamesByAge(const CacheFolder& folder) {
   return names;
 }
 
+// As ReadChecked, but a withdrawn Entry fails too.
+absl::StatusOr<StoredRecord> ReadUsable(const CacheFolder& folder, const Digest& name) {
+  CUBIND_ASSIGN_OR_RETURN(StoredRecord record, ReadChecked(folder, name));
+  const std::optional<Digest>& shortcut = record.facts.shortcut;
+  if (shortcut && ReadWithdrawal(folder.root(), *shortcut))
+    return InvalidRequest("it is withdrawn");
+  return record;
+}
+
 class Exporter {
  public:
   Exporter(const std::string& cache_folder, BundleWriter& writer)
@@ -30,7 +39,7 @@ class Exporter {
 
   // Does nothing for a record that is not an Entry.
   absl::Status Add(const Digest& name) {
-    const absl::StatusOr<StoredRecord> entry = ReadChecked(folder_, name);
+    const absl::StatusOr<StoredRecord> entry = ReadUsable(folder_, name);
     if (!entry.ok()) ++result_.skipped;
     if (!entry.ok() || entry->facts.kind != RecordKind::kEntry) return absl::OkStatus();
     if (!sets_.contains(entry->facts.set_digest)) {
@@ -122,7 +131,7 @@ absl::StatusOr<ImportResult> ImportBundle(const std::string& bundle,
     CUBIND_ASSIGN_OR_RETURN(const CheckedRecord facts, CheckBundled(reader, record));
     const Digest name = facts.name.value_or(Digest());
     const CacheFolder& folder = facts.kind == RecordKind::kRecipe ? recipes : records;
-    const bool lacking = !ReadChecked(folder, name).ok();
+    const bool lacking = !ReadUsable(folder, name).ok();
     if (lacking) CUBIND_RETURN_IF_ERROR(folder.Write(name, Seal(name, record)));
     if (facts.kind != RecordKind::kEntry) return absl::OkStatus();
     ++result.entries;

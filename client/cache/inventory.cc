@@ -39,6 +39,7 @@ bool IsWellFormed(absl::string_view record, CheckedRecord& checked) {
       v1::Entry entry;
       if (!FromRecord(record, entry) || entry.failed()) return false;
       checked.compile_micros = entry.compile_micros();
+      checked.shortcut = Digest::FromBytes(entry.shortcut());
       if (const std::optional<v1::Artifact> artifact = ArtifactIn(entry)) {
         checked.artifact = artifact->key();
       }

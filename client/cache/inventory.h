@@ -24,6 +24,7 @@ struct CheckedRecord {
   Digest set_digest;
   // For an Entry.
   uint64_t compile_micros = 0;
+  std::optional<Digest> shortcut;
   // For an Entry that holds an Artifact.
   std::optional<v1::ArtifactKey> artifact;
 };

@@ -50,6 +50,9 @@ std::string CauseText(const v1::Explanation& explanation) {
              "happens often, raise the daemon's --cache-size";
     case v1::Explanation::CAUSE_FAILED_BEFORE:
       return "the same failed to compile before, and errors are kept only in the daemon's memory";
+    case v1::Explanation::CAUSE_WITHDRAWN:
+      return "the same was compiled before with prefix reuse, and withdrawn when an audit found "
+             "such a result wrong";
     case v1::Explanation::CAUSE_LATER_STEP:
       return "every compile is cached, but not the link or the fatbin that is made from them";
     default:

@@ -20,8 +20,6 @@ struct Outcome {
   std::shared_ptr<const v1::Entry> entry;
   SetPtr set;
   v1::CacheTier tier = v1::CACHE_TIER_MISS;
-  // Whether it has just been compiled by a Shortcut.
-  bool shortcut = false;
   // If it has just been compiled: where and when, and Shortcut::WhyLost.
   v1::WorkerRun run;
   std::string shortcut_lost;

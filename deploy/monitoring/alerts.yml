@@ -38,7 +38,7 @@ groups:
         expr: cubind_audit_mismatches_total > 0
         labels: {severity: critical}
         annotations:
-          summary: "Prefix reuse gave a wrong image on {{ $labels.instance }}. Use --no-prefix-reuse, and clear the caches."
+          summary: "Prefix reuse gave a wrong image on {{ $labels.instance }}. Such results are withdrawn. Restart the jobs that got them, and clear their own caches."
 
       - alert: CubindCacheTooSmall
         expr: rate(cubind_evictions_total[1h]) > 0 and rate(cubind_compiles_total[1h]) > 0.1

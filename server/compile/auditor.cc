@@ -3,9 +3,13 @@
 #include <google/protobuf/util/message_differencer.h>
 #include <spdlog/spdlog.h>
 
+#include <cstring>
+
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "server/store/remote/shared_caches.h"
+#include "common/cuda/arch.h"
+#include "server/worker/idle_turn.h"
 
 namespace cubind {
 namespace {
@@ -24,11 +28,31 @@ absl::flat_hash_map<std::string, v1::Lookup> FilesOf(const v1::LookupSet& set) {
   return files;
 }
 
-// `ptxas -v` reports its own compile time, which differs from run to run.
-std::vector<absl::string_view> WithoutTimings(absl::string_view log) {
-  return absl::StrSplit(log, '\n', [](absl::string_view line) {
+// Leaves only what two runs of one job must agree on.
+v1::Entry Comparable(v1::Entry entry) {
+  entry.clear_key();
+  entry.clear_set_digest();
+  entry.clear_tool_version();
+  entry.clear_compile_micros();
+  entry.clear_shortcut();
+  // Plain NVRTC's LTO-IR differs from run to run, and so does the time that `ptxas -v` reports.
+  entry.clear_ltoir();
+  const auto timeless = [](absl::string_view line) {
     return !absl::StartsWith(line, "ptxas info    : Compile time = ");
-  });
+  };
+  entry.set_log(absl::StrJoin(absl::StrSplit(entry.log(), '\n', timeless), "\n"));
+  return entry;
+}
+
+bool Agree(const std::optional<v1::Entry>& a, const std::optional<v1::Entry>& b) {
+  return a && b ? google::protobuf::util::MessageDifferencer::Equals(*a, *b) : !a && !b;
+}
+
+// By the Key and not by a count, so that daemons that each compile little are audited too.
+bool IsSampled(const Digest& key, uint64_t one_in) {
+  uint64_t number = 0;
+  std::memcpy(&number, key.view().data(), sizeof number);
+  return one_in != 0 && number % one_in == 0;
 }
 
 }  // namespace
@@ -36,9 +60,9 @@ std::vector<absl::string_view> WithoutTimings(absl::string_view log) {
 void Auditor::Sample(const Plan& plan, const Digest& key, const Tenant& tenant,
                      const Outcome& outcome) {
   constexpr size_t kLongestQueue = 256;
-  if (services_.options.audit_every == 0) return;
+  if (!IsSampled(key, services_.options.audit_every)) return;
   MutexLock lock(mutex_);
-  if (++seen_ % services_.options.audit_every != 0 || queue_.size() == kLongestQueue) return;
+  if (queue_.size() == kLongestQueue) return;
   queue_.push_back({plan, key, tenant, outcome});
   if (!thread_.joinable())
     thread_ = std::jthread([this](const std::stop_token& stop) { Work(stop); });
@@ -56,14 +80,52 @@ void Auditor::Work(const std::stop_token& stop) {
       queue_.pop_front();
     }
     if (const absl::Status status = Run(audit, stop); !status.ok()) {
-      spdlog::debug("the audit of {} could not be made", audit.key.Hex());
+      spdlog::debug("the audit of {} could not be made: {}", audit.key.Hex(),
+                    std::string(status.message()));
     }
   }
 }
 
 absl::Status Auditor::Run(const Audit& audit, const std::stop_token& stop) {
+  CUBIND_ASSIGN_OR_RETURN(const std::optional<v1::Entry> plain, RunPlainly(audit, stop));
+  const bool matched = Agree(plain, Comparable(*audit.outcome.entry));
+  if (!matched) {
+    // A compiler that does not agree with itself proves nothing about the shortcut.
+    CUBIND_ASSIGN_OR_RETURN(const std::optional<v1::Entry> again, RunPlainly(audit, stop));
+    if (!Agree(plain, again)) return Unavailable("two plain compiles differ from each other");
+    const Tool& tool = *audit.plan.tool;
+    services_.withdrawals.Withdraw(
+        ShortcutDigest(tool), absl::StrCat("with ", tool.engine, " ", CudaVersionName(tool.version),
+                                           ", the result for ", audit.key.Hex(), " was wrong"));
+    services_.tools.EngineNamed(tool.engine)->shortcuts->Forget(/*all=*/true);
+  }
+  counters_.CountAudit(matched);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<v1::Entry>> Auditor::RunPlainly(const Audit& audit,
+                                                             const std::stop_token& stop) {
+  // Each lost turn doubles the pause, so that a busy daemon wastes little on audits that it
+  // cancels.
+  std::chrono::milliseconds pause(100);
+  while (!stop.stop_requested()) {
+    if (const std::unique_ptr<IdleTurn> turn = services_.pool.TakeIdleTurn(/*take_last=*/true)) {
+      absl::StatusOr<std::optional<v1::Entry>> plain = RunInTurn(audit, *turn, stop);
+      if (plain.ok() || !turn->revoked()) return plain;
+      pause = std::min<std::chrono::milliseconds>(2 * pause, std::chrono::minutes(1));
+    }
+    MutexLock lock(mutex_);
+    wake_.wait_for(mutex_, stop, pause, [] { return false; });
+  }
+  return Cancelled("stopping");
+}
+
+absl::StatusOr<std::optional<v1::Entry>> Auditor::RunInTurn(const Audit& audit,
+                                                            const IdleTurn& turn,
+                                                            const std::stop_token& stop) {
   const Tick tick = [&] {
-    return stop.stop_requested() ? Cancelled("stopping") : absl::OkStatus();
+    return stop.stop_requested() || turn.revoked() ? Cancelled("the worker is needed")
+                                                   : absl::OkStatus();
   };
   const auto files = FilesOf(audit.outcome.set->lookups);
   bool other_paths = false;
@@ -79,36 +141,21 @@ absl::Status Auditor::Run(const Audit& audit, const std::stop_token& stop) {
     served.mutable_lookup()->set_size(text->content.size());
     return served;
   };
-  const Ticket ticket{
-      .tool = audit.plan.tool, .tenant = audit.tenant.name, .client = "audit", .background = true};
+  const Ticket ticket{.tool = audit.plan.tool,
+                      .tenant = audit.tenant.name,
+                      .client = "audit",
+                      .background = true,
+                      .memory = audit.plan.engine->JobMemory(),
+                      .idle_turn = &turn};
   internal::ToWorker message;
   *message.mutable_job() = audit.plan.job;
   CUBIND_ASSIGN_OR_RETURN(const auto lease, services_.pool.Acquire(ticket, tick));
   if (audit.plan.taints) lease->Retire();
   CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, lease->worker().Run(message, serve, tick));
   CUBIND_RETURN_IF_ERROR(audit.plan.tool->CheckUnchanged());
-
-  const v1::Entry& stored = *audit.outcome.entry;
-  auto plain = std::make_shared<v1::Entry>(std::move(*result.mutable_entry()));
-  plain->set_key(stored.key());
-  plain->set_tool_version(stored.tool_version());
-  plain->set_set_digest(stored.set_digest());
-  plain->set_compile_micros(stored.compile_micros());
-  if (WithoutTimings(plain->log()) == WithoutTimings(stored.log())) plain->set_log(stored.log());
-  const bool matched =
-      !other_paths && google::protobuf::util::MessageDifferencer::Equals(*plain, stored);
-  if (!matched) {
-    spdlog::error("prefix reuse gave a wrong result for {}, and is now off", audit.key.Hex());
-    Shortcuts& shortcuts = *services_.tools.EngineNamed(audit.plan.tool->engine)->shortcuts;
-    shortcuts.distrusted = true;
-    shortcuts.Forget(/*all=*/true);
-    cache_.Discard(audit.key, audit.outcome.set->digest);
-    const SetPtr& set = audit.outcome.set;
-    services_.shared.Publish(
-        {audit.key, set->digest, {set, &set->lookups}, std::make_shared<v1::Entry>()}, nullptr);
-  }
-  counters_.CountAudit(matched);
-  return absl::OkStatus();
+  if (result.fault() != internal::JobResult::FAULT_NONE) return Unavailable("the plain job failed");
+  if (other_paths) return std::nullopt;
+  return Comparable(std::move(*result.mutable_entry()));
 }
 
 }  // namespace cubind

@@ -81,6 +81,7 @@ v1::ToolkitInfo Describe(const Tool& tool) {
 
 absl::Status Compiler::Start() {
   CUBIND_RETURN_IF_ERROR(services_.shared.Open());
+  services_.withdrawals.Open();
   CUBIND_RETURN_IF_ERROR(tenants_.WorkspaceOf(Tenant()).status());
   ScratchFolder::RemoveAbandoned();
   if (!services_.options.toolkits.empty())

@@ -54,9 +54,10 @@ v1::WorkerRun RunThatEndsNow(const Worker& worker, std::chrono::nanoseconds time
 }  // namespace
 
 std::unique_ptr<Shortcut> JobRunner::ShortcutFor(const Plan& plan, const Tenant& tenant) const {
-  if (!plan.tool->takes_shortcuts) return nullptr;
-  Shortcuts& shortcuts = *services_.tools.EngineNamed(plan.tool->engine)->shortcuts;
-  return shortcuts.distrusted ? nullptr : shortcuts.For(plan, tenant);
+  if (!plan.tool->takes_shortcuts ||
+      services_.withdrawals.Contains(ShortcutDigest(*plan.tool).view()))
+    return nullptr;
+  return services_.tools.EngineNamed(plan.tool->engine)->shortcuts->For(plan, tenant);
 }
 
 absl::Status JobRunner::FetchFiles(const Plan& plan, LookupSource& files, const SetPtr& set) {
@@ -80,7 +81,9 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
     if (!result.ok() && view.changed() && attempt < kAttempts) continue;
     // A program's paused and overlapping steps count towards its memory limit.
     const bool crowded = absl::IsAborted(result.status()) && plan.tool->IsProgram();
-    if ((absl::IsInternal(result.status()) || crowded) && shortcut) {
+    const std::string made_with = shortcut ? ShortcutDigest(*plan.tool).bytes() : "";
+    const bool withdrawn = result.ok() && services_.withdrawals.Contains(made_with);
+    if ((absl::IsInternal(result.status()) || crowded || withdrawn) && shortcut) {
       shortcut.reset();
       continue;
     }
@@ -99,9 +102,9 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
     entry->set_key(key.bytes());
     if (plan.tool->IsProgram()) entry->set_tool_version(plan.tool->version);
     entry->set_set_digest(set->digest.bytes());
+    entry->set_shortcut(made_with);
     return Outcome{.entry = std::move(entry),
                    .set = set,
-                   .shortcut = shortcut != nullptr,
                    .run = result->run(),
                    .shortcut_lost = result->shortcut_lost()};
   }

@@ -33,7 +33,9 @@ struct CompilerOptions {
   bool no_ahead = false;
   bool no_prefix_reuse = false;
   uint64_t prefix_memory = uint64_t{1} << 30;
-  uint64_t audit_every = 0;
+  uint64_t audit_every = 100;
+  // How soon a daemon learns of another's Withdrawal. It has no flag.
+  std::chrono::milliseconds withdrawal_recheck = std::chrono::seconds(30);
 };
 
 }  // namespace cubind

@@ -72,12 +72,11 @@ SetPtr ResultCache::LoadSet(const Digest& digest) {
 
 std::optional<Outcome> ResultCache::Load(const Digest& key, const SetPtr& set) {
   const Digest entry_key = EntryKey(key, set->digest);
-  const TieredStore::Found found = store_.Get(entry_key);
   auto entry = std::make_shared<v1::Entry>();
-  if (found.record == nullptr || !FromRecord(*found.record, *entry) || entry->key() != key.view() ||
-      entry->set_digest() != set->digest.view()) {
-    return std::nullopt;
-  }
+  const TieredStore::Found found = store_.Get(entry_key, [&](const std::string& record) {
+    return ReadEntry(record, key, set->digest, *entry);
+  });
+  if (found.record == nullptr) return std::nullopt;
   // The Entry is touched first, so that it is evicted before its Manifest and Lookup set.
   for (const Digest& used : {entry_key, key, set->digest}) store_.Touch(used);
   return Outcome{std::move(entry), set, found.tier};
@@ -99,19 +98,22 @@ void ResultCache::Keep(const Digest& key, const Outcome& outcome) {
 bool ResultCache::ConfirmOnDisk(const Digest& key, const Outcome& outcome) {
   const Digest& set = outcome.set->digest;
   const auto holds = [&](const Tier& tier) {
-    return tier.name == v1::CACHE_TIER_DISK &&
+    if (tier.name != v1::CACHE_TIER_DISK) return false;
+    const Record record = tier.store->Get(EntryKey(key, set));
+    v1::Entry entry;
+    return record != nullptr && ReadEntry(*record, key, set, entry) &&
            std::ranges::count(ManifestIn(*tier.store, key).set_digests(), set.bytes()) != 0 &&
-           tier.store->Get(set) != nullptr && tier.store->Get(EntryKey(key, set)) != nullptr;
+           tier.store->Get(set) != nullptr;
   };
   if (std::ranges::any_of(store_.tiers(), holds)) return true;
   Keep(key, outcome);
   return std::ranges::any_of(store_.tiers(), holds);
 }
 
-void ResultCache::Discard(const Digest& key, const Digest& set_digest) {
-  // Load refuses an Entry that does not name its Key.
-  const Record blank = MakeRecord(v1::Entry());
-  for (const Tier& tier : store_.tiers()) tier.store->Put(EntryKey(key, set_digest), blank);
+bool ResultCache::ReadEntry(const std::string& record, const Digest& key, const Digest& set_digest,
+                            v1::Entry& entry) {
+  return FromRecord(record, entry) && entry.key() == key.view() &&
+         entry.set_digest() == set_digest.view() && !withdrawals_.Contains(entry.shortcut());
 }
 
 void ResultCache::List(const Digest& key, const Digest& set_digest, Store& tier) {

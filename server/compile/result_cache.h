@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "common/base/lru_cache.h"
 #include "common/plan/outcome.h"
+#include "server/compile/withdrawals.h"
 #include "server/lookup/lookup_source.h"
 #include "server/store/tiered_store.h"
 
@@ -15,7 +16,8 @@ namespace cubind {
 class ResultCache {
  public:
   // The first tier must be memory.
-  explicit ResultCache(std::vector<Tier> tiers) : store_(std::move(tiers)) {}
+  ResultCache(std::vector<Tier> tiers, Withdrawals& withdrawals)
+      : store_(std::move(tiers)), withdrawals_(withdrawals) {}
 
   enum class Reach { kLocal, kShared };
 
@@ -33,16 +35,17 @@ class ResultCache {
   // Null if no tier has it.
   SetPtr LoadSet(const Digest& digest);
 
-  // Makes an Entry a miss in every tier.
-  void Discard(const Digest& key, const Digest& set_digest);
-
  private:
   std::vector<SetPtr> SetsOf(const Digest& key, Store& tier,
                              const absl::flat_hash_set<Digest>& skipped);
   std::optional<Outcome> Load(const Digest& key, const SetPtr& set);
+  // Whether `record` is the Entry of this Key and set, and has not been withdrawn.
+  bool ReadEntry(const std::string& record, const Digest& key, const Digest& set_digest,
+                 v1::Entry& entry);
   void List(const Digest& key, const Digest& set_digest, Store& tier);
 
   const TieredStore store_;
+  Withdrawals& withdrawals_;
   // Parsing a set of a thousand Lookups would take longer than the rest of a hit.
   LruCache<Digest, NamedSet> sets_{uint64_t{8} << 20};
 };

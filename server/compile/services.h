@@ -4,6 +4,7 @@
 #include "server/compile/counters.h"
 #include "server/compile/options.h"
 #include "server/compile/tool_registry.h"
+#include "server/compile/withdrawals.h"
 #include "server/store/remote/shared_caches.h"
 
 namespace cubind {
@@ -15,6 +16,7 @@ struct Services {
            std::string worker_program)
       : options(given),
         shared(given.shared),
+        withdrawals(given.cache_dir, given.read_only_caches, shared, given.withdrawal_recheck),
         pool({.worker = {.program = std::move(worker_program),
                          .job_timeout = given.compile_timeout,
                          .program_timeout = given.program_timeout,
@@ -30,6 +32,7 @@ struct Services {
   const std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
   Counters counters;
   SharedCaches shared;
+  Withdrawals withdrawals;
   WorkerPool pool;
   ToolRegistry tools;
   FileIndex toolkit_files;

@@ -23,6 +23,7 @@ v1::StatsReply StatsOf(Compiler& compiler, const Tenant* tenant) {
   compiler.tenants().AddUsage(tenant, stats);
   if (tenant != nullptr && *tenant != Tenant()) return stats;
 
+  stats.set_withdrawals(services.withdrawals.size());
   services.shared.AddTo(stats);
   for (const ServedEngine& served : services.tools.engines()) {
     if (served.shortcuts != nullptr) served.shortcuts->Report(stats);

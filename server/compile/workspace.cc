@@ -93,7 +93,7 @@ absl::StatusOr<Outcome> Workspace::RunAndStore(Plan plan, const Digest& key, con
     recipe.mutable_summary()->set_prefix_reuse_lost(outcome.shortcut_lost);
     stores_.recipes().Keep(std::move(recipe), entry);
   }
-  if (outcome.shortcut) auditor_.Sample(plan, key, call.tenant, outcome);
+  if (!entry.shortcut().empty()) auditor_.Sample(plan, key, call.tenant, outcome);
   return outcome;
 }
 
@@ -117,7 +117,10 @@ Explainer Workspace::ExplainerFor(const Tenant& tenant, std::function<absl::Stat
     if (set == nullptr) return std::nullopt;
     return set->lookups;
   };
-  return {stores_.recipes(), tenant, load_set, std::move(check)};
+  const auto withdrawn = [this](absl::string_view shortcut) {
+    return services_.withdrawals.Contains(shortcut);
+  };
+  return {stores_.recipes(), tenant, load_set, std::move(check), withdrawn};
 }
 
 }  // namespace cubind

@@ -21,9 +21,9 @@ class Workspace {
   Workspace(Services& services, const Tenant& tenant, Counters& counters)
       : services_(services),
         stores_(services.options, tenant),
-        cache_(services.shared.After(stores_.Tiers())),
+        cache_(services.shared.After(stores_.Tiers()), services.withdrawals),
         runner_(services, counters),
-        auditor_(services, counters, runner_.texts(), cache_) {}
+        auditor_(services, counters, runner_.texts()) {}
 
   // A source that does not compile has an Outcome too.
   absl::StatusOr<Outcome> Obtain(const Plan& plan, const Digest& key, const Call& call);

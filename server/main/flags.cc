@@ -93,7 +93,8 @@ std::vector<Flag> DaemonFlags(DaemonOptions& options) {
        &options.no_prefix_reuse},
       {"--prefix-memory", "SIZE", "The budget of warm states", Bytes{&options.prefix_memory}},
       {"--audit-every", "N",
-       "Compile one in N of the compiles that reuse a prefix again, and compare",
+       "Repeat about one in N of the compiles that reuse a prefix without it, and compare; 0 for "
+       "none",
        &options.audit_every},
 
       {"--max-file-size", "SIZE", "The largest source or header", Bytes{&limits.file_bytes}},

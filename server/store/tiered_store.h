@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "cubind/v1/request.pb.h"
@@ -24,11 +25,12 @@ class TieredStore {
 
   explicit TieredStore(std::vector<Tier> tiers) : tiers_(std::move(tiers)) {}
 
-  // Copies what it finds into the faster tiers.
-  Found Get(const Digest& key) const {
+  // Copies what it finds into the faster tiers. A record that is not `usable` counts as absent.
+  Found Get(const Digest& key,
+            const std::function<bool(const std::string&)>& usable = nullptr) const {
     for (size_t found = 0; found < tiers_.size(); ++found) {
       Record record = tiers_[found].store->Get(key);
-      if (record == nullptr) continue;
+      if (record == nullptr || (usable && !usable(*record))) continue;
       for (size_t faster = 0; faster < found; ++faster) tiers_[faster].store->Put(key, record);
       return {std::move(record), tiers_[found].name};
     }

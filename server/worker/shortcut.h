@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <optional>
 
@@ -46,9 +45,6 @@ class Shortcuts {
   // Frees what has not been used for a while or, with `all`, everything.
   virtual void Forget(bool all) = 0;
   virtual void Report(v1::StatsReply& stats) const = 0;
-
-  // Set for good once an audit has found a wrong result.
-  std::atomic<bool> distrusted = false;
 };
 
 }  // namespace cubind

@@ -50,28 +50,116 @@ TEST_F(Compiles, EqualRequestsOnManyThreadsCompileOnce) {
   EXPECT_EQ(Stats().compiles(), 3);
 }
 
-TEST_F(Compiles, AnAuditThatDiffersDiscardsTheEntryAndEndsPrefixReuse) {
-  Workspace workspace(services_, {}, services_.counters);
-  const Plan plan = PlanOf("__global__ void kernel() {}");
-  const Digest key = *KeyOf(plan, {});
-  const auto obtain = [&] { return workspace.Obtain(plan, key, {request_, caller_}).value(); };
-  Outcome outcome = obtain();
-  HeaderTexts texts(0);
-  ResultCache cache(workspace.stores().Tiers());
-  Auditor auditor(services_, services_.counters, texts, cache);
+// Two daemons with one shared cache.
+class Audits : public Compiles {
+ protected:
+  struct Daemon {
+    Daemon(const std::string& cache, const std::string& shared)
+        : options{.cache_dir = cache,
+                  .shared = {.urls = {"file://" + shared}},
+                  .workers = 1,
+                  .audit_every = 0,
+                  .withdrawal_recheck = std::chrono::milliseconds(50)} {
+      EXPECT_TRUE(services.shared.Open().ok());
+      services.withdrawals.Open();
+      workspace = std::make_unique<Workspace>(services, Tenant(), services.counters);
+      EXPECT_TRUE(services.tools.AddNamed({RealNvrtc()->files.front()}).ok());
+    }
+    CompilerOptions options;
+    Services services{options,
+                      {{&engines::nvrtc::GetEngine(), engines::nvrtc::MakeShortcuts({1 << 30})}},
+                      UsualOptions().program};
+    std::unique_ptr<Workspace> workspace;
+  };
 
-  auditor.Sample(plan, key, {}, outcome);
-  ASSERT_TRUE(Eventually([&] { return Stats().audits() == 1; }));
-  EXPECT_FALSE(shortcuts_->distrusted);
-  EXPECT_EQ(obtain().tier, v1::CACHE_TIER_MEMORY);
+  Outcome Obtain(Daemon& daemon, const Plan& plan) {
+    Outcome outcome = daemon.workspace->Obtain(plan, *KeyOf(plan, {}), {request_, caller_}).value();
+    daemon.services.shared.Flush();
+    return outcome;
+  }
 
-  auto wrong = std::make_shared<v1::Entry>(*outcome.entry);
-  wrong->mutable_ptx()->back() ^= 1;
-  outcome.entry = wrong;
-  auditor.Sample(plan, key, {}, outcome);
-  ASSERT_TRUE(Eventually([&] { return Stats().audit_mismatches() == 1; }));
-  EXPECT_TRUE(shortcuts_->distrusted);
-  EXPECT_EQ(obtain().tier, v1::CACHE_TIER_MISS);
+  // A new kernel, which the daemon has compiled from a warm state. Its first compiles are plain.
+  Plan CompileWithShortcut(Daemon& daemon) {
+    while (true) {
+      Plan plan = PlanOf(absl::StrCat("__global__ void kernel", ++kernels_, "() {}"));
+      if (!Obtain(daemon, plan).entry->shortcut().empty() || kernels_ > 100) return plan;
+    }
+  }
+
+  // Audits `outcome` as if the daemon's shortcut had just made it.
+  static void Audit(Daemon& daemon, const Plan& plan, const Outcome& outcome) {
+    Counters counters;
+    HeaderTexts texts(0);
+    Auditor auditor(daemon.services, counters, texts);
+    daemon.options.audit_every = 1;
+    auditor.Sample(plan, *KeyOf(plan, {}), {}, outcome);
+    daemon.options.audit_every = 0;
+    ASSERT_TRUE(Eventually([&] { return counters.Read().audits() == 1; }));
+  }
+
+  static Outcome WithWrongCode(Outcome outcome) {
+    auto wrong = std::make_shared<v1::Entry>(*outcome.entry);
+    wrong->mutable_ptx()->back() ^= 1;
+    outcome.entry = wrong;
+    return outcome;
+  }
+
+  const TempFolder cache_, other_cache_, shared_;
+  int kernels_ = 0;
+};
+
+TEST_F(Audits, AMismatchWithdrawsEveryEntryMadeThatWayFromEveryDaemon) {
+  Daemon finder(cache_.path(), shared_.path());
+  Daemon other(other_cache_.path(), shared_.path());
+  const Plan audited = CompileWithShortcut(finder);
+  const Plan sibling = CompileWithShortcut(finder);
+  const Outcome outcome = Obtain(finder, audited);
+  ASSERT_NE(Obtain(finder, sibling).entry->shortcut(), "");
+  ASSERT_EQ(Obtain(other, sibling).tier, v1::CACHE_TIER_SHARED);
+
+  Audit(finder, audited, outcome);
+  EXPECT_EQ(Obtain(finder, sibling).tier, v1::CACHE_TIER_MEMORY);
+
+  Audit(finder, audited, WithWrongCode(outcome));
+  const Outcome replaced = Obtain(finder, audited);
+  EXPECT_EQ(replaced.tier, v1::CACHE_TIER_MISS);
+  EXPECT_EQ(replaced.entry->shortcut(), "");
+  // The other daemon drops its own copy, and takes no shortcut itself.
+  ASSERT_TRUE(Eventually([&] { return Obtain(other, sibling).tier == v1::CACHE_TIER_MISS; }));
+  // The plain result in the shared cache wins over the withdrawn one in faster tiers.
+  const Outcome shared = Obtain(finder, sibling);
+  EXPECT_EQ(shared.tier, v1::CACHE_TIER_SHARED);
+  EXPECT_EQ(shared.entry->shortcut(), "");
+}
+
+TEST_F(Audits, AWithdrawalOutlastsARestartAndTheLossOfTheSharedCache) {
+  Plan plan;
+  std::string shortcut;
+  {
+    Daemon daemon(cache_.path(), shared_.path());
+    plan = CompileWithShortcut(daemon);
+    const Outcome outcome = Obtain(daemon, plan);
+    shortcut = outcome.entry->shortcut();
+    Audit(daemon, plan, WithWrongCode(outcome));
+  }
+  const TempFolder emptied;
+  Daemon restarted(cache_.path(), emptied.path());
+  EXPECT_EQ(Obtain(restarted, plan).tier, v1::CACHE_TIER_MISS);
+  Withdrawals elsewhere(other_cache_.path(), {}, restarted.services.shared, {});
+  EXPECT_TRUE(Eventually([&] { return elsewhere.Contains(shortcut); }));
+}
+
+TEST_F(Audits, LtoIrThatDiffersIsNoMismatch) {
+  Daemon daemon(cache_.path(), shared_.path());
+  Plan plan = PlanOf("__global__ void kernel() {}");
+  plan.job.add_arguments("-dlto");
+  Outcome outcome = Obtain(daemon, plan);
+  auto other = std::make_shared<v1::Entry>(*outcome.entry);
+  ASSERT_NE(other->ltoir(), "");
+  other->mutable_ltoir()->back() ^= 1;
+  outcome.entry = other;
+  Audit(daemon, plan, outcome);
+  EXPECT_EQ(daemon.services.withdrawals.size(), 0);
 }
 
 }  // namespace

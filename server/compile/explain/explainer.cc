@@ -93,8 +93,9 @@ void Nearest::Consider(const Sketch& candidate) {
   distance_ = distance;
 }
 
-v1::Explanation::Cause CauseOfRepeat(bool failed) {
-  return failed ? v1::Explanation::CAUSE_FAILED_BEFORE : v1::Explanation::CAUSE_EVICTED;
+v1::Explanation::Cause CauseOfRepeat(const Explainer& explainer, const v1::Recipe& recipe) {
+  if (explainer.withdrawn(recipe.shortcut())) return v1::Explanation::CAUSE_WITHDRAWN;
+  return recipe.failed() ? v1::Explanation::CAUSE_FAILED_BEFORE : v1::Explanation::CAUSE_EVICTED;
 }
 
 v1::Explanation CompareKeys(const Nearest& nearest) {
@@ -154,7 +155,7 @@ absl::StatusOr<v1::Explanation> Explainer::Explain(v1::Recipe wanted,
     AddFileDifferences(*before, now, nearest.subject(), explanation);
   }
   if (explanation.differences().empty() && best->key() == nearest.subject().key()) {
-    explanation.set_cause(CauseOfRepeat(best->failed()));
+    explanation.set_cause(CauseOfRepeat(*this, *best));
   }
   return explanation;
 }
@@ -187,7 +188,7 @@ absl::StatusOr<std::vector<v1::Explanation>> Explainer::Recent(size_t count) con
     if (recipe.earlier_micros() != 0) {
       v1::Explanation& explanation = explanations.emplace_back();
       *explanation.mutable_subject() = recipe.summary();
-      explanation.set_cause(CauseOfRepeat(recipe.failed()));
+      explanation.set_cause(CauseOfRepeat(*this, recipe));
       continue;
     }
     v1::Explanation& explanation = explanations.emplace_back(CompareKeys(miss));

@@ -28,6 +28,8 @@ struct Explainer {
   std::function<std::optional<v1::LookupSet>(const Digest&)> load_set;
   // Called often. Its failure ends the search.
   std::function<absl::Status()> check;
+  // Takes Recipe.shortcut.
+  std::function<bool(absl::string_view)> withdrawn = [](absl::string_view) { return false; };
 };
 
 }  // namespace cubind

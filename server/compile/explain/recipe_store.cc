@@ -81,7 +81,10 @@ void RecipeStore::Keep(v1::Recipe recipe, const v1::Entry& entry) {
   if (const std::optional<v1::Recipe> earlier = ReadRecipe(folders_.front(), name)) {
     // A Recipe that was imported from a bundle has no time.
     recipe.set_earlier_micros(std::max<int64_t>(earlier->summary().compiled_at_micros(), 1));
+    // So that the plain compile that replaces a withdrawn Entry can be explained.
+    recipe.set_shortcut(earlier->shortcut());
   }
+  if (!entry.shortcut().empty()) recipe.set_shortcut(entry.shortcut());
   recipe.set_set_digest(entry.set_digest());
   recipe.set_failed(entry.failed());
   const auto now = std::chrono::system_clock::now().time_since_epoch();

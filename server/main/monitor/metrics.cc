@@ -63,8 +63,11 @@ void AddDaemonFigures(const v1::StatsReply& stats, Scrape& scrape) {
              stats.warm_state_bytes());
   scrape.Add("warm_starts_total", "Compiles that started from a warm state.", stats.warm_starts());
   scrape.Add("audits_total", "Warm starts that were compiled again plainly.", stats.audits());
-  scrape.Add("audit_mismatches_total", "Audits that differed. One ends prefix reuse.",
+  scrape.Add("audit_mismatches_total",
+             "Audits that differed. One withdraws every result that was made the same way.",
              stats.audit_mismatches());
+  scrape.Add("withdrawals", "Compilers whose results from prefix reuse are withdrawn.",
+             stats.withdrawals());
   scrape.Add("cache_bytes", "The size of a local cache.", stats.memory_cache_bytes(),
              {{"tier", "memory"}});
   scrape.Add("cache_bytes", "", stats.disk_cache_bytes(), {{"tier", "disk"}});

@@ -112,6 +112,12 @@ void SharedCaches::Publish(const SharedResult& result, const LeasePtr& lease) {
   }
 }
 
+void SharedCaches::WriteIfAbsent(const Digest& key, const std::string& record) {
+  for (const auto& member : members_) {
+    if (member->queue && member->store.Get(key) == nullptr) member->store.WriteRecord(key, record);
+  }
+}
+
 v1::FlushReply SharedCaches::Flush() {
   const auto until = Deadline::Clock::now() + options_.flush_timeout;
   v1::FlushReply reply;

@@ -46,6 +46,9 @@ class SharedCaches {
   // Writes in the background to each cache that takes writes, and then lets go of `lease`.
   void Publish(const SharedResult& result, const LeasePtr& lease);
 
+  // Writes one record, at once, to each cache that takes writes and lacks it. It does not retry.
+  void WriteIfAbsent(const Digest& key, const std::string& record);
+
   // Waits for what was published before, for at most --shared-flush-timeout.
   v1::FlushReply Flush();
 

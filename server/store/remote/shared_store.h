@@ -32,6 +32,11 @@ class SharedStore : public Store {
   // The Manifest goes last, so whoever reads it finds the rest. limit_exceeded if it is too large.
   absl::Status Write(const SharedResult& result);
 
+  // For a record that is no part of a result. The breaker counts a failure.
+  void WriteRecord(const Digest& key, const std::string& record) {
+    Send(key, record).IgnoreError();
+  }
+
   void AddTo(v1::SharedCacheStats& stats) const;
 
  private:
