@@ -11,6 +11,7 @@ CommandSpec CacheCommand();
 CommandSpec CompileCommand();
 // `program` must outlive the spec, and may be completed after this call.
 CommandSpec CompletionCommand(const CommandSpec& program);
+CommandSpec DaemonsCommand();
 CommandSpec DoctorCommand();
 CommandSpec ExplainCommand();
 CommandSpec ExportCommand();

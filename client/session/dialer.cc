@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -12,6 +13,7 @@
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/base/tokens.h"
+#include "common/cuda/toolkit_places.h"
 
 namespace cubind {
 namespace {
@@ -123,7 +125,10 @@ absl::StatusOr<std::vector<Address>> ParseAddresses(absl::string_view text) {
 Dialer::Dialer(const std::string& address, bool autostart, Credentials credentials)
     : named_address_(address.empty() ? GetEnv("CUBIND_ADDRESS") : address),
       autostart_(autostart),
-      credentials_(CompleteCredentials(std::move(credentials))) {}
+      credentials_(CompleteCredentials(std::move(credentials))) {
+  if (is_per_user())
+    metadata_ = {{kToolkitPlacesMetadata, absl::Base64Escape(EncodeOwnToolkitPlaces())}};
+}
 
 absl::StatusOr<std::vector<Address>> Dialer::addresses() const {
   if (!is_per_user()) return ParseAddresses(named_address_);
@@ -157,7 +162,7 @@ absl::StatusOr<std::unique_ptr<GrpcCall>> Dialer::Open(absl::string_view method,
   if (!connection.ok()) return connection.status();
   CUBIND_ASSIGN_OR_RETURN(const std::string token,
                           Authenticate(*connection, where, credentials_, deadline));
-  return GrpcCall::Open(*std::move(connection), where, method, token, route);
+  return GrpcCall::Open(*std::move(connection), where, method, token, route, metadata_);
 }
 
 }  // namespace cubind

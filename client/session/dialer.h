@@ -34,6 +34,8 @@ class Dialer {
   const std::string named_address_;
   const bool autostart_;
   const Credentials credentials_;
+  // Tells the user's own daemon where this process would look for toolkits.
+  GrpcCall::Metadata metadata_;
 };
 
 }  // namespace cubind

@@ -93,11 +93,9 @@ GrpcCall::GrpcCall(Connection connection, Address address)
 
 GrpcCall::~GrpcCall() { nghttp2_session_del(session_); }
 
-absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(Connection connection,
-                                                         const Address& address,
-                                                         absl::string_view method,
-                                                         absl::string_view token,
-                                                         absl::string_view route) {
+absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(
+    Connection connection, const Address& address, absl::string_view method,
+    absl::string_view token, absl::string_view route, Metadata metadata) {
   std::unique_ptr<GrpcCall> call(new GrpcCall(std::move(connection), address));
   if (const int failure = Callbacks::StartSession(*call)) {
     return Unavailable("cannot start HTTP/2: ", nghttp2_strerror(failure));
@@ -113,6 +111,7 @@ absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(Connection connection,
 
   call->path_ = absl::StrCat(method.find('/') == 0 ? "" : "/cubind.v1.Compiler/", method);
   call->token_ = std::string(token);
+  call->metadata_ = std::move(metadata);
   CUBIND_RETURN_IF_ERROR(call->Restart(route));
   return call;
 }
@@ -142,6 +141,7 @@ absl::Status GrpcCall::Restart(absl::string_view route) {
     headers.back().flags = NGHTTP2_NV_FLAG_NO_INDEX;
   }
   if (!route.empty()) headers.push_back(HeaderField("cubind-route", route));
+  for (const auto& [name, value] : metadata_) headers.push_back(HeaderField(name, value));
   const nghttp2_data_provider body{.read_callback = Callbacks::TakeOutbox};
   stream_id_ =
       nghttp2_submit_request(session_, nullptr, headers.data(), headers.size(), &body, nullptr);

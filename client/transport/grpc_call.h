@@ -5,6 +5,8 @@
 #include <array>
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "client/transport/call_deadline.h"
 #include "client/transport/grpc_framing.h"
@@ -18,12 +20,13 @@ namespace cubind {
 // call. Not thread-safe. Discard it after any error.
 class GrpcCall {
  public:
+  // Names and values that every call on the connection carries.
+  using Metadata = std::vector<std::pair<std::string, std::string>>;
+
   // Sends nothing yet: the handshake leaves with the first message.
-  static absl::StatusOr<std::unique_ptr<GrpcCall>> Open(Connection connection,
-                                                        const Address& address,
-                                                        absl::string_view method,
-                                                        absl::string_view token = "",
-                                                        absl::string_view route = "");
+  static absl::StatusOr<std::unique_ptr<GrpcCall>> Open(
+      Connection connection, const Address& address, absl::string_view method,
+      absl::string_view token = "", absl::string_view route = "", Metadata metadata = {});
   ~GrpcCall();
   GrpcCall(const GrpcCall&) = delete;
   GrpcCall& operator=(const GrpcCall&) = delete;
@@ -57,6 +60,7 @@ class GrpcCall {
   const Address address_;
   std::string path_;
   std::string token_;
+  Metadata metadata_;
   bool received_bytes_ = false;
   bool spoke_http2_ = false;
   nghttp2_session* session_ = nullptr;

@@ -94,19 +94,18 @@ std::vector<std::vector<std::string>> UsualToolkitPlaces() {
   usual.insert(usual.end(), {"/opt/cuda", "/usr"});
   // Installed from its own wheel, cubind is in site-packages/cubind/bin. In a build folder,
   // scripts/setup puts NVIDIA's wheels beside bin.
-  const std::string here = InstallFolder();
-  Paths wheels = {here + "/../..",
-                  here + "/../cuda",
-                  GetEnv("VIRTUAL_ENV"),
-                  GetEnv("CONDA_PREFIX"),
-                  RootOfProgram("python3", false),
-                  GetEnv("HOME") + "/.local",
-                  "/usr/local"};
   // The container image has a folder for each version.
-  const Paths bundled = Glob(here, "../toolkits/*");
-  wheels.insert(wheels.begin(), bundled.begin(), bundled.end());
-  return {
-      {GetEnv("CUDA_HOME")}, {GetEnv("CUDA_PATH")}, {RootOfProgram("nvcc", true)}, usual, wheels};
+  const std::string install(FolderOf(InstallFolder()));
+  Paths own = Glob(install, "toolkits/*");
+  own.insert(own.end(), {std::string(FolderOf(install)), JoinPath(install, "cuda")});
+  const Paths wheels = {GetEnv("VIRTUAL_ENV"), GetEnv("CONDA_PREFIX"),
+                        RootOfProgram("python3", false), GetEnv("HOME") + "/.local", "/usr/local"};
+  return {{GetEnv("CUDA_HOME")},
+          {GetEnv("CUDA_PATH")},
+          {RootOfProgram("nvcc", true)},
+          usual,
+          own,
+          wheels};
 }
 
 }  // namespace cubind

@@ -40,7 +40,8 @@ std::vector<Toolkit> FindToolkitsAt(const std::string& place,
 std::vector<std::string> FindProgramsAt(const std::string& place, absl::string_view name);
 
 // Where to look when no toolkit is named, in groups from the most to the least preferred:
-// CUDA_HOME, CUDA_PATH, nvcc's root, the usual folders, and wheels.
+// CUDA_HOME, CUDA_PATH, nvcc's root, the usual folders, what is installed beside cubind, and the
+// wheels of other Python environments.
 std::vector<std::vector<std::string>> UsualToolkitPlaces();
 
 // The paths that match. `folder` is taken literally; `pattern` may have wildcards and braces.

@@ -61,8 +61,13 @@ v1::Reply JobTracker::Compile(const Call& call) {
     // Fetches cannot check their results against the job's files in the short time that a hit
     // takes.
     const bool first = ahead && member->job->files().loans() == 0;
-    const Call watched{request,     lender,     call.tenant,
-                       call.client, call.start, {.on_miss = on_miss, .examine_shared_hit = first}};
+    const Call watched{request,
+                       lender,
+                       call.tenant,
+                       call.client,
+                       call.start,
+                       {.on_miss = on_miss, .examine_shared_hit = first},
+                       call.toolkit_places};
     reply = quick ? CompileQuickly(compiler_, watched) : compiler_.CompileUncounted(watched);
     if (reply.cache() == v1::CACHE_TIER_SHARED) on_miss();
   }

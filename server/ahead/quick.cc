@@ -15,7 +15,8 @@ v1::Reply CompileQuickly(Compiler& compiler, const Call& call) {
   if (option.empty()) return compiler.CompileUncounted(call);
 
   v1::Request request = call.request;
-  Call attempt{request, call.caller, call.tenant, call.client, call.start, call.hooks};
+  Call attempt{request,    call.caller, call.tenant,        call.client,
+               call.start, call.hooks,  call.toolkit_places};
   request.set_cache_only(true);
   v1::Reply reply = compiler.CompileUncounted(attempt);
   if (reply.error().kind() != v1::ERROR_KIND_NOT_CACHED) return reply;

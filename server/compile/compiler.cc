@@ -118,13 +118,19 @@ v1::Reply Compiler::CompileUncounted(const Call& call) {
 absl::StatusOr<v1::Reply> Compiler::TryCompile(const Call& call) {
   const Limits& limits = services_.options.limits;
   CUBIND_RETURN_IF_ERROR(limits.Check(call.request));
-  CUBIND_RETURN_IF_ERROR(CompilingEngine(EngineOf(call.request)).status());
+  CUBIND_ASSIGN_OR_RETURN(const std::string compiling, CompilingEngine(EngineOf(call.request)));
   CUBIND_ASSIGN_OR_RETURN(Workspace* const workspace, tenants_.WorkspaceOf(call.tenant));
   // One thread more than there are workers, so that hits are not kept waiting by compiles.
   const size_t threads = services_.pool.options().max_workers + 1;
 
-  Build build{call.request, limits,
-              [&](const std::string& engine) { return services_.tools.Of(engine); }};
+  // A Command names its Tool by digest, and a hit needs no probe of it.
+  CUBIND_ASSIGN_OR_RETURN(
+      const ToolRegistry::Environment environment,
+      services_.tools.Enter(call.toolkit_places, call.request.has_command() ? "" : compiling,
+                            [&] { return call.Check(); }));
+  Build build{call.request, limits, [&](const std::string& engine) {
+                return services_.tools.Of(engine, environment, !call.request.toolkit().empty());
+              }};
   for (const ServedEngine& served : services_.tools.engines()) {
     const size_t first = build.steps.size();
     CUBIND_RETURN_IF_ERROR(served.engine->AddSteps(build));
@@ -150,15 +156,17 @@ absl::StatusOr<v1::RecentMissesReply> Compiler::RecentMisses(const v1::RecentMis
   return reply;
 }
 
-v1::CapabilitiesReply Compiler::Capabilities(const v1::CapabilitiesRequest& request) {
+v1::CapabilitiesReply Compiler::Capabilities(const v1::CapabilitiesRequest& request,
+                                             absl::string_view toolkit_places) {
   v1::CapabilitiesReply reply;
   *reply.mutable_limits() = services_.options.limits.ToMessage();
   const absl::StatusOr<std::string> engine = CompilingEngine(request.engine());
-  if (!engine.ok()) {
-    *reply.mutable_error() = ToError(engine.status());
+  const auto environment = services_.tools.Enter(toolkit_places, "", absl::OkStatus);
+  if (!engine.ok() || !environment.ok()) {
+    *reply.mutable_error() = ToError(engine.ok() ? environment.status() : engine.status());
     return reply;
   }
-  const Tools tools = services_.tools.Of(*engine);
+  const Tools tools = services_.tools.Of(*engine, *environment, !request.toolkit().empty());
   for (const ToolPtr& tool : tools) *reply.add_toolkits() = Describe(*tool);
   if (request.targets().empty()) return reply;
 

@@ -30,7 +30,9 @@ class Compiler {
     return CompilingEngine(EngineOf(request)).value_or("");
   }
 
-  v1::CapabilitiesReply Capabilities(const v1::CapabilitiesRequest& request);
+  // `toolkit_places` is as in Call.
+  v1::CapabilitiesReply Capabilities(const v1::CapabilitiesRequest& request,
+                                     absl::string_view toolkit_places);
   absl::StatusOr<v1::ToolkitInfo> AddToolkit(const v1::AddToolkitRequest& request);
   absl::StatusOr<v1::RecentMissesReply> RecentMisses(const v1::RecentMissesRequest& request,
                                                      const Tenant& tenant, Caller& caller);

@@ -7,11 +7,13 @@
 #include <future>
 #include <limits>
 #include <thread>
+#include <tuple>
 
 #include "absl/strings/match.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/base/unique_fd.h"
+#include "common/cuda/toolkit_places.h"
 #include "common/plan/error_kind.h"
 #include "server/compile/tool_probe.h"
 
@@ -32,6 +34,13 @@ bool PartsChanged(const absl::StatusOr<Tool>& tool) {
   return tool.ok() && !tool->CheckUnchanged().ok();
 }
 
+// Does `work` on another thread, so that the client gets its heartbeats meanwhile.
+absl::Status RunWithTicks(const std::function<void()>& work, const Tick& tick) {
+  const std::future<void> done = std::async(std::launch::async, work);
+  while (done.wait_for(kTickInterval) != std::future_status::ready) CUBIND_RETURN_IF_ERROR(tick());
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::vector<Toolkit> ToolRegistry::ToolkitsAt(const std::string& place,
@@ -50,23 +59,33 @@ const ServedEngine* ToolRegistry::EngineNamed(const std::string& name) const {
   return nullptr;
 }
 
-void ToolRegistry::Watch(const std::string& place, int rank,
+void ToolRegistry::Watch(const std::string& place, Environment environment, int rank,
                          const std::vector<std::string>& host_compilers) {
   MutexLock searching(searching_);
   MutexLock lock(mutex_);
   for (const std::string& host : host_compilers) {
     const auto same = [&](const Place& other) {
-      return other.path == place && other.host_compiler == host;
+      return other.path == place && other.host_compiler == host && other.environment == environment;
     };
-    if (std::ranges::none_of(places_, same)) places_.push_back({place, host, rank});
+    if (std::ranges::none_of(places_, same)) places_.push_back({place, host, environment, rank});
   }
+}
+
+void ToolRegistry::WatchAll(absl::string_view places, Environment environment) {
+  int rank = 0;
+  for (const std::vector<std::string>& group : DecodeToolkitPlaces(places)) {
+    for (const std::string& place : group) Watch(place, environment, rank, host_compilers_);
+    ++rank;
+  }
+  MutexLock lock(mutex_);
+  environments_[std::string(places)] = {environment, std::chrono::steady_clock::now()};
 }
 
 absl::Status ToolRegistry::AddNamed(const std::vector<std::string>& places) {
   const std::string engine = engines_.front().engine->name();
-  for (const std::string& place : places) Watch(place, 0, host_compilers_);
+  for (const std::string& place : places) Watch(place, kDaemonsOwn, 0, host_compilers_);
   Search();
-  IdentifyNew(engine);
+  IdentifyNew(engine, kDaemonsOwn);
   for (const std::string& place : places) {
     const std::vector<Toolkit> toolkits = ToolkitsAt(place, host_compilers_.front());
     if (toolkits.empty()) return NoToolAt(place, *engines_.front().engine);
@@ -78,12 +97,60 @@ absl::Status ToolRegistry::AddNamed(const std::vector<std::string>& places) {
 }
 
 void ToolRegistry::AddUsualPlaces() {
-  int rank = 0;
-  for (const std::vector<std::string>& places : UsualToolkitPlaces()) {
-    for (const std::string& place : places) Watch(place, rank, host_compilers_);
-    ++rank;
-  }
+  WatchAll(EncodeOwnToolkitPlaces(), kDaemonsOwn);
   Search();
+}
+
+std::optional<ToolRegistry::Environment> ToolRegistry::KnownEnvironment(absl::string_view places) {
+  MutexLock lock(mutex_);
+  if (places.empty() || environments_.empty()) return kDaemonsOwn;
+  const auto known = environments_.find(places);
+  if (known == environments_.end()) return std::nullopt;
+  known->second.last_used = std::chrono::steady_clock::now();
+  const Environment id = known->second.id;
+  const auto waits = [&](const Place& place) { return place.environment == id && !place.searched; };
+  if (std::ranges::any_of(places_, waits)) return std::nullopt;
+  const std::string engine = engines_.front().engine->name();
+  const auto compiles = [&](const Install& install) {
+    return install.environment == id && install.found.engine == engine;
+  };
+  return std::ranges::any_of(installs_, compiles) ? id : kDaemonsOwn;
+}
+
+absl::StatusOr<ToolRegistry::Environment> ToolRegistry::Enter(absl::string_view places,
+                                                              const std::string& engine,
+                                                              const Tick& tick) {
+  std::optional<Environment> environment = KnownEnvironment(places);
+  if (!environment) {
+    MutexLock entering(entering_);
+    Environment id = kDaemonsOwn;
+    {
+      MutexLock lock(mutex_);
+      const auto known = environments_.find(places);
+      id = known == environments_.end() ? ++last_environment_ : known->second.id;
+    }
+    WatchAll(places, id);
+    Search();
+    environment = KnownEnvironment(places);
+  }
+  if (!environment) return Unavailable("the daemon has too many open files to look for toolkits");
+  if (!engine.empty() && !Unprobed(engine, *environment).empty()) {
+    CUBIND_RETURN_IF_ERROR(RunWithTicks([&] { IdentifyNew(engine, *environment); }, tick));
+  }
+  return *environment;
+}
+
+void ToolRegistry::ForgetIdleEnvironments() {
+  const auto oldest = std::chrono::steady_clock::now() - std::chrono::hours(1);
+  for (auto next = environments_.begin(); next != environments_.end();) {
+    const ClientEnvironment client = next->second;
+    if (client.id == kDaemonsOwn || client.last_used > oldest) {
+      ++next;
+      continue;
+    }
+    std::erase_if(places_, [&](const Place& place) { return place.environment == client.id; });
+    next = environments_.erase(next);
+  }
 }
 
 absl::StatusOr<ToolPtr> ToolRegistry::Add(const std::string& place, const std::string& engine,
@@ -91,10 +158,10 @@ absl::StatusOr<ToolPtr> ToolRegistry::Add(const std::string& place, const std::s
   const std::string& host = host_compiler.empty() ? host_compilers_.front() : host_compiler;
   for (const Toolkit& toolkit : ToolkitsAt(place, host)) {
     if (!toolkit.Has(engine)) continue;
-    Watch(place, std::numeric_limits<int>::max(), {host});
+    Watch(place, kEveryones, std::numeric_limits<int>::max(), {host});
     Search();
     const Tool tool = Tool::At(toolkit, engine);
-    IdentifyNew(engine);
+    IdentifyNew(engine, kEveryones);
     return Find(tool);
   }
   return NoToolAt(place, *EngineNamed(engine)->engine);
@@ -116,19 +183,27 @@ void ToolRegistry::Search() {
   std::vector<Place> places;
   {
     MutexLock lock(mutex_);
+    ForgetIdleEnvironments();
     places = places_;
   }
   std::vector<Install> installs;
+  // Environments have most of their places in common.
+  std::map<std::pair<std::string, std::string>, std::vector<Toolkit>> found;
   for (Place& place : places) {
     place.inode = InodeAt(place.path);
-    for (const Toolkit& toolkit : ToolkitsAt(place.path, place.host_compiler)) {
+    place.searched = true;
+    const auto [toolkits, is_new] = found.try_emplace({place.path, place.host_compiler});
+    if (is_new) toolkits->second = ToolkitsAt(place.path, place.host_compiler);
+    for (const Toolkit& toolkit : toolkits->second) {
       for (const auto& [engine, files] : toolkit.tools) {
         // Toolkits may share a Tool. It is listed for each, so that each can find its own.
         Tool tool = Tool::At(toolkit, engine);
         const auto same = [&](const Install& other) {
-          return other.found.SameAs(tool) && other.found.toolkit.anchor == toolkit.anchor;
+          return other.environment == place.environment && other.found.SameAs(tool) &&
+                 other.found.toolkit.anchor == toolkit.anchor;
         };
-        if (std::ranges::none_of(installs, same)) installs.push_back({place.rank, std::move(tool)});
+        if (std::ranges::none_of(installs, same))
+          installs.push_back({place.environment, place.rank, std::move(tool)});
       }
     }
   }
@@ -160,6 +235,7 @@ void ToolRegistry::Publish() {
     tool.toolkit = install.found.toolkit;
     for (const Install& other : installs_) {
       if (!other.probed || !other.identified->ok()) continue;
+      if (install.environment != kEveryones && !other.IsIn(install.environment)) continue;
       const Toolkit& theirs = other.found.toolkit;
       const int version = (*other.identified)->version;
       // A Tool that is not probed has its toolkit's version.
@@ -198,20 +274,27 @@ void ToolRegistry::SearchIfChanged() {
   if (changed) Search();
 }
 
-Tools ToolRegistry::Of(const std::string& engine) {
+Tools ToolRegistry::Of(const std::string& engine, Environment environment, bool pinned) {
   SearchIfChanged();
-  IdentifyNew(engine);
+  IdentifyNew(engine, environment);
 
   MutexLock lock(mutex_);
   std::vector<const Install*> usable;
   for (const Install& install : installs_) {
-    if (install.usable != nullptr && install.found.engine == engine) usable.push_back(&install);
+    if (install.usable == nullptr || install.found.engine != engine) continue;
+    if (pinned || install.IsIn(environment)) usable.push_back(&install);
   }
-  std::ranges::stable_sort(usable, {}, [](const Install* install) {
-    return std::pair(install->rank, -install->usable->version);
+  std::ranges::stable_sort(usable, {}, [&](const Install* install) {
+    return std::tuple(!install->IsIn(environment), install->rank, -install->usable->version);
   });
   Tools tools;
-  for (const Install* install : usable) tools.push_back(install->usable);
+  for (const Install* install : usable) {
+    const auto same = [&](const ToolPtr& other) {
+      return other->toolkit.anchor == install->found.toolkit.anchor &&
+             other->SameAs(*install->usable);
+    };
+    if (std::ranges::none_of(tools, same)) tools.push_back(install->usable);
+  }
   return tools;
 }
 
@@ -227,31 +310,34 @@ absl::StatusOr<ToolPtr> ToolRegistry::WithDigest(const std::string& engine, cons
     return nullptr;
   };
   if (ToolPtr tool = known()) return tool;
-  // The client must get its heartbeats meanwhile.
-  const std::future<void> done =
-      std::async(std::launch::async, [&] { IdentifyNew(engine, digest); });
-  while (done.wait_for(kTickInterval) != std::future_status::ready) CUBIND_RETURN_IF_ERROR(tick());
+  CUBIND_RETURN_IF_ERROR(RunWithTicks([&] { IdentifyNew(engine, kEveryones, digest); }, tick));
   if (ToolPtr tool = known()) return tool;
   return LacksTool(absl::StrCat("the daemon has no copy of this ", engine,
                                 "; start it with --toolkit and a copy"));
 }
 
-void ToolRegistry::IdentifyNew(const std::string& engine, const std::optional<Digest>& wanted) {
-  const auto unknown = [&] {
-    std::vector<Install> found;
-    MutexLock lock(mutex_);
-    for (const Install& install : installs_) {
-      if (install.found.engine != engine || install.probed) continue;
-      if (!install.identified || !wanted || (*install.identified)->digest == wanted)
-        found.push_back(install);
-    }
-    return found;
-  };
-  if (unknown().empty()) return;
+std::vector<ToolRegistry::Install> ToolRegistry::Unprobed(const std::string& engine,
+                                                          Environment environment,
+                                                          const std::optional<Digest>& wanted) {
+  std::vector<Install> found;
+  MutexLock lock(mutex_);
+  for (const Install& install : installs_) {
+    if (install.found.engine != engine || install.probed) continue;
+    const bool matters = wanted ? !install.identified || (*install.identified)->digest == wanted
+                                : install.IsIn(environment);
+    const auto same = [&](const Install& other) { return other.found.SameAs(install.found); };
+    if (matters && std::ranges::none_of(found, same)) found.push_back(install);
+  }
+  return found;
+}
+
+void ToolRegistry::IdentifyNew(const std::string& engine, Environment environment,
+                               const std::optional<Digest>& wanted) {
+  if (Unprobed(engine, environment, wanted).empty()) return;
   MutexLock identifying(identifying_);
   // The stamps must be those of the files that are about to be read.
   Search();
-  std::vector<Install> batch = unknown();
+  std::vector<Install> batch = Unprobed(engine, environment, wanted);
   {
     std::vector<std::jthread> threads;
     for (Install& install : batch) threads.emplace_back([&] { Identify(install, wanted); });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,8 +23,14 @@ struct ServedEngine {
 // The daemon's Tools, of every engine. It watches the places where they are, and so notices a Tool
 // that is installed, replaced or deleted. A Tool is hashed and probed when its engine first needs
 // it. Thread-safe.
+//
+// An Environment is one list of places. The daemon has its own, and each of its owner's clients may
+// bring another, as each Python environment has other wheels.
 class ToolRegistry {
  public:
+  using Environment = int;
+  static constexpr Environment kDaemonsOwn = 0;
+
   // The first engine is the default one.
   // nvcc is paired with each of `host_compilers`, which are paths or names on PATH.
   ToolRegistry(std::vector<ServedEngine> engines, WorkerPool& pool,
@@ -42,8 +49,16 @@ class ToolRegistry {
   absl::StatusOr<ToolPtr> Add(const std::string& place, const std::string& engine,
                               const std::string& host_compiler = "");
 
-  // The engine's usable Tools, by where they were found, and then the newest first.
-  Tools Of(const std::string& engine);
+  // Watches a client's places, encoded as in toolkit_places.h, and probes the Tools there of
+  // `engine`, unless that is empty. The result is kDaemonsOwn if the daemon was given its toolkits
+  // by name, or if the places hold no Tool of the default engine. An Environment is forgotten after
+  // an hour without this call.
+  absl::StatusOr<Environment> Enter(absl::string_view places, const std::string& engine,
+                                    const Tick& tick);
+
+  // The engine's usable Tools in the Environment, by where they were found, and then the newest
+  // first. Those that `Add` found follow. For a request that pins a toolkit, so do all others.
+  Tools Of(const std::string& engine, Environment environment = kDaemonsOwn, bool pinned = false);
 
   // The engine's Tool with this digest. Of the others, none is probed.
   absl::StatusOr<ToolPtr> WithDigest(const std::string& engine, const Digest& digest,
@@ -54,14 +69,26 @@ class ToolRegistry {
   void Search();
 
  private:
+  // Where the places of `Add` belong: they are part of every Environment.
+  static constexpr Environment kEveryones = -1;
+
+  struct ClientEnvironment {
+    Environment id = kDaemonsOwn;
+    std::chrono::steady_clock::time_point last_used;
+  };
   struct Place {
     std::string path;
     std::string host_compiler;
+    Environment environment = kDaemonsOwn;
     int rank = 0;
     // Which folder or file the path led to, so that a symlink that moves is noticed.
     std::pair<uint64_t, uint64_t> inode;
+    bool searched = false;
   };
   struct Install {
+    bool IsIn(Environment other) const { return environment == other || environment == kEveryones; }
+
+    Environment environment = kDaemonsOwn;
     int rank = 0;
     Tool found;
     // With its parts and digest. Empty until the Tool is first needed.
@@ -75,13 +102,23 @@ class ToolRegistry {
   };
 
   std::vector<Toolkit> ToolkitsAt(const std::string& place, const std::string& host_compiler) const;
-  void Watch(const std::string& place, int rank, const std::vector<std::string>& host_compilers);
+  void Watch(const std::string& place, Environment environment, int rank,
+             const std::vector<std::string>& host_compilers);
+  void WatchAll(absl::string_view places, Environment environment);
+  // The Environment of these places, if they have been searched.
+  std::optional<Environment> KnownEnvironment(absl::string_view places);
+  void ForgetIdleEnvironments() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool AnyChanged() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The usable form of a Tool that has been identified, or why there is none.
   absl::StatusOr<ToolPtr> Find(const Tool& tool);
   void SearchIfChanged();
-  // With `wanted`, it stops at the digest of any other Tool.
-  void IdentifyNew(const std::string& engine, const std::optional<Digest>& wanted = {});
+  // The engine's Tools that are not probed yet, each once: those in the Environment or, with
+  // `wanted`, all that may have that digest.
+  std::vector<Install> Unprobed(const std::string& engine, Environment environment,
+                                const std::optional<Digest>& wanted = {});
+  // Identifies those. With `wanted`, it stops at the digest of any other Tool.
+  void IdentifyNew(const std::string& engine, Environment environment,
+                   const std::optional<Digest>& wanted = {});
   void Identify(Install& install, const std::optional<Digest>& wanted);
   // Sets each Install's `usable`.
   void Publish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -92,9 +129,13 @@ class ToolRegistry {
 
   // Held for a whole search or probe, which requests for known Tools do not wait for. They are
   // taken in this order.
+  Mutex entering_;
   Mutex identifying_;
   Mutex searching_;
   Mutex mutex_;
+  // By their encoded places. The daemon's own is among them, unless its toolkits were named.
+  std::map<std::string, ClientEnvironment, std::less<>> environments_ ABSL_GUARDED_BY(mutex_);
+  Environment last_environment_ ABSL_GUARDED_BY(mutex_) = kDaemonsOwn;
   std::vector<Place> places_ ABSL_GUARDED_BY(mutex_);
   std::vector<Install> installs_ ABSL_GUARDED_BY(mutex_);
   std::chrono::steady_clock::time_point checked_ ABSL_GUARDED_BY(mutex_);

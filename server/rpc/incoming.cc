@@ -5,6 +5,8 @@
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include "absl/container/flat_hash_map.h"
+#include "common/base/text.h"
+#include "cubind/v1/compiler.pb.h"
 
 namespace cubind {
 namespace {
@@ -86,7 +88,7 @@ class LimitChecker {
                            "; the daemon's --max-targets raises that");
     }
     if (field.message_type() != nullptr || name == "object") return absl::OkStatus();
-    if (name != "content") return limits_.CheckFile(name, size);
+    if (name != "content" && name != "content_text") return limits_.CheckFile(name, size);
     CUBIND_RETURN_IF_ERROR(limits_.CheckFile("header", size));
     return limits_.CheckHeaders(0, header_bytes_ += size);
   }
@@ -98,6 +100,29 @@ class LimitChecker {
   uint64_t header_bytes_ = 0;
   absl::flat_hash_map<const FieldDescriptor*, uint64_t> counts_;
 };
+
+// Null if the message holds no Request.
+v1::Request* RequestIn(google::protobuf::Message& message) {
+  if (auto* opening = dynamic_cast<v1::ClientMessage*>(&message)) {
+    return opening->has_request() ? opening->mutable_request() : nullptr;
+  }
+  if (auto* remember = dynamic_cast<v1::RememberRequest*>(&message)) {
+    return remember->mutable_request();
+  }
+  return dynamic_cast<v1::Request*>(&message);
+}
+
+absl::Status MoveHeaderTextToContent(v1::Request& request) {
+  for (v1::Header& header : *request.mutable_headers()) {
+    if (header.content_text().empty()) continue;
+    if (!header.content().empty()) {
+      return InvalidRequest("the header ", Quoted(header.name()),
+                            " has both content and content_text; give only one of them");
+    }
+    header.mutable_content()->swap(*header.mutable_content_text());
+  }
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -114,7 +139,9 @@ absl::Status ParseMessage(grpc::ByteBuffer& bytes, google::protobuf::Message& me
     return reader.status().ok() && message.ParseFromZeroCopyStream(&reader);
   }();
   bytes.Clear();
-  return parsed ? absl::OkStatus() : MalformedMessage();
+  if (!parsed) return MalformedMessage();
+  v1::Request* const request = RequestIn(message);
+  return request == nullptr ? absl::OkStatus() : MoveHeaderTextToContent(*request);
 }
 
 }  // namespace cubind

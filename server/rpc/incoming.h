@@ -16,7 +16,8 @@ inline constexpr size_t kSmallMessageBytes = size_t{256} << 10;
 absl::Status MeasureMessage(grpc::ByteBuffer& bytes, const google::protobuf::Descriptor& type,
                             const Limits& limits);
 
-// Empties `bytes`.
+// Empties `bytes`. A Header's `content_text` is moved to its `content`, so the rest of the daemon
+// sees one form.
 absl::Status ParseMessage(grpc::ByteBuffer& bytes, google::protobuf::Message& message);
 
 }  // namespace cubind

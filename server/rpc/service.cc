@@ -7,6 +7,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "common/base/text.h"
+#include "common/cuda/toolkit_places.h"
 #include "common/plan/error_kind.h"
 #include "server/rpc/callers.h"
 
@@ -26,6 +28,11 @@ std::string RequestIdOf(const grpc::ServerContext& context) {
   return absl::StrCat(absl::Hex(random(), absl::kZeroPad16));
 }
 
+// Loading a compiler runs its code, so only the daemon's owner may say where to find one.
+absl::string_view ToolkitPlacesOf(const RpcCall& rpc) {
+  return rpc.peer.owner ? MetadataOf(rpc.context, kToolkitPlacesMetadata) : "";
+}
+
 }  // namespace
 
 Service::Service(const DaemonOptions& options, Compiler& compiler, Observer observe,
@@ -37,8 +44,13 @@ Service::Service(const DaemonOptions& options, Compiler& compiler, Observer obse
       activity_(activity) {}
 
 v1::Reply Service::CompileFor(const RpcCall& rpc, const v1::Request& request, Caller& caller) {
-  const Call call{request, caller, rpc.peer.tenant, rpc.peer.client};
+  const Call call{.request = request,
+                  .caller = caller,
+                  .tenant = rpc.peer.tenant,
+                  .client = rpc.peer.client,
+                  .toolkit_places = ToolkitPlacesOf(rpc)};
   v1::Reply reply = jobs_.Compile(call);
+  if (request.has_source_text()) reply.set_log_text(EscapeInvalidUtf8(reply.log()));
   reply.set_request_id(RequestIdOf(rpc.context));
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - call.start;
   observe_({request, reply, call.tenant.name, call.client, time});
@@ -91,9 +103,9 @@ absl::Status Service::Remember(RpcCall& rpc, const v1::RememberRequest& request,
   return jobs_.Remember(request, rpc.peer.tenant);
 }
 
-absl::Status Service::Capabilities(RpcCall& /*rpc*/, const v1::CapabilitiesRequest& request,
+absl::Status Service::Capabilities(RpcCall& rpc, const v1::CapabilitiesRequest& request,
                                    v1::CapabilitiesReply& reply) {
-  reply = compiler_.Capabilities(request);
+  reply = compiler_.Capabilities(request, ToolkitPlacesOf(rpc));
   return absl::OkStatus();
 }
 

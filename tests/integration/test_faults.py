@@ -6,14 +6,20 @@ import random
 import shutil
 import signal
 import socket
-import subprocess
 import time
 
 import pytest
 
 from support import oracle, sources
 from support.cli import finish
-from support.processes import daemons_started_under, descendants, is_alive, paused, wait_until
+from support.processes import (
+    daemons_started_under,
+    descendants,
+    is_alive,
+    mounted,
+    paused,
+    wait_until,
+)
 
 SERVICE_FAILED = 3
 
@@ -55,17 +61,6 @@ def kill(pids):
     for pid in pids:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
-
-
-def mounted(command):
-    """A prefix that runs `command`, and then the daemon, in a mount namespace of their own."""
-    for flags in ("-m", "-rm"):
-        if (
-            subprocess.run(["unshare", flags, "sh", "-c", command], capture_output=True).returncode
-            == 0
-        ):
-            return ["unshare", flags, "sh", "-c", command + ' && exec "$@"', "sh"]
-    return pytest.skip("needs a mount namespace")
 
 
 @pytest.mark.parametrize("victim", ["worker", "daemon", "client"])

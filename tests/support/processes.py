@@ -3,10 +3,13 @@
 import contextlib
 import os
 import signal
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
+
+import pytest
 
 T = TypeVar("T")
 
@@ -85,3 +88,12 @@ def paused(pids: Sequence[int]) -> Iterator[None]:
         yield
     finally:
         send(signal.SIGCONT)
+
+
+def mounted(command: str) -> list[str]:
+    """A prefix that runs `command`, and then a program, in a mount namespace of their own."""
+    for flags in ("-m", "-rm"):
+        trial = subprocess.run(["unshare", flags, "sh", "-c", command], capture_output=True)
+        if trial.returncode == 0:
+            return ["unshare", flags, "sh", "-c", command + ' && exec "$@"', "sh"]
+    return pytest.skip("needs a mount namespace")

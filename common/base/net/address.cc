@@ -40,7 +40,8 @@ std::string DaemonScope() {
   const std::string scope = absl::StrCat(
       machine.nodename, "\n", container ? container->inode : 0, "\n", GetEnv("SLURM_JOB_ID"), "\n",
       GetEnv("XDG_RUNTIME_DIR"), "\n", DefaultCacheFolder(), "\n", GetEnv("CUBIND_SHARED_CACHE"),
-      "\n", GetEnv("CUBIND_SIGNING_KEY_FILE"), "\n", GetEnv("CUBIND_CONFIG"));
+      "\n", GetEnv("CUBIND_SIGNING_KEY_FILE"), "\n", GetEnv("CUBIND_CONFIG"), "\n",
+      GetEnv("CUBIND_TOOLKIT"));
   return absl::StrCat(CUBIND_VERSION, "-", Digest::Of(scope).Hex().substr(0, 10));
 }
 
