@@ -2,6 +2,7 @@
 #include <climits>
 
 #include "client/c_api/boundary.h"
+#include "client/lib/bind_request.h"
 
 namespace cubind {
 namespace {
@@ -196,6 +197,10 @@ cubind_error* cubind_request_add_file(cubind_request* request, int field, const 
     return cubind::AddFileField(request->value, field, name, {content, size});
   };
   return cubind::Guarded(add, request, name, content);
+}
+
+cubind_error* cubind_request_bind(cubind_request* request) {
+  return cubind::Guarded([&] { return cubind::BindToCaller(request->value); }, request);
 }
 
 void cubind_request_free(cubind_request* request) { delete request; }

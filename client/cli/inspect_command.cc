@@ -1,7 +1,6 @@
 #include <cxxabi.h>
 
 #include <algorithm>
-#include <map>
 #include <memory>
 
 #include "absl/strings/escaping.h"
@@ -45,21 +44,16 @@ Json KernelJson(const KernelInfo& kernel) {
   return {{"name", kernel.name},
           {"demangled", Demangled(kernel.name)},
           {"registers", kernel.registers ? Json(*kernel.registers) : Json()},
-          {"shared_bytes", kernel.shared_bytes ? Json(*kernel.shared_bytes) : Json()}};
+          {"shared_bytes", kernel.shared_bytes ? Json(*kernel.shared_bytes) : Json()},
+          {"local_bytes", kernel.local_bytes ? Json(*kernel.local_bytes) : Json()}};
 }
 
 Json ImageJson(const ImageInfo& image) {
   Json pieces = Json::array();
-  std::map<std::string, KernelInfo> largest;
   int newest_toolkit = 0;
   for (const Code& code : image.codes) {
     Json own = Json::array();
-    for (const KernelInfo& kernel : code.kernels) {
-      own.push_back(KernelJson(kernel));
-      KernelInfo& most = largest.emplace(kernel.name, kernel).first->second;
-      most.registers = std::max(most.registers, kernel.registers);
-      most.shared_bytes = std::max(most.shared_bytes, kernel.shared_bytes);
-    }
+    for (const KernelInfo& kernel : code.kernels) own.push_back(KernelJson(kernel));
     pieces.push_back({{"target", code.Name()},
                       {"toolkit", VersionJson(code.toolkit_version)},
                       {"oldest_driver", VersionJson(code.oldest_driver)},
@@ -68,7 +62,7 @@ Json ImageJson(const ImageInfo& image) {
     newest_toolkit = std::max(newest_toolkit, code.toolkit_version);
   }
   Json kernels = Json::array();
-  for (const auto& [name, kernel] : largest) kernels.push_back(KernelJson(kernel));
+  for (const KernelInfo& kernel : image.Kernels()) kernels.push_back(KernelJson(kernel));
   return {{"format", image.format},
           {"targets", image.Targets()},
           {"toolkit", VersionJson(newest_toolkit)},

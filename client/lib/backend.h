@@ -2,11 +2,13 @@
 // it.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "cubind/client.h"
 
@@ -25,11 +27,20 @@ class Backend {
   virtual Expected<ToolkitInfo> MatchToolkit(const std::string& library) = 0;
 };
 
+// What one kernel needs, as KernelInfo defines it. A number that the image lacks is -1.
+struct KernelResources {
+  std::string name;
+  int64_t registers = -1;
+  int64_t shared_bytes = -1;
+  int64_t local_bytes = -1;
+};
+
 // The functions of libcubind-core.so.
 struct BackendLibrary {
   std::unique_ptr<Backend> (*new_backend)(const ClientOptions& options, bool tallies);
   // Reads the image to find why it cannot be loaded on `target`. The error names the remedy.
   std::optional<Error> (*why_image_cannot_load)(std::string_view image, const Target& target);
+  Expected<std::vector<KernelResources>> (*read_kernels)(std::string_view image);
 };
 
 // The library's one exported function. It returns null unless `version` is its own.

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "client/lib/backend.h"
+#include "client/lib/bind_request.h"
 #include "client/lib/local_gpu.h"
 
 namespace cubind {
@@ -30,6 +31,17 @@ Expected<Target> TargetOf(const Request& request) {
 }
 
 }  // namespace
+
+std::optional<Error> BindToCaller(Request& request) {
+  const Expected<Target> target = TargetOf(request);
+  if (!target) return target.error();
+  request.target = *target;
+  std::error_code ignored;
+  request.working_directory = request.working_directory.empty()
+                                  ? std::filesystem::current_path(ignored)
+                                  : std::filesystem::absolute(request.working_directory, ignored);
+  return std::nullopt;
+}
 
 [[gnu::weak]] bool CallerKeepsTally() { return false; }
 
@@ -82,19 +94,11 @@ Result Client::Compile(const Request& request) const {
 PendingResult Client::CompileAsync(Request request) const {
   PendingResult pending(std::make_unique<PendingResult::State>());
   PendingResult::State& state = *pending.state_;
-  // The GPU and the working directory are those of this thread, at this moment.
-  const Expected<Target> target = TargetOf(request);
+  const std::optional<Error> unbound = BindToCaller(request);
   const Expected<Backend*> backend = impl_->GetBackend();
-  if (!target || !backend) {
-    state.promise.set_value(FailedResult(target ? backend.error() : target.error()));
+  if (unbound || !backend) {
+    state.promise.set_value(FailedResult(unbound ? *unbound : backend.error()));
     return pending;
-  }
-  request.target = *target;
-  std::error_code ignored;
-  if (request.working_directory.empty()) {
-    request.working_directory = std::filesystem::current_path(ignored);
-  } else {
-    request.working_directory = std::filesystem::absolute(request.working_directory, ignored);
   }
 
   state.client = impl_;

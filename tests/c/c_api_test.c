@@ -84,6 +84,26 @@ static void ACompileCanBeCancelled(const cubind_client* client) {
   cubind_request_free(request);
 }
 
+static void ResourcesAreReadFromAnImage(const cubind_client* client) {
+  cubind_request* request = NewRequest("extern \"C\" __global__ void go(int* x) { *x = 1; }");
+  cubind_result* result = NULL;
+  cubind_resources* resources = NULL;
+  size_t size = 0;
+  OK(cubind_request_bind(request));
+  OK(cubind_compile(client, request, &result));
+  const char* image = cubind_result_text(result, CUBIND_RESULT_IMAGE, 0, &size);
+  REFUSED(cubind_resources_create(image, size / 2, &resources));
+  OK(cubind_resources_create(image, size, &resources));
+  CHECK(strcmp(cubind_resources_kernel(resources, 0), "go") == 0);
+  CHECK(cubind_resources_kernel(resources, 1) == NULL);
+  CHECK(cubind_resources_number(resources, CUBIND_RESOURCES_REGISTERS, 0) > 0);
+  CHECK(cubind_resources_number(resources, CUBIND_RESOURCES_LOCAL_BYTES, 0) == 0);
+  CHECK(cubind_resources_number(resources, CUBIND_RESOURCES_REGISTERS, 1) == -1);
+  cubind_resources_free(resources);
+  cubind_result_free(result);
+  cubind_request_free(request);
+}
+
 static void MisuseIsAnError(const cubind_client* client) {
   cubind_request* request = NewRequest("");
   cubind_result* result = (cubind_result*)request;
@@ -113,6 +133,7 @@ int main(int argc, char** argv) {
   CompilesAndThenHits(client, argv[2]);
   AFailedCompileHasItsLog(client);
   ACompileCanBeCancelled(client);
+  ResourcesAreReadFromAnImage(client);
   MisuseIsAnError(client);
   cubind_client_free(client);
   return 0;

@@ -26,6 +26,7 @@ typedef struct cubind_client cubind_client;
 typedef struct cubind_request cubind_request;
 typedef struct cubind_pending cubind_pending;
 typedef struct cubind_result cubind_result;
+typedef struct cubind_resources cubind_resources;
 typedef struct cubind_module cubind_module;
 typedef struct cubind_kernel cubind_kernel;
 
@@ -121,6 +122,9 @@ CUBIND_EXPORT cubind_error* cubind_request_set_number(cubind_request* request, i
 CUBIND_EXPORT cubind_error* cubind_request_add_file(cubind_request* request, int field,
                                                     const char* name, const char* content,
                                                     size_t size);
+/* Makes the request refer to the calling thread's GPU, if it needs one, and to the present working
+ * directory, so that it means the same when another thread compiles it later. */
+CUBIND_EXPORT cubind_error* cubind_request_bind(cubind_request* request);
 CUBIND_EXPORT void cubind_request_free(cubind_request* request);
 
 /* Compiling. A request that fails gives an error and, as a rule, a result too, which has the log.
@@ -167,6 +171,24 @@ CUBIND_EXPORT int64_t cubind_result_number(const cubind_result* result, int fiel
 CUBIND_EXPORT const char* cubind_result_lowered_name(const cubind_result* result,
                                                      const char* expression);
 CUBIND_EXPORT void cubind_result_free(cubind_result* result);
+
+/* What an image's kernels need. Reading it takes no GPU and no daemon. */
+
+enum {
+  CUBIND_RESOURCES_REGISTERS = 500,    /* For each thread. */
+  CUBIND_RESOURCES_SHARED_BYTES = 501, /* Static, for each block, with what the system reserves. */
+  CUBIND_RESOURCES_LOCAL_BYTES = 502   /* For each thread. */
+};
+
+/* Takes a cubin, a fatbin or PTX. Each number is the largest among a fatbin's archs. */
+CUBIND_EXPORT cubind_error* cubind_resources_create(const void* image, size_t size,
+                                                    cubind_resources** resources);
+/* The kernel's lowered name. NULL past the last one. */
+CUBIND_EXPORT const char* cubind_resources_kernel(const cubind_resources* resources, size_t index);
+/* -1 if the image does not say, as PTX does not. */
+CUBIND_EXPORT int64_t cubind_resources_number(const cubind_resources* resources, int field,
+                                              size_t index);
+CUBIND_EXPORT void cubind_resources_free(cubind_resources* resources);
 
 /* Launching. GPUs are numbered as the CUDA runtime numbers them. */
 

@@ -137,7 +137,19 @@ std::optional<Error> WhyImageCannotLoad(std::string_view image, const Target& ta
   return FromMessage(ToError(status));
 }
 
-constexpr BackendLibrary kLibrary = {NewBackend, WhyImageCannotLoad};
+Expected<std::vector<KernelResources>> ReadKernelResources(std::string_view image) {
+  const absl::StatusOr<ImageInfo> info = ReadImage({image.data(), image.size()});
+  if (!info.ok()) return FromMessage(ToError(info.status()));
+  const auto number = [](auto value) { return value ? static_cast<int64_t>(*value) : -1; };
+  std::vector<KernelResources> kernels;
+  for (const KernelInfo& kernel : info->Kernels()) {
+    kernels.push_back({kernel.name, number(kernel.registers), number(kernel.shared_bytes),
+                       number(kernel.local_bytes)});
+  }
+  return kernels;
+}
+
+constexpr BackendLibrary kLibrary = {NewBackend, WhyImageCannotLoad, ReadKernelResources};
 
 }  // namespace
 }  // namespace cubind

@@ -11,6 +11,8 @@ namespace {
 
 constexpr uint8_t kKernelSymbol = 0x10;       // In st_other.
 constexpr uint8_t kRegisterCount = 0x2f;      // In .nv.info: a symbol's index, then the count.
+constexpr uint8_t kFrameSize = 0x11;          // The same form: the function's own stack frame.
+constexpr uint8_t kStackSize = 0x12;          // With its callees' frames. Absent before linking.
 constexpr uint8_t kArchSpecificTarget = 0x9;  // In .nv.compat, from CUDA 13.
 
 class Sections {
@@ -110,16 +112,28 @@ absl::StatusOr<Code> ReadTarget(const Elf64_Ehdr& header, const Sections& sectio
   return code;
 }
 
-absl::StatusOr<std::vector<KernelInfo>> ReadKernels(Sections& sections) {
-  struct Count {
+// One attribute of .nv.info, by the index of the symbol that it describes.
+using CountsBySymbol = std::unordered_map<uint64_t, uint32_t>;
+absl::StatusOr<CountsBySymbol> ReadCounts(const Sections& sections, uint8_t id) {
+  struct Record {
     uint32_t symbol;
-    uint32_t registers;
+    uint32_t count;
   };
-  std::unordered_map<uint64_t, uint32_t> registers;
-  CUBIND_ASSIGN_OR_RETURN(const auto counts, Attributes(sections, ".nv.info", kRegisterCount));
-  for (const std::string_view value : counts) {
-    if (const auto count = RecordAt<Count>(value, 0)) registers[count->symbol] = count->registers;
+  // The stack size of a kernel that recurses.
+  constexpr uint32_t kUnknown = 0xffffffff;
+  CountsBySymbol counts;
+  CUBIND_ASSIGN_OR_RETURN(const auto values, Attributes(sections, ".nv.info", id));
+  for (const std::string_view value : values) {
+    const auto record = RecordAt<Record>(value, 0);
+    if (record && record->count != kUnknown) counts[record->symbol] = record->count;
   }
+  return counts;
+}
+
+absl::StatusOr<std::vector<KernelInfo>> ReadKernels(Sections& sections) {
+  CUBIND_ASSIGN_OR_RETURN(const CountsBySymbol registers, ReadCounts(sections, kRegisterCount));
+  CUBIND_ASSIGN_OR_RETURN(CountsBySymbol frames, ReadCounts(sections, kFrameSize));
+  CUBIND_ASSIGN_OR_RETURN(CountsBySymbol stacks, ReadCounts(sections, kStackSize));
 
   const Elf64_Shdr table = sections.Named(".symtab");
   if (table.sh_type != SHT_SYMTAB) return Damaged("cubin", "it has no symbol table");
@@ -138,6 +152,8 @@ absl::StatusOr<std::vector<KernelInfo>> ReadKernels(Sections& sections) {
       kernel.registers = found->second;
     }
     kernel.shared_bytes = sections.Named(".nv.shared." + kernel.name).sh_size;
+    kernel.local_bytes =
+        std::max(frames[i], stacks[i]) + sections.Named(".nv.local." + kernel.name).sh_size;
   }
   std::ranges::sort(kernels, {}, &KernelInfo::name);
   return kernels;

@@ -1,6 +1,7 @@
 #include "common/cuda/image/image.h"
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 
 #include "absl/container/flat_hash_set.h"
@@ -51,6 +52,22 @@ auto Preference(const Code& code) {
 }  // namespace
 
 std::string Code::Name() const { return lto_ir ? "lto_" + arch.BareName() : arch.Name(); }
+
+std::vector<KernelInfo> ImageInfo::Kernels() const {
+  std::map<std::string, KernelInfo> largest;
+  for (const Code& code : codes) {
+    for (const KernelInfo& kernel : code.kernels) {
+      KernelInfo& most = largest.emplace(kernel.name, kernel).first->second;
+      most.registers = std::max(most.registers, kernel.registers);
+      most.shared_bytes = std::max(most.shared_bytes, kernel.shared_bytes);
+      most.local_bytes = std::max(most.local_bytes, kernel.local_bytes);
+    }
+  }
+  std::vector<KernelInfo> kernels;
+  kernels.reserve(largest.size());
+  for (auto& [name, kernel] : largest) kernels.push_back(std::move(kernel));
+  return kernels;
+}
 
 std::vector<std::string> ImageInfo::Targets() const {
   std::vector<std::string> names;

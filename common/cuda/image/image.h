@@ -17,10 +17,12 @@ inline constexpr uint64_t kMaxImageBytes = uint64_t{1} << 30;
 struct KernelInfo {
   // As the linker knows it, so C++ names are mangled.
   std::string name;
-  // PTX has neither: the driver decides them.
+  // PTX has none of these: the driver decides them.
   std::optional<uint32_t> registers;
   // Static shared memory. From sm_90 on this counts what the system reserves, as cuobjdump does.
   std::optional<uint64_t> shared_bytes;
+  // Each thread's stack, which holds spilled registers and arrays that are indexed at run time.
+  std::optional<uint64_t> local_bytes;
 };
 
 // The code for one arch.
@@ -49,6 +51,8 @@ struct ImageInfo {
 
   // Each code's name, without repeats.
   std::vector<std::string> Targets() const;
+  // Each kernel once, sorted by name, with the most that any code needs of each resource.
+  std::vector<KernelInfo> Kernels() const;
 };
 
 // Safe on any bytes. A truncated, damaged or foreign file is invalid_request.
