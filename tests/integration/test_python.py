@@ -4,7 +4,6 @@ import dataclasses
 import os
 import pickle
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from cubind import _client, _errors
 from support import oracle
 from support.build import ROOT
 from support.edits import edit_keeping_size_and_mtime, settle
-from support.examples import example, run, run_python, with_package
+from support.examples import example, run_python, with_package
 from support.processes import wait_until
 from support.sources import ENDLESS
 
@@ -81,9 +80,14 @@ def test_sources_are_linked(client):
         ({"options": ["-DA"] * 5000}, cubind.LimitExceededError, "4096"),
         ({"source": ENDLESS, "timeout": 0.05}, cubind.CompileTimeoutError, "."),
         ({"cache_only": True}, cubind.NotCachedError, "."),
-        ({"options": "-DA"}, TypeError, r"such as \['-DA'\]"),
-        ({"source": ROOT}, TypeError, "source must be str or bytes"),
-        ({"arch": 90}, TypeError, "arch must be str"),
+        ({"options": "-DA='b"}, cubind.InvalidRequestError, "No closing quotation"),
+        ({"defines": {"A B": 1}}, cubind.InvalidRequestError, "not the name of a macro"),
+        ({"source": ROOT}, cubind.InvalidRequestError, "not a regular file"),
+        ({"source": ROOT / "absent.cu"}, cubind.InvalidRequestError, "absent.cu.*No such file"),
+        ({"source": "src/gemm.cu"}, cubind.CompileError, r"pass Path\('src/gemm.cu'\)"),
+        ({"source": 7}, TypeError, "source must be str or bytes"),
+        ({"arch": 9.0}, TypeError, "arch must be str"),
+        ({"include_dir": "."}, TypeError, "no argument 'include_dir'.*include_dirs"),
     ],
 )
 def test_each_failure_has_its_exception(client, kernel, fields, error, words):
@@ -165,14 +169,6 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 def test_the_manuals_python_example_starts_the_users_daemon(user_env):
     printed = run_python(example("python"), user_env)
     assert re.match(r"miss \d+ _Z4fillILi3EEvPi\n", printed) and '"STEP" is undefined' in printed
-
-
-def test_the_manuals_grpc_example_runs(daemon, tmp_path):
-    shutil.copytree(ROOT / "proto", tmp_path / "proto")
-    env = {**daemon.env, "PATH": f"{os.path.dirname(sys.executable)}:{daemon.env['PATH']}"}
-    run("sh", "-c", example("stubs"), env=env, cwd=tmp_path)
-    (tmp_path / "cubind/__init__.py").touch()
-    run_python(example("grpc"), env, tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -191,3 +191,4 @@ def test_a_pickled_result_loads(release):
     result = pickle.loads((release.folder / "result.pickle").read_bytes())
     assert set(result_facts("headers and names", result)) <= set(release.facts("keys"))
     assert result.kernel("fill<2>").name == "fill<2>"
+    assert result.kernels["fill<2>"].registers > 0

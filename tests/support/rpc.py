@@ -4,7 +4,6 @@ import importlib
 import sys
 import tempfile
 from functools import cache
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -21,13 +20,9 @@ def messages() -> Any:
         flags = [f"-I{ROOT / 'proto'}", f"--python_out={out}", f"--grpc_python_out={out}"]
         if protoc.main(["protoc", *flags, *map(str, protos)]) != 0:
             raise RuntimeError("protoc failed")
-        # The name `cubind` belongs to the Python client.
-        package = Path(out, "cubind").rename(Path(out, "cubind_stubs"))
-        for path in package.glob("v1/*.py"):
-            path.write_text(path.read_text().replace("from cubind.v1 ", "from cubind_stubs.v1 "))
         names = [f"{proto.stem}_pb2" for proto in protos] + ["compiler_pb2_grpc"]
         sys.path.append(out)
-        modules = [importlib.import_module(f"cubind_stubs.v1.{name}") for name in names]
+        modules = [importlib.import_module(f"cubind.v1.{name}") for name in names]
         sys.path.remove(out)
     return SimpleNamespace(**{k: v for m in modules for k, v in vars(m).items() if k[0] != "_"})
 

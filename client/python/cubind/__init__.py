@@ -3,10 +3,11 @@
     result = cubind.compile('extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }')
     result.kernel("twice")(1, 32, tensor)
 
-docs/frameworks.md is the manual.
+help(cubind.compile) lists the arguments, and docs/python.md is the manual.
 """
 
-from cubind._client import Client, compile, compile_many
+from cubind._client import Client
+from cubind._default_client import as_completed, compile, compile_async, compile_many
 from cubind._errors import (
     CancelledError,
     CompileError,
@@ -24,7 +25,9 @@ from cubind._errors import (
     UnsupportedArchError,
 )
 from cubind._kernel import Kernel
+from cubind._pending import PendingResult
 from cubind._request import Format, LinkInput, Request
+from cubind._resources import KernelInfo
 from cubind._result import Result
 
 __version__ = "0.2.0"
@@ -40,16 +43,20 @@ __all__ = [
     "Format",
     "InvalidRequestError",
     "Kernel",
+    "KernelInfo",
     "LimitExceededError",
     "LinkInput",
     "NotCachedError",
     "OutOfMemoryError",
     "OverloadedError",
+    "PendingResult",
     "Request",
     "Result",
     "UnauthorizedError",
     "UnavailableError",
     "UnsupportedArchError",
+    "as_completed",
     "compile",
+    "compile_async",
     "compile_many",
 ]

@@ -3,42 +3,43 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import os
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, TypedDict, overload
 
+from cubind import _batch
+from cubind._convert import to_native, words
 from cubind._errors import Error, InvalidRequestError
-from cubind._native import Handle, library
+from cubind._native import Handle, check, library
+from cubind._pending import Dispatcher, PendingResult, failed
 from cubind._request import (
+    Arch,
+    Content,
+    Defines,
     Engine,
     Format,
     LinkInput,
     PathName,
     Request,
-    Text,
     encode,
+    lists_arguments,
     milliseconds,
-    to_native,
 )
-from cubind._result import Result, outcome_of
+from cubind._result import Result
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _ADDRESS, _ALLOW_READ, _SILENCE_LIMIT_MS, _FALLBACK = 100, 101, 110, 111
 
-# Python handles signals only between calls into C, so waits are short.
-_WAIT_MS = 20
-
 
 class RequestFields(TypedDict, total=False):
     """The keywords of `compile`. Request says what they mean."""
 
-    arch: str | Sequence[str] | None
-    options: Sequence[str]
-    name_expressions: Sequence[str]
-    headers: Mapping[str, Text]
+    arch: Arch
+    options: str | Sequence[PathName]
+    name_expressions: str | Sequence[str]
+    headers: Mapping[str, Content]
     name: PathName
     format: Format
     link: Sequence[LinkInput]
@@ -52,17 +53,32 @@ class RequestFields(TypedDict, total=False):
     background: bool
     timeout: float | None
     engine: Engine
+    defines: Defines
+    include_dirs: PathName | Sequence[PathName]
+
+
+def _request_from(source: Content | Request, fields: RequestFields) -> Request:
+    if unknown := sorted(fields.keys() - RequestFields.__annotations__.keys()):
+        known = ", ".join(RequestFields.__annotations__)
+        raise TypeError(f"there is no argument {unknown[0]!r}; there are {known}")
+    if isinstance(source, Request):
+        return dataclasses.replace(source, **fields)
+    return Request(source, **fields)
 
 
 class Client:
-    """A client of one daemon. Threads may share it, and it works after `fork`."""
+    """A client of one daemon. Threads may share it, and it works after `fork`.
+
+    with cubind.Client("cubind-1:7411", fallback=True) as client:
+        result = client.compile(source, arch="sm_90")
+    """
 
     def __init__(
         self,
         address: str = "",
         *,
         fallback: bool = False,
-        allow_read: Iterable[PathName] = (),
+        allow_read: PathName | Iterable[PathName] = (),
         silence_limit: float = 10,
     ) -> None:
         """
@@ -73,112 +89,129 @@ class Client:
             and the include folders.
         silence_limit: after this many seconds without a heartbeat, the daemon is unavailable.
         """
-        if isinstance(allow_read, (str, os.PathLike)):
-            raise TypeError(f"allow_read must be a list, such as [{allow_read!r}]")
         options = Handle.create("options")
         options.set_text(_ADDRESS, encode(address, "address"))
-        for path in allow_read:
-            options.set_text(_ALLOW_READ, os.fsencode(path))
+        for path in words(allow_read, "allow_read"):
+            options.set_text(_ALLOW_READ, path)
         options.set_number(_SILENCE_LIMIT_MS, milliseconds(silence_limit, "silence_limit"))
         options.set_number(_FALLBACK, bool(fallback))
-        self._handle = Handle.create("client", options)
+        self._handle: Handle | None = Handle.create("client", options)
+        self._dispatcher = Dispatcher()
 
-    def compile(self, source: Text, **fields: Unpack[RequestFields]) -> Result:
-        """Takes the fields of Request. Raises a cubind.Error if there is no image."""
-        return self.compile_many([Request(source, **fields)])[0]
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Cancels what `compile_async` started, and closes the connections. Results stay valid."""
+        self._handle = None
+        self._dispatcher.cancel_all()
+
+    def _open_handle(self) -> Handle:
+        if (handle := self._handle) is None:
+            raise InvalidRequestError("the cubind.Client is closed; make another")
+        return handle
+
+    def _start(self, request: Request) -> Handle:
+        return Handle.create("pending", self._open_handle(), to_native(request), by="compile_async")
+
+    @lists_arguments
+    def compile(self, source: Content | Request, **fields: Unpack[RequestFields]) -> Result:
+        """Compiles one program, or a Request. Raises a cubind.Error if there is no image.
+
+            result = client.compile(Path("gemm.cu"), arch="sm_90", defines={"TILE": 32})
+
+        Arguments:
+        """
+        ((_, outcome),) = _batch.run(self._start, [_request_from(source, fields)], jobs=1)
+        if isinstance(outcome, Error):
+            raise outcome
+        return outcome
+
+    @lists_arguments
+    def compile_async(
+        self, source: Content | Request, **fields: Unpack[RequestFields]
+    ) -> PendingResult:
+        """Starts `compile` in the background. 64 compiles run at once, and the rest wait in line.
+
+            pending = client.compile_async(Path("gemm.cu"), arch="sm_90")
+            result = pending.result()  # Or `await pending`, or `pending.cancel()`.
+
+        Arguments:
+        """
+        request, client = _request_from(source, fields), self._open_handle()
+        try:
+            native = to_native(request)
+            check(library().cubind_request_bind(native))
+        except Error as error:
+            return failed(request, error)
+        return self._dispatcher.submit(request, client, native)
+
+    def as_completed(
+        self, requests: Iterable[Request], *, jobs: int = 64, progress: bool = False
+    ) -> _batch.Outcomes:
+        """Yields `(index, result or error)` for each request, as soon as it has finished.
+
+            for index, outcome in client.as_completed(requests):
+                if isinstance(outcome, cubind.Result) and is_fast_enough(outcome):
+                    break  # This cancels the rest.
+
+        Arguments:
+            requests: any iterable of Request. It is read as the compiles proceed.
+            jobs: the most requests in flight.
+            progress: draw a progress bar on standard error.
+        """
+        if jobs < 1:
+            raise InvalidRequestError(f"jobs must be at least 1, not {jobs}")
+        self._open_handle()
+        return _batch.run_and_report(self._start, requests, jobs, progress)
 
     @overload
     def compile_many(
-        self, requests: Iterable[Request], *, jobs: int = ..., return_errors: Literal[False] = ...
+        self,
+        requests: Iterable[Request],
+        *,
+        jobs: int = ...,
+        return_errors: Literal[False] = ...,
+        progress: bool = ...,
     ) -> list[Result]: ...
 
     @overload
     def compile_many(
-        self, requests: Iterable[Request], *, jobs: int = ..., return_errors: bool
+        self,
+        requests: Iterable[Request],
+        *,
+        jobs: int = ...,
+        return_errors: bool,
+        progress: bool = ...,
     ) -> list[Result | Error]: ...
 
     def compile_many(
-        self, requests: Iterable[Request], *, jobs: int = 64, return_errors: bool = False
+        self,
+        requests: Iterable[Request],
+        *,
+        jobs: int = 64,
+        return_errors: bool = False,
+        progress: bool = False,
     ) -> Sequence[Result | Error]:
-        """Keeps up to `jobs` requests in flight, and returns the results in the requests' order.
+        """Compiles side by side, and returns the results in the requests' order.
 
-        The first error is raised and cancels the rest, unless `return_errors` puts each error in
-        its result's place.
+            requests = [cubind.Request(source, defines={"TILE": n}) for n in (16, 32, 64)]
+            results = client.compile_many(requests, progress=True)
+
+        Arguments:
+            requests: any iterable of Request.
+            jobs: the most requests in flight.
+            return_errors: put each error in its result's place. Otherwise the first error is
+                raised, and cancels the rest.
+            progress: draw a progress bar on standard error.
         """
-        if jobs < 1:
-            raise InvalidRequestError(f"jobs must be at least 1, not {jobs}")
         outcomes = {}
-        with contextlib.closing(self._as_completed(requests, jobs)) as completed:
-            for index, outcome in completed:
+        with contextlib.closing(self.as_completed(requests, jobs=jobs, progress=progress)) as batch:
+            for index, outcome in batch:
                 if isinstance(outcome, Error) and not return_errors:
                     raise outcome
                 outcomes[index] = outcome
         return [outcomes[index] for index in range(len(outcomes))]
-
-    def _as_completed(
-        self, requests: Iterable[Request], jobs: int
-    ) -> Generator[tuple[int, Result | Error], None, None]:
-        running: _Running = {}
-        try:
-            for index, request in enumerate(requests):
-                if not isinstance(request, Request):
-                    raise TypeError(f"expected a cubind.Request, not {type(request).__name__}")
-                try:
-                    pending = Handle.create(
-                        "pending", self._handle, to_native(request), by="compile_async"
-                    )
-                    running[index] = (pending, request)
-                except Error as error:
-                    yield index, error
-                while len(running) >= jobs:
-                    yield from _collect(running)
-            while running:
-                yield from _collect(running)
-        finally:
-            for pending, _ in running.values():
-                pending.close()
-
-
-_Running = dict[int, tuple[Handle, Request]]
-
-
-def _collect(running: _Running) -> Iterator[tuple[int, Result | Error]]:
-    """Waits a moment for the oldest compile, and removes all that have finished."""
-    wait = library().cubind_pending_wait
-    for place, (index, (pending, request)) in enumerate(list(running.items())):
-        if wait(pending, _WAIT_MS if place == 0 else 0):
-            del running[index]
-            yield index, outcome_of(pending, request)
-
-
-@functools.lru_cache(maxsize=8)
-def _client_for(address: str | None) -> Client:
-    return Client(address or "")
-
-
-def _default_client() -> Client:
-    return _client_for(os.environ.get("CUBIND_ADDRESS"))
-
-
-def compile(source: Text, **fields: Unpack[RequestFields]) -> Result:
-    """Client.compile, with the daemon at CUBIND_ADDRESS or else the user's own."""
-    return _default_client().compile(source, **fields)
-
-
-@overload
-def compile_many(
-    requests: Iterable[Request], *, jobs: int = ..., return_errors: Literal[False] = ...
-) -> list[Result]: ...
-
-
-@overload
-def compile_many(
-    requests: Iterable[Request], *, jobs: int = ..., return_errors: bool
-) -> list[Result | Error]: ...
-
-
-def compile_many(
-    requests: Iterable[Request], *, jobs: int = 64, return_errors: bool = False
-) -> Sequence[Result | Error]:
-    """Client.compile_many, with the daemon at CUBIND_ADDRESS or else the user's own."""
-    return _default_client().compile_many(requests, jobs=jobs, return_errors=return_errors)

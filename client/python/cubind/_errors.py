@@ -2,6 +2,21 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cubind._request import Request
+
+# A message quotes at most this much of a line of the log.
+_LONGEST_QUOTE = 1000
+
+
+def split_message(message: str, log: str) -> tuple[str, str]:
+    """The line of the log that the message starts with, if any, and the rest of the message."""
+    lines = (line.encode()[:_LONGEST_QUOTE].decode(errors="ignore") for line in log.split("\n"))
+    quoted = max(filter(message.startswith, map(str.strip, lines)), key=len, default="")
+    return quoted, message[len(quoted) :]
+
 
 class Error(Exception):
     """The base of cubind's exceptions. The message says what happened and what to do."""
@@ -13,8 +28,19 @@ class Error(Exception):
     log = ""
     """What the compiler said, if it ran."""
 
+    request: Request | None = None
+    """The request that failed. Pickling leaves it out."""
+    index: int | None = None
+    """In a batch, the request's position."""
+    _heading = ""
+
     def __str__(self) -> str:
-        return f"{super().__str__()}\n{self.log}".rstrip()
+        quoted, rest = split_message(super().__str__(), self.log)
+        parts = [self.log, rest.lstrip("; ")] if quoted else [rest, self.log]
+        return self._heading + "\n".join(filter(None, map(str.rstrip, parts)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args, {k: v for k, v in vars(self).items() if k != "request"}
 
 
 class CompileError(Error):

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from cubind import _errors
 from cubind._install import native_file
+from cubind._wording import in_pythons_words
 
 _HANDLE = _ERROR = c_void_p
 _OUT = POINTER(c_void_p)
@@ -27,12 +28,18 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "request_set_text": (_ERROR, _HANDLE, c_int, c_char_p, c_size_t),
     "request_set_number": (_ERROR, _HANDLE, c_int, c_int64),
     "request_add_file": (_ERROR, _HANDLE, c_int, c_char_p, c_char_p, c_size_t),
+    "request_bind": (_ERROR, _HANDLE),
     "compile_async": (_ERROR, _HANDLE, _HANDLE, _OUT),
     "pending_wait": (c_int, _HANDLE, c_uint32),
     "pending_get": (_ERROR, _HANDLE, _OUT),
+    "pending_cancel": (None, _HANDLE),
     "result_text": (c_void_p, _HANDLE, c_int, c_size_t, _SIZES),
     "result_number": (c_int64, _HANDLE, c_int),
     "result_lowered_name": (c_char_p, _HANDLE, c_char_p),
+    "resources_create": (_ERROR, c_char_p, c_size_t, _OUT),
+    "resources_kernel": (c_char_p, _HANDLE, c_size_t),
+    "resources_number": (c_int64, _HANDLE, c_int, c_size_t),
+    "resources_free": (None, _HANDLE),
     "current_device": (_ERROR, POINTER(c_int)),
     "module_load": (_ERROR, c_char_p, c_size_t, c_int, _OUT),
     "kernel_create": (_ERROR, _HANDLE, c_char_p, _OUT),
@@ -66,11 +73,13 @@ def decode(text: bytes) -> str:
     return text.decode(errors="backslashreplace")
 
 
-def take_error(pointer: int) -> _errors.Error:
+def take_error(pointer: int, log: str = "") -> _errors.Error:
     """Converts a C error to an exception, and frees the C error."""
     lib = library()
     kind = _errors.BY_NUMBER.get(lib.cubind_error_kind(pointer), _errors.Error)
-    error = kind(decode(lib.cubind_error_message(pointer)))
+    quoted, own = _errors.split_message(decode(lib.cubind_error_message(pointer)), log)
+    error = kind(quoted + in_pythons_words(own))
+    error.log = log
     error.retryable = bool(lib.cubind_error_retryable(pointer))
     lib.cubind_error_free(pointer)
     return error

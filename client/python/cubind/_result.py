@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from cubind._convert import formats_of
 from cubind._errors import Error
 from cubind._kernel import Kernel, Modules
 from cubind._native import Handle, decode, library, take_error
 from cubind._request import FORMATS, Format, Request, encode
+from cubind._resources import KernelInfo, KernelTable, read_kernels
 
 _IMAGE, _LOG, _CACHE, _KEY, _TOOLKIT, _EFFECTIVE_OPTION, _ARCH, _OUTPUT = range(300, 308)
 _FORMAT, _COMPILE_MICROSECONDS, _IN_PROCESS = range(330, 333)
@@ -40,6 +44,13 @@ class Result:
     """Whether the fallback compiled it."""
     _modules: Modules = field(default_factory=Modules, init=False, repr=False, compare=False)
 
+    @functools.cached_property
+    def kernels(self) -> Mapping[str, KernelInfo]:
+        """Each kernel's registers and memory, under the names that `kernel` takes. It needs no GPU.
+        LTO-IR has no kernels until it is linked."""
+        found = [] if self.format == "ltoir" else read_kernels(self.image, self.log)
+        return KernelTable(found, self.lowered_names)
+
     def kernel(self, name: str) -> Kernel:
         """The kernel with this name expression, `extern "C"` name or mangled name."""
         return Kernel(name, self.lowered_names.get(name, name), self.image, self._modules)
@@ -61,23 +72,28 @@ def _texts(result: Handle, which: int) -> list[str]:
 
 
 def outcome_of(pending: Handle, request: Request) -> Result | Error:
-    """Reads the outcome of a compile that has finished."""
+    """Waits for a compile, and reads its outcome."""
     lib = library()
     result = Handle("result")
-    if failure := lib.cubind_pending_get(pending, result.out()):
-        error = take_error(failure)
-        error.log = _text(result, _LOG)
+    failure = lib.cubind_pending_get(pending, result.out())
+    # NVRTC leaves a NUL after an error from ptxas.
+    log = _text(result, _LOG).replace("\0", "")
+    if failure:
+        error = take_error(failure, log)
+        error.request = request
         return error
+    names = request.name_expressions
     lowered = {
         name: lib.cubind_result_lowered_name(result, encode(name, "a name expression"))
-        for name in request.name_expressions
+        for name in ([names] if isinstance(names, str) else names)
     }
-    outputs = {name: _bytes(result, _OUTPUT, FORMATS.index(name)) for name in request.extra_outputs}
+    wanted = formats_of(request.extra_outputs)
+    outputs = {name: _bytes(result, _OUTPUT, FORMATS.index(name)) for name in wanted}
     return Result(
         image=_bytes(result, _IMAGE) or b"",
         format=FORMATS[lib.cubind_result_number(result, _FORMAT)],
         lowered_names={name: decode(symbol) for name, symbol in lowered.items() if symbol},
-        log=_text(result, _LOG),
+        log=log,
         cache=_text(result, _CACHE),
         key=_text(result, _KEY),
         toolkit=_text(result, _TOOLKIT),
