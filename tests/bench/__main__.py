@@ -41,6 +41,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "archs": compile_cases.three_archs,
     "sweep": sweep_case.macro_sweeps,
     "memory": hit_cases.daemon_memory,
+    "worker": compile_cases.worker_memory,
     "long": hit_cases.long_recording,
     "nvcc": compile_cases.nvcc,
     "fatbin": fatbin_case.first_fatbin,

@@ -1,6 +1,7 @@
 """The cases that replay whole recordings. Targets go by a recording's file name."""
 
 import statistics
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,9 +9,10 @@ from functools import partial
 
 from bench import ours, peers
 from bench.recording import Recording, ask_oracle, retargeted, spread
-from bench.report import Report, Row, duration, markdown, with_cpu
+from bench.report import Report, Row, duration, markdown, mebibytes, with_cpu
 from bench.timing import CORES, BenchError, Skipped, Timing, alternate, median
 from support.daemon import Daemon
+from support.processes import memory_bytes
 
 FIRST_RUN = {"cupy": 2, "cub": 4, "fp16": 1.6, "tiny": 1, "torch": 1.05}
 FIRST_RUN_AGAINST_PCH = {"cupy": 1, "cub": 1}
@@ -125,6 +127,39 @@ def eight_clients(bench: Bench) -> None:
             compiles == distinct,
         )
     )
+
+
+def _peak_of_a_worker(recording: Recording) -> int:
+    peak = 0
+    with Daemon("--workers", 1) as daemon, ThreadPoolExecutor(1) as pool:
+        replay = pool.submit(ours.replay, daemon, recording, 1)
+        # A worker may be replaced during the replay, and its peak goes with it.
+        while True:
+            done = replay.done()
+            peak = max([peak, *(memory_bytes(pid, "VmHWM") for pid in daemon.worker_pids())])
+            if done:
+                replay.result()
+                return peak
+            time.sleep(0.05)
+
+
+def worker_memory(bench: Bench) -> None:
+    """A worker's peak resident memory, against that of one plain process."""
+    ask_oracle(bench.recordings)
+    for recording in bench.recordings:
+        mine, theirs = _peak_of_a_worker(recording), peers.plain(recording.lines).peak_memory
+        ratio = mine / theirs
+        bench.report.rows.append(
+            Row(
+                f"{recording.name}: a worker's peak memory, against plain NVRTC's",
+                mebibytes(mine),
+                mebibytes(theirs),
+                f"{ratio:.2f} times as much",
+                ratio,
+                "at most 1.3",
+                ratio <= 1.3,
+            )
+        )
 
 
 def three_archs(bench: Bench) -> None:

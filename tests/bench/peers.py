@@ -19,6 +19,7 @@ from bench.recording import Line
 from bench.timing import BenchError, Skipped, Timing, run_timed
 from support import oracle
 from support.build import ROOT
+from support.processes import memory_bytes
 from support.toolkits import default_toolkit
 
 
@@ -27,6 +28,7 @@ class PlainRun:
     timing: Timing
     seconds: list[float]  # For each line.
     failures: int
+    peak_memory: int  # The most that one process had resident.
 
 
 def _ask(process: "subprocess.Popen[str]", line: Line | None) -> list[str]:
@@ -70,11 +72,13 @@ def plain(lines: Sequence[Line], processes: int = 1, pch: bool = False) -> Plain
         with ThreadPoolExecutor(processes) as pool:
             replies = list(pool.map(compile, lines))
         elapsed = time.perf_counter() - began
+        peak_memory = max(memory_bytes(process.pid, "VmHWM") for process in started)
     seconds = [float(reply[0]) for reply in replies]
     return PlainRun(
         Timing(sum(seconds) if processes == 1 else elapsed, sum(float(r[1]) for r in replies)),
         seconds,
         sum(reply[2] != "0" for reply in replies),
+        peak_memory,
     )
 
 

@@ -59,10 +59,30 @@ TEST(Heap, EveryBlockLiesInOneRunOfAddressesAndIsReusedZeroed) {
     const auto address = reinterpret_cast<uintptr_t>(first);
     free(first);
     char* second = static_cast<char*>(calloc(1, size));
-    EXPECT_EQ(reinterpret_cast<uintptr_t>(second), address);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(second), address) << size;
     EXPECT_EQ(std::count(second, second + size, 0), size);
     free(second);
   }
+}
+
+size_t HeapSize() { return CurrentHeap().end - CurrentHeap().begin; }
+
+TEST(Heap, WhatOnePhaseFreesServesTheOtherSizesOfTheNext) {
+  constexpr size_t kPhaseBytes = size_t{32} << 20;
+  std::vector<char*> blocks;
+  blocks.reserve(kPhaseBytes / 800);
+  const size_t before = HeapSize();
+  // Other threads allocate while free blocks are merged.
+  const std::jthread other(AllocateAtRandom, 5);
+  for (const size_t size : {800, 1400, 65536, 1048608, 3000}) {
+    blocks.resize(kPhaseBytes / size);
+    for (char*& block : blocks) std::memset(block = static_cast<char*>(malloc(size)), 1, size);
+    for (char* block : blocks) {
+      ASSERT_EQ(block[0] + block[size - 1], 2);
+      free(block);
+    }
+  }
+  EXPECT_LT(HeapSize() - before, kPhaseBytes * 13 / 10);
 }
 
 TEST(Heap, AnImpossibleSizeFailsWithoutHarm) {

@@ -1,8 +1,9 @@
 #include "server/worker/child/checkpoints.h"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -14,9 +15,9 @@
 namespace cubind {
 namespace {
 
-char* MapShared(size_t size, int protection, int fd) {
-  const int flags = MAP_SHARED | MAP_POPULATE | (fd < 0 ? MAP_ANONYMOUS : 0);
-  void* address = mmap(nullptr, size, protection, flags, fd, 0);
+char* MapShared(size_t size) {
+  constexpr int kFlags = MAP_SHARED | MAP_POPULATE | MAP_ANONYMOUS;
+  void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, kFlags, -1, 0);
   return address == MAP_FAILED ? nullptr : static_cast<char*>(address);
 }
 
@@ -32,17 +33,14 @@ struct Checkpoints::Survivor {
   volatile bool restored;
 
   const char* start_image;
-  // The last image stays mapped, since the next is usually the same.
-  Region mapped;
-  ino_t mapped_inode;
-
-  const char* wanted_image;
+  // The image that is being restored, or -1 for the start.
+  int wanted_image;
   ucontext_t copier;
   alignas(64) std::array<char, 64 << 10> copier_stack;
 };
 
 std::unique_ptr<Checkpoints> Checkpoints::Make(const MemoryMap& map) {
-  char* memory = MapShared(sizeof(Survivor), PROT_READ | PROT_WRITE, -1);
+  char* memory = MapShared(sizeof(Survivor));
   const MemoryLayout layout = map.Read();
   if (memory == nullptr || layout.digest.empty() || layout.data.size() > Survivor::kMostRegions) {
     return nullptr;
@@ -82,7 +80,7 @@ Checkpoints::Point Checkpoints::Save(UniqueFd image) {
   const ImageHead head{regions[0], regions[1], survivor_.registers};
   char* next = nullptr;
   if (fd < 0) {
-    next = MapShared(sizeof head + head.stack.size() + Bytes(), PROT_READ | PROT_WRITE, -1);
+    next = MapShared(sizeof head + head.stack.size() + Bytes());
     if (next == nullptr) return false;
     survivor_.start_image = next;
   }
@@ -98,20 +96,13 @@ Checkpoints::Point Checkpoints::Save(UniqueFd image) {
 
 void Checkpoints::Restore(UniqueFd image, bool wipe) {
   Survivor& survivor = survivor_;
-  struct stat status {};
-  if (image && fstat(image.get(), &status) != 0) _exit(1);
-  if (image && (survivor.mapped.begin == nullptr || status.st_ino != survivor.mapped_inode)) {
-    if (survivor.mapped.begin != nullptr) munmap(survivor.mapped.begin, survivor.mapped.size());
-    char* begin = MapShared(status.st_size, PROT_READ, image.get());
-    if (begin == nullptr) _exit(1);
-    survivor.mapped = {begin, begin + status.st_size};
-    survivor.mapped_inode = status.st_ino;
-  }
-  survivor.wanted_image = image ? survivor.mapped.begin : survivor.start_image;
-  image.Close();
-
+  survivor.wanted_image = image.Release();
   ImageHead head{};
-  std::memcpy(&head, survivor.wanted_image, sizeof head);
+  if (survivor.wanted_image < 0) {
+    std::memcpy(&head, survivor.start_image, sizeof head);
+  } else if (pread(survivor.wanted_image, &head, sizeof head, 0) != sizeof head) {
+    _exit(1);
+  }
   survivor.regions[0] = head.stack;
   survivor.regions[1] = head.heap;
   survivor.registers = head.registers;
@@ -131,13 +122,23 @@ void Checkpoints::Restore(UniqueFd image, bool wipe) {
 void Checkpoints::CopyBack(unsigned high, unsigned low) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   auto& survivor = *reinterpret_cast<Survivor*>(uintptr_t{high} << 32 | low);
-  const char* next = survivor.wanted_image + sizeof(ImageHead);
+  const int image = survivor.wanted_image;
+  off_t offset = sizeof(ImageHead);
   // Plain pointers: the copy replaces the stack canary, which a helper's frame would then check.
   const Region* region = survivor.regions.data();
   for (const Region* end = region + survivor.region_count; region != end; ++region) {
-    std::memcpy(region->begin, next, region->end - region->begin);
-    next += region->end - region->begin;
+    for (char* next = region->begin; next != region->end;) {
+      ssize_t count = region->end - next;
+      // An image is read and not mapped. A mapping would double the worker's resident memory, and
+      // keep the image alive after the daemon has dropped it.
+      if (image >= 0) count = syscall(SYS_pread64, image, next, count, offset);
+      if (image < 0) std::memcpy(next, survivor.start_image + offset, count);
+      if (count <= 0) _exit(1);
+      next += count;
+      offset += count;
+    }
   }
+  if (image >= 0) syscall(SYS_close, image);
   survivor.restored = true;
   setcontext(survivor.registers);
   _exit(1);

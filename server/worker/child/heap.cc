@@ -30,18 +30,21 @@ namespace {
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kAlignment = 16;
 constexpr size_t kLargestBlock = size_t{1} << 40;
-// Each block follows a word with its size, that word included. A pointer that was moved up for
-// alignment follows a word with the distance instead, and this bit.
+// Each block follows a word with its size, that word included, and kFree while it is in a free
+// list. A pointer that was moved up for alignment follows a word with the distance instead, and
+// kMoved.
 constexpr size_t kMoved = 1;
+constexpr size_t kFree = 2;
 constexpr size_t kWord = sizeof(size_t);
 
-// Sizes rise by 16 bytes to 1 KiB, and then by eighths of a power of two.
+// Up to this size, each size has a free list. Beyond it, each eighth of a power of two has one.
 constexpr size_t kSmall = 1024;
-constexpr size_t kSizeCount = 512;
+constexpr size_t kListCount = 512;
 
+// Most of NVRTC's memory is in blocks of a little over 64 KiB or 1 MiB, so the steps must be fine.
 size_t BlockSizeFor(size_t bytes) {
   const size_t needed = bytes + kWord;
-  const size_t step = needed <= kSmall ? kAlignment : std::bit_floor(needed - 1) / 8;
+  const size_t step = needed <= 2 * kSmall ? kAlignment : std::bit_floor(needed) / 128;
   return (needed + step - 1) & ~(step - 1);
 }
 
@@ -73,7 +76,9 @@ bool RaiseBreak(char* end) {
 }
 
 struct Pool {
-  std::array<void*, kSizeCount> free_blocks;
+  std::array<void*, kListCount> free_blocks;
+  size_t free_bytes;
+  // The range from which new blocks are cut.
   char* next;
   char* end;
 };
@@ -83,6 +88,8 @@ struct Pool {
 HeapExtent heap_extent;
 Pool first_pool;
 Pool shared_pool;
+// Free blocks are not merged again before the heap has this size.
+size_t next_merge_size;
 std::atomic_flag extent_lock;
 std::atomic_flag shared_pool_lock;
 thread_local bool on_first_thread = false;
@@ -99,22 +106,92 @@ class SpinLock {
   std::atomic_flag& flag_;
 };
 
-bool Refill(Pool& pool, size_t size) {
-  constexpr size_t kLeastRefill = size_t{256} << 10;
+void AddFreeBlock(Pool& pool, void* block, size_t size) {
+  void*& head = pool.free_blocks[IndexOfSize(size)];
+  WordBefore(block) = size | kFree;
+  *static_cast<void**>(block) = head;
+  head = block;
+  pool.free_bytes += size;
+}
+
+void* PopFreeBlock(Pool& pool, void*& head) {
+  void* block = head;
+  head = *static_cast<void**>(block);
+  pool.free_bytes -= WordBefore(block) &= ~kFree;
+  return block;
+}
+
+// Turns what is left of the pool's range into a free block.
+void CloseRange(Pool& pool) {
+  if (pool.next != pool.end) AddFreeBlock(pool, pool.next + kWord, pool.end - pool.next);
+  pool.next = pool.end = nullptr;
+}
+
+// Makes the pool's range of a free block that has room for `size`, if there is one.
+bool ReuseLargerBlock(Pool& pool, size_t size) {
+  const size_t last = IndexOfSize(pool.free_bytes);
+  for (size_t index = IndexOfSize(std::max(size, kSmall)) + 1; index <= last; ++index) {
+    if (pool.free_blocks[index] == nullptr) continue;
+    void* block = PopFreeBlock(pool, pool.free_blocks[index]);
+    CloseRange(pool);
+    pool.next = static_cast<char*>(block) - kWord;
+    pool.end = pool.next + WordBefore(block);
+    return true;
+  }
+  return false;
+}
+
+// Each phase of a compile frees blocks of other sizes than the next phase needs. This joins
+// neighbouring free blocks, in one walk over the heap, so that `free` need not. To bound the cost,
+// it does so only if much is free and the heap has grown since the last walk. For the first thread.
+bool MergeFreeBlocks() {
+  constexpr size_t kLeastGain = size_t{2} << 20;
+  constexpr size_t kShare = 16;
+  const SpinLock lock(shared_pool_lock);
+  const size_t heap_size = heap_extent.end - heap_extent.begin;
+  if (heap_size < next_merge_size ||
+      first_pool.free_bytes < std::max(kLeastGain, heap_size / kShare)) {
+    return false;
+  }
+  next_merge_size = heap_size + heap_size / kShare;
+  for (Pool* pool : {&first_pool, &shared_pool}) {
+    CloseRange(*pool);
+    *pool = {};
+  }
+  for (char* block = heap_extent.begin + 2 * kWord; block < heap_extent.end;) {
+    char* after = block;
+    while (after < heap_extent.end && (WordBefore(after) & kFree) != 0) {
+      after += WordBefore(after) - kFree;
+    }
+    if (after != block) AddFreeBlock(first_pool, block, after - block);
+    block += WordBefore(block) & ~kFree;
+  }
+  return true;
+}
+
+bool GrowHeap(Pool& pool, size_t size) {
+  constexpr size_t kLeastGrowth = size_t{256} << 10;
   const SpinLock lock(extent_lock);
-  char* end = heap_extent.end + std::max(size, kLeastRefill);
+  char* end = heap_extent.end + std::max(size, kLeastGrowth);
   if (!RaiseBreak(end)) return false;
-  if (pool.end != heap_extent.end) pool.next = heap_extent.end;
+  if (pool.end != heap_extent.end) {
+    CloseRange(pool);
+    pool.next = heap_extent.end;
+  }
   pool.end = heap_extent.end = end;
   return true;
 }
 
+// Gives the pool a range with room for `size`.
+[[gnu::noinline]] bool Refill(Pool& pool, size_t size) {
+  return ReuseLargerBlock(pool, size) ||
+         (on_first_thread && MergeFreeBlocks() && ReuseLargerBlock(pool, size)) ||
+         GrowHeap(pool, size);
+}
+
 void* TakeBlock(Pool& pool, size_t size) {
   void*& head = pool.free_blocks[IndexOfSize(size)];
-  if (void* block = head) {
-    head = *static_cast<void**>(block);
-    return block;
-  }
+  if (head != nullptr && WordBefore(head) >= size) return PopFreeBlock(pool, head);
   if (size > static_cast<size_t>(pool.end - pool.next) && !Refill(pool, size)) {
     errno = ENOMEM;
     return nullptr;
@@ -151,11 +228,7 @@ char* BlockOf(void* pointer) {
   return static_cast<char*>(pointer) - ((word & kMoved) != 0 ? word - kMoved : 0);
 }
 
-void ReturnBlock(Pool& pool, void* block) {
-  void*& head = pool.free_blocks[IndexOfSize(WordBefore(block))];
-  *static_cast<void**>(block) = head;
-  head = block;
-}
+void ReturnBlock(Pool& pool, void* block) { AddFreeBlock(pool, block, WordBefore(block)); }
 
 }  // namespace
 

@@ -1,6 +1,6 @@
 // The worker's malloc. All its state is one run of addresses and a few variables, so that a
-// Checkpoint is a plain copy, which no library allocator allows. It never gives memory back or
-// merges blocks: a rewind does both at once.
+// Checkpoint is a plain copy, which no library allocator allows. It reuses what is freed, but only
+// a rewind gives memory back to the kernel.
 #pragma once
 
 namespace cubind {
