@@ -1,5 +1,6 @@
 """Credentials, TLS and URLs of shared caches."""
 
+import socket
 import subprocess
 import threading
 
@@ -9,6 +10,7 @@ from support.build import program
 from support.certificates import Authority
 from support.fleet import NO_CREDENTIALS, flush, shared_stats, status_page
 from support.gatekeeper import Gatekeeper
+from support.processes import mounted
 from support.servers import Nginx, Redis, free_port
 
 SECRET = "s3cr3t-%s-:/@"
@@ -25,8 +27,8 @@ def secret_file(tmp_path):
 def problem_with(member, kernel):
     """Why a daemon cannot write to that cache, or empty. It checks that no secret gets out."""
 
-    def attempt(url, env=None):
-        daemon = member(url, "--metrics", "127.0.0.1:0", "--log-level", "debug", env=env)
+    def attempt(url, env=None, **how):
+        daemon = member(url, "--metrics", "127.0.0.1:0", "--log-level", "debug", env=env, **how)
         assert daemon.compile(kernel()).image
         problem = flush(daemon).problem
         assert shared_stats(daemon).writes == (0 if problem else 1)
@@ -72,6 +74,62 @@ def test_https_with_a_password_or_a_token(problem_with, secret_file, tmp_path):
         assert "ca-file" in problem_with(basic)
 
 
+@pytest.mark.parametrize("scheme", ["https", "s3", "rediss"])
+def test_a_ca_file_replaces_the_systems_authorities(scheme, problem_with, tmp_path):
+    system, other = Authority(tmp_path / "system"), Authority(tmp_path / "other")
+    identity = system.issue("server", "IP:127.0.0.1")
+    certs = tmp_path / "certs"
+    certs.mkdir()
+    (certs / "ca-certificates.crt").write_bytes(system.cert.read_bytes())
+    subprocess.run(["openssl", "rehash", certs], check=True)
+    prefix = mounted(f"mount --bind {certs} /etc/ssl/certs")
+    with (
+        Redis("--tls-auth-clients", "no", tls=(identity, system.cert))
+        if scheme == "rediss"
+        else Nginx(tls=identity)
+    ) as server:
+        url = (
+            f"s3://bucket?anonymous&endpoint={server.url}&" if scheme == "s3" else f"{server.url}?"
+        )
+        env = {"SSL_CERT_FILE": None, "SSL_CERT_DIR": None}
+        assert problem_with(url, env, prefix=prefix) == ""
+        assert "certificate" in problem_with(f"{url}ca-file={other.cert}", env, prefix=prefix)
+
+
+def test_a_redis_that_is_full_or_has_no_password_is_not_said_to_refuse_ours(problem_with, redis):
+    ours = {"REDISCLI_AUTH": SECRET}
+    assert "it has no password" in problem_with(redis.url, ours)
+    with (
+        Redis("--requirepass", SECRET) as server,
+        socket.create_connection(("127.0.0.1", server.port)) as only_client,
+    ):
+        only_client.sendall(f"AUTH {SECRET}\r\n".encode())
+        assert only_client.recv(100) == b"+OK\r\n"
+        only_client.sendall(b"CONFIG SET maxclients 1\r\n")
+        assert only_client.recv(100) == b"+OK\r\n"
+        assert "full of clients; raise its maxclients" in problem_with(server.url, ours)
+        assert "full of clients" in problem_with(server.url)
+
+
+@pytest.mark.parametrize(
+    ("option", "host", "path"),
+    [
+        ("", "localhost", "/bucket/team/v1/"),
+        ("&addressing=virtual", "bucket.localhost", "/team/v1/"),
+    ],
+)
+def test_the_bucket_is_in_the_path_or_the_host(option, host, path, problem_with):
+    seen = []
+    with Gatekeeper(threading.Event()) as server:
+        server.holds = lambda request: seen.append((request.headers["Host"], request.path))
+        # libcurl takes every name under localhost for loopback.
+        url = f"s3://bucket/team?endpoint=http://localhost:{server.server_port}{option}"
+        assert problem_with(url, {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": SECRET}) == ""
+    assert {(name, sent[: len(path)]) for name, sent in seen} == {
+        (f"{host}:{server.server_port}", path)
+    }
+
+
 def test_s3_keys_come_from_a_profile_and_are_read_again(member, kernel, tmp_path):
     def write_profile(key_id):
         lines = ["[default]", "aws_access_key_id=OTHER", "aws_secret_access_key=other", "[fleet]"]
@@ -108,6 +166,8 @@ def test_s3_keys_come_from_a_profile_and_are_read_again(member, kernel, tmp_path
         (["http://{host}?read-only=maybe"], "true or false"),
         (["http://{host}/a b"], "%XX"),
         (["s3://bucket?endpoint=http://{host}"], "AWS_ACCESS_KEY_ID"),
+        (["s3://bucket?endpoint=http://{host}&addressing=virtual"], "not an IP address"),
+        (["s3://bucket?endpoint=http://{host}&addressing=host"], "either path or virtual"),
         (["file://shared", "--shared-cache", "file://shared/"], "given twice"),
         (["file://"], "nothing follows"),
         (["file://shared", "--signing-key-file", "short"], "openssl rand"),

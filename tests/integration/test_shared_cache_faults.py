@@ -47,7 +47,7 @@ def test_a_full_cache_is_still_read_and_is_written_once_it_has_room(redis, membe
     redis.call("CONFIG", "SET", "maxmemory", 1)
     for _ in range(2):
         assert reader.compile(kernel()).image
-    assert "allkeys-lru" in flush(reader).problem
+    assert "memory is full; set its maxmemory-policy" in flush(reader).problem
     assert shared_stats(reader).writes_dropped == 2
     assert reader.compile(source).cache == pb.CACHE_TIER_SHARED
 

@@ -1,9 +1,16 @@
-"""An HTTP cache whose writes can be held up, which no real server offers."""
+"""An HTTP cache whose writes can be held up or refused, which no real server offers."""
 
 import hashlib
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass(frozen=True)
+class Refusal:
+    status: int
+    retry_after: str = ""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -20,8 +27,18 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def _refused(self) -> bool:
+        if refusal := self.server.refuses(self):
+            self.send_response(refusal.status)
+            if refusal.retry_after:
+                self.send_header("Retry-After", refusal.retry_after)
+            self.end_headers()
+        return bool(refusal)
+
     def do_GET(self) -> None:
         with self.server.lock:
+            if self._refused():
+                return
             body = self.server.files.get(self.path)
             self._answer(404 if body is None else 200, body or b"")
 
@@ -32,6 +49,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.held += 1
             self.server.gate.wait(60)
         with self.server.lock:
+            if self._refused():
+                return None
             etag = self._etag()
             changed = self.headers.get("If-Match", etag) != etag
             if changed or (etag and "If-None-Match" in self.headers):
@@ -46,11 +65,15 @@ class _Handler(BaseHTTPRequestHandler):
 class Gatekeeper(ThreadingHTTPServer):
     """A PUT for which `holds` is true waits until `gate` is set. Conditions work as in S3."""
 
+    request_queue_size = 128
+
     def __init__(self, gate: threading.Event) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.gate = gate
         self.holds: Callable[[BaseHTTPRequestHandler], bool] = lambda _: True
+        # Called under `lock` for each request.
+        self.refuses: Callable[[BaseHTTPRequestHandler], Refusal | None] = lambda _: None
         self.held = 0
         self.files: dict[str, bytes] = {}
         self.lock = threading.Lock()

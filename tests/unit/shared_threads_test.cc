@@ -5,6 +5,7 @@
 
 #include "common/base/files.h"
 #include "common/records/envelope.h"
+#include "server/store/remote/connection_pool.h"
 #include "server/store/remote/shared_caches.h"
 #include "tests/unit/support.h"
 
@@ -68,6 +69,23 @@ TEST(CircuitBreaker, LeavesAStuckCallBehindAndComesBackWhenCallsReturn) {
   EXPECT_THAT(read(), test::FailsWith(Unavailable, "it is down"));
   free.set_value();
   EXPECT_TRUE(test::Eventually([&] { return read().ok(); }));
+}
+
+TEST(ConnectionPool, ClosesAConnectionThatWasIdleForTooLong) {
+  const auto uses = [](ConnectionPool<int>& pool) {
+    TransferDeadline deadline(milliseconds(60000));
+    const auto count = [](std::unique_ptr<int>& connection) -> absl::StatusOr<int> {
+      if (connection == nullptr) connection = std::make_unique<int>(0);
+      return ++*connection;
+    };
+    pool.Use(deadline, count).IgnoreError();
+    std::this_thread::sleep_for(milliseconds(5));
+    return pool.Use(deadline, count).value();
+  };
+  ConnectionPool<int> patient;
+  EXPECT_EQ(uses(patient), 2);
+  ConnectionPool<int> hasty(milliseconds(1));
+  EXPECT_EQ(uses(hasty), 1);
 }
 
 TEST(FolderBackend, GivesAnExpiredLeaseToOneOfManyRivals) {

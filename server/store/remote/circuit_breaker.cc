@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "common/base/text.h"
+#include "server/store/remote/throttling.h"
 
 namespace cubind {
 namespace {
@@ -94,8 +95,8 @@ absl::Status CircuitBreaker::RunOnPool(Purpose purpose, Task task) {
     std::thread([pool = pool_] { pool->Work(); }).detach();
   }
   pool_->wake.notify_one();
-  while (!call->status && !call->deadline.passed()) {
-    call->done.wait_until(pool_->mutex, call->deadline.when());
+  while (!call->status && Deadline::Clock::now() < call->deadline.latest()) {
+    call->done.wait_until(pool_->mutex, call->deadline.latest());
   }
   // The delay may have been in this process, as under a CPU quota. The answer has then arrived, and
   // the pool thread needs only a moment to read it.
@@ -124,15 +125,25 @@ void CircuitBreaker::RecordOutcome(Purpose purpose, const absl::Status& status) 
   }
   ++errors_;
   last_error_ = EscapeInvalidUtf8(status.message());
+  // The WriteQueue pauses and tries again.
+  if (purpose == Purpose::kWrite && IsThrottled(status)) return;
   // Each timeout costs a request its whole wait, so one timeout opens the breaker.
   if (absl::IsDeadlineExceeded(status) || purpose == Purpose::kProbe ||
+      RetryAfter(status).count() > 0 ||
       (purpose == Purpose::kRead && ++failures_in_a_row_ >= kFailuresThatOpen)) {
+    retry_after_ = RetryAfter(status);
     if (!available_.exchange(false)) return;
     spdlog::warn("going on without the shared cache {} until it recovers: {}", name_, last_error_);
     changed_.notify_one();
-  } else if (purpose == Purpose::kWrite && takes_writes_.exchange(false)) {
-    spdlog::warn("cannot write to the shared cache {}: {}", name_, last_error_);
+  } else if (purpose == Purpose::kWrite) {
+    RecordLostWrite(status);
   }
+}
+
+void CircuitBreaker::RecordLostWrite(const absl::Status& cause) {
+  if (!takes_writes_.exchange(false)) return;
+  spdlog::warn("cannot write to the shared cache {}: {}", name_,
+               EscapeInvalidUtf8(cause.message()));
 }
 
 void CircuitBreaker::ProbeWhileDown(const std::stop_token& stop) {
@@ -150,12 +161,14 @@ void CircuitBreaker::ProbeWhileDown(const std::stop_token& stop) {
     const bool relapse = Deadline::Clock::now() - recovered_ < kRelapseTime;
     first_pause = relapse ? std::min(2 * first_pause, kRelapseTime) : kFirstProbePause;
     for (auto pause = first_pause; !available_; pause = std::min(2 * pause, kLongestProbePause)) {
-      changed_.wait_for(mutex_, stop, pause, [] { return false; });
+      changed_.wait_for(mutex_, stop, std::max(pause, WithJitter(retry_after_)),
+                        [] { return false; });
       if (stop.stop_requested()) return;
       mutex_.unlock();
       const absl::Status status = RunOnPool(Purpose::kProbe, probe);
       mutex_.lock();
       if (!status.ok()) last_error_ = EscapeInvalidUtf8(status.message());
+      retry_after_ = RetryAfter(status);
       available_ = status.ok();
     }
     spdlog::info("the shared cache {} has recovered", name_);

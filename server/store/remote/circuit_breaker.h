@@ -55,6 +55,8 @@ class CircuitBreaker {
   // Whether the last write succeeded. If not, taking a lease would make other daemons wait for a
   // result that never arrives.
   bool takes_writes() const { return takes_writes_; }
+  // Makes that false until a write succeeds. Run does so by itself, unless a write is throttled.
+  void RecordLostWrite(const absl::Status& cause);
   void AddTo(v1::SharedCacheStats& stats) const;
 
  private:
@@ -78,6 +80,8 @@ class CircuitBreaker {
   CondVar changed_;
   int failures_in_a_row_ ABSL_GUARDED_BY(mutex_) = 0;
   Deadline::Clock::time_point recovered_ ABSL_GUARDED_BY(mutex_);
+  // The least pause before the next probe, if the server has named one.
+  std::chrono::milliseconds retry_after_ ABSL_GUARDED_BY(mutex_){0};
   uint64_t errors_ ABSL_GUARDED_BY(mutex_) = 0;
   std::string last_error_ ABSL_GUARDED_BY(mutex_);
   std::jthread prober_;

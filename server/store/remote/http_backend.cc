@@ -10,6 +10,7 @@
 #include "server/store/remote/credentials.h"
 #include "server/store/remote/http_client.h"
 #include "server/store/remote/remote_backend.h"
+#include "server/store/remote/throttling.h"
 
 namespace cubind {
 namespace {
@@ -37,20 +38,27 @@ absl::StatusOr<std::string> BucketUrl(const Location& location, const std::strin
     return InvalidRequest("write s3://BUCKET/PREFIX in letters, digits and -._, and give a server ",
                           "as ?endpoint=https://HOST");
   }
+  const std::string addressing = location.Option("addressing");
+  if (!addressing.empty() && addressing != "virtual" && addressing != "path") {
+    return InvalidRequest("the addressing is either path or virtual");
+  }
   const std::string endpoint =
       AwsSetting(location, "endpoint", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
-  if (!endpoint.empty()) {
-    const absl::StatusOr<Location> server = Location::Parse(endpoint);
-    if (!server.ok() || server->kind != Location::Kind::kHttp || !server->user.empty()) {
-      return InvalidRequest("write the S3 endpoint as https://HOST[:PORT] or http://HOST[:PORT]");
-    }
-    return absl::StrCat(server->ToString(), "/", bucket, location.path);
+  const absl::StatusOr<Location> server = Location::Parse(
+      endpoint.empty() ? absl::StrCat("https://s3.", region, ".amazonaws.com") : endpoint);
+  if (!server.ok() || server->kind != Location::Kind::kHttp || !server->user.empty()) {
+    return InvalidRequest("write the S3 endpoint as https://HOST[:PORT] or http://HOST[:PORT]");
   }
-  const std::string host = absl::StrCat("s3.", region, ".amazonaws.com");
   // Amazon's certificate does not cover a bucket with a dot in its name.
-  return absl::StrContains(bucket, '.')
-             ? absl::StrCat("https://", host, "/", bucket, location.path)
-             : absl::StrCat("https://", bucket, ".", host, location.path);
+  const bool in_host = addressing.empty() ? endpoint.empty() && !absl::StrContains(bucket, '.')
+                                          : addressing == "virtual";
+  if (!in_host) return absl::StrCat(server->ToString(), "/", bucket, location.path);
+  if (absl::StartsWith(server->authority, "[") ||
+      server->authority.find_first_not_of("0123456789.:") == std::string::npos) {
+    return InvalidRequest("addressing=virtual needs an endpoint with a name, not an IP address");
+  }
+  return absl::StrCat(server->scheme, "://", bucket, ".", server->authority, server->path,
+                      location.path);
 }
 
 // Only S3's code is quoted: the rest of its error page can repeat the request's credentials.
@@ -142,8 +150,12 @@ class HttpBackend final : public RemoteBackend {
     if (response.status == 405) advice = "; allow PUT there, or add ?read-only";
     if (response.status / 100 == 3)
       advice = "; redirects are not followed, so check URL and region";
-    return Unavailable("it answered ", method, " with HTTP status ", response.status,
-                       code.empty() ? "" : " ", code, advice);
+    const std::string message =
+        absl::StrCat("it answered ", method, " with HTTP status ", response.status,
+                     code.empty() ? "" : " ", code, advice);
+    return response.status == 429 || response.status == 503
+               ? Throttled(message, response.retry_after)
+               : Unavailable(message);
   }
 
   const Location location_;

@@ -114,6 +114,8 @@ void HttpClient::Prepare(void* easy, const HttpRequest& request) const {
   set_text(CURLOPT_PASSWORD, request.password);
   set_text(CURLOPT_AWS_SIGV4, request.sigv4);
   set_text(CURLOPT_CAINFO, location_.Option("ca-file"));
+  // libcurl would also trust the system's folder of authorities.
+  if (!location_.Option("ca-file").empty()) set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
   set_text(CURLOPT_SSLCERT, location_.Option("cert-file"));
   set_text(CURLOPT_SSLKEY, location_.Option("key-file"));
   if (request.body != nullptr) {
@@ -146,24 +148,32 @@ absl::Status HttpClient::Perform(const Handles& handles, const TransferDeadline&
 
 absl::StatusOr<HttpResponse> HttpClient::Send(const HttpRequest& request,
                                               TransferDeadline& deadline) {
-  std::unique_ptr<Handles> handles = idle_.Take();
-  if (handles == nullptr) handles = std::make_unique<Handles>(*curl_);
-  if (handles->easy == nullptr || handles->multi == nullptr) return Unavailable("libcurl failed");
+  return connections_.Use(deadline, [&](std::unique_ptr<Handles>& handles) {
+    if (handles == nullptr) handles = std::make_unique<Handles>(*curl_);
+    return SendOn(*handles, request, deadline);
+  });
+}
+
+absl::StatusOr<HttpResponse> HttpClient::SendOn(const Handles& handles, const HttpRequest& request,
+                                                TransferDeadline& deadline) const {
+  if (handles.easy == nullptr || handles.multi == nullptr) return Unavailable("libcurl failed");
   curl_slist* headers = nullptr;
   for (const std::string& header : request.headers) {
     headers = curl_->slist_append(headers, header.c_str());
   }
   Transfer transfer{request, deadline};
-  Prepare(handles->easy, request);
-  curl_->easy_setopt(handles->easy, CURLOPT_HTTPHEADER, headers);
+  Prepare(handles.easy, request);
+  curl_->easy_setopt(handles.easy, CURLOPT_HTTPHEADER, headers);
   for (const CURLoption option : {CURLOPT_WRITEDATA, CURLOPT_HEADERDATA, CURLOPT_XFERINFODATA}) {
-    curl_->easy_setopt(handles->easy, option, &transfer);
+    curl_->easy_setopt(handles.easy, option, &transfer);
   }
-  const absl::Status status = Perform(*handles, deadline);
-  curl_->easy_getinfo(handles->easy, CURLINFO_RESPONSE_CODE, &transfer.response.status);
-  curl_->easy_reset(handles->easy);
+  const absl::Status status = Perform(handles, deadline);
+  curl_->easy_getinfo(handles.easy, CURLINFO_RESPONSE_CODE, &transfer.response.status);
+  curl_off_t retry_after = 0;
+  curl_->easy_getinfo(handles.easy, CURLINFO_RETRY_AFTER, &retry_after);
+  transfer.response.retry_after = std::chrono::seconds(retry_after);
+  curl_->easy_reset(handles.easy);
   curl_->slist_free_all(headers);
-  idle_.Give(std::move(handles));
   if (transfer.too_large) return LimitExceeded("it is larger than --shared-max-size");
   CUBIND_RETURN_IF_ERROR(status);
   return std::move(transfer.response);

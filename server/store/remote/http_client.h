@@ -1,10 +1,12 @@
 // libcurl brings some thirty libraries with it, so it is loaded only by a daemon that needs it.
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "server/store/remote/connection_pool.h"
 #include "server/store/remote/location.h"
 #include "server/store/remote/remote_backend.h"
 
@@ -27,6 +29,8 @@ struct HttpRequest {
 struct HttpResponse {
   long status = 0;
   std::string etag;
+  // From the header Retry-After, or zero.
+  std::chrono::seconds retry_after{0};
   std::string body;
 };
 
@@ -37,6 +41,7 @@ class HttpClient {
   static absl::StatusOr<std::unique_ptr<HttpClient>> Open(const Location& location, bool sigv4);
   ~HttpClient();
 
+  // The request may reach the server twice.
   absl::StatusOr<HttpResponse> Send(const HttpRequest& request, TransferDeadline& deadline);
 
  private:
@@ -45,11 +50,13 @@ class HttpClient {
 
   explicit HttpClient(Location location);
   void Prepare(void* easy, const HttpRequest& request) const;
+  absl::StatusOr<HttpResponse> SendOn(const Handles& handles, const HttpRequest& request,
+                                      TransferDeadline& deadline) const;
   absl::Status Perform(const Handles& handles, const TransferDeadline& deadline) const;
 
   const Location location_;
   const std::unique_ptr<Library> curl_;
-  IdlePool<std::unique_ptr<Handles>> idle_;
+  ConnectionPool<Handles> connections_;
 };
 
 }  // namespace cubind

@@ -4,6 +4,7 @@
 #include "absl/strings/numbers.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
+#include "server/store/remote/connection_pool.h"
 #include "server/store/remote/credentials.h"
 #include "server/store/remote/redis_connection.h"
 #include "server/store/remote/remote_backend.h"
@@ -30,14 +31,35 @@ constexpr char kReleaseScript[] = R"(
 if redis.pcall('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end
 return '')";
 
+// What Redis answers to anything at all, before it hangs up.
+constexpr char kTooManyClients[] = "ERR max number of clients";
+
 absl::Status RedisRefusal(const std::string& error) {
   const auto is = [&](absl::string_view code) { return absl::StartsWith(error, code); };
+  if (is(kTooManyClients)) return Unavailable("it is full of clients; raise its maxclients");
+  // Inside a script, the code may not come first.
+  if (absl::StrContains(error, "OOM command not allowed")) {
+    return Unavailable("its memory is full; set its maxmemory-policy to allkeys-lru");
+  }
   return Unavailable("it answered ", Quoted(error),
                      is("NOAUTH")     ? "; set REDISCLI_AUTH, or add ?password-file=FILE"
-                     : is("OOM")      ? "; set its maxmemory-policy to allkeys-lru"
                      : is("MOVED")    ? "; Redis Cluster is not supported, so name a single primary"
                      : is("READONLY") ? "; name the primary, or add ?read-only"
                                       : "");
+}
+
+// The server's text is never quoted, because it could repeat the password.
+absl::Status AuthRefusal(const std::string& error) {
+  const auto is = [&](absl::string_view code) { return absl::StartsWith(error, code); };
+  if (is(kTooManyClients)) return RedisRefusal(kTooManyClients);
+  if (is("WRONGPASS") || is("ERR invalid password")) {
+    return Unavailable("it refused the user or the password");
+  }
+  if (is("ERR AUTH <password> called without") || is("ERR Client sent AUTH")) {
+    return Unavailable("it has no password; unset REDISCLI_AUTH, or remove ?password-file");
+  }
+  if (is("DENIED")) return Unavailable("it is in protected mode; give it a password");
+  return Unavailable("it answered AUTH with an error; see the server's log");
 }
 
 class RedisBackend final : public RemoteBackend {
@@ -98,8 +120,7 @@ class RedisBackend final : public RemoteBackend {
       if (!location_.user.empty()) words.insert(words.begin() + 1, location_.user);
       CUBIND_ASSIGN_OR_RETURN(const RedisReply reply,
                               connection->Call(words, kShortReply, deadline));
-      // The server's error text could repeat the password.
-      if (!reply.error.empty()) return Unavailable("it refused the user or the password");
+      if (!reply.error.empty()) return AuthRefusal(reply.error);
       CUBIND_RETURN_IF_ERROR(deadline.StartStep());
     }
     if (!location_.path.empty()) {
@@ -112,23 +133,23 @@ class RedisBackend final : public RemoteBackend {
     return connection;
   }
 
-  // The server may have closed a kept connection. Every command here can safely be sent twice.
+  // Every command here can safely be sent twice.
   absl::StatusOr<RedisReply> Call(const std::vector<absl::string_view>& words, uint64_t limit,
                                   TransferDeadline& deadline) {
-    std::unique_ptr<RedisConnection> connection = idle_.Take();
-    absl::StatusOr<RedisReply> reply = Unavailable("there is no connection");
-    if (connection != nullptr) reply = connection->Call(words, limit, deadline);
-    if (absl::IsUnavailable(reply.status())) {
-      CUBIND_ASSIGN_OR_RETURN(connection, Connect(deadline));
-      reply = connection->Call(words, limit, deadline);
-    }
-    if (!reply.ok()) return reply;
-    // The connection is dropped after a refusal: following a fail-over, the host's name leads to
-    // another server.
-    if (!reply->error.empty() && !absl::StartsWith(reply->error, "WRONGTYPE")) {
-      return RedisRefusal(reply->error);
-    }
-    idle_.Give(std::move(connection));
+    const auto exchange =
+        [&](std::unique_ptr<RedisConnection>& connection) -> absl::StatusOr<RedisReply> {
+      if (connection == nullptr) {
+        CUBIND_ASSIGN_OR_RETURN(connection, Connect(deadline));
+      }
+      CUBIND_ASSIGN_OR_RETURN(RedisReply reply, connection->Call(words, limit, deadline));
+      if (absl::StartsWith(reply.error, "WRONGTYPE")) return RedisReply{};
+      // The connection is dropped after a refusal: following a fail-over, the host's name leads to
+      // another server.
+      if (!reply.error.empty()) connection = nullptr;
+      return reply;
+    };
+    CUBIND_ASSIGN_OR_RETURN(RedisReply reply, connections_.Use(deadline, exchange));
+    if (!reply.error.empty()) return RedisRefusal(reply.error);
     return reply;
   }
 
@@ -142,7 +163,7 @@ class RedisBackend final : public RemoteBackend {
   const Address address_;
   const std::shared_ptr<TlsContext> tls_;
   const std::string prefix_;
-  IdlePool<std::unique_ptr<RedisConnection>> idle_;
+  ConnectionPool<RedisConnection> connections_;
 };
 
 }  // namespace

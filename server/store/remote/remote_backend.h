@@ -9,10 +9,8 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "common/base/digest.h"
-#include "common/base/mutex.h"
 #include "common/base/net/connection.h"
 #include "server/store/remote/location.h"
 
@@ -42,6 +40,16 @@ class TransferDeadline final : public Deadline {
     return absl::OkStatus();
   }
 
+  // Says that the operation will be tried once more if it times out.
+  void ReserveRetry() { retry_reserved_ = true; }
+  // Gives that second try the whole timeout.
+  void StartRetry() {
+    when_ = Clock::now() + timeout_;
+    retry_reserved_ = false;
+  }
+  // Until when another thread should wait for the operation, a reserved retry included.
+  Clock::time_point latest() const { return retry_reserved_ ? when() + timeout_ : when(); }
+
   Clock::time_point when() const { return when_; }
   bool passed() const { return Clock::now() >= when(); }
   int MillisecondsLeft() const {
@@ -53,6 +61,7 @@ class TransferDeadline final : public Deadline {
  private:
   const std::chrono::milliseconds timeout_;
   std::atomic<Clock::time_point> when_;
+  std::atomic<bool> retry_reserved_ = false;
 };
 
 struct Blob {
@@ -71,8 +80,9 @@ struct Claim {
   std::chrono::milliseconds lifetime;
 };
 
-// One kind of server. It moves bytes, and neither checks nor retries them. Thread-safe. A call may
-// block past its deadline, in the resolver or on a dead mount, so CircuitBreaker makes the calls.
+// One kind of server. It moves bytes and does not check them. A server that asks its clients to
+// slow down gives the error Throttled. Thread-safe. A call may block past its deadline, in the
+// resolver or on a dead mount, so CircuitBreaker makes the calls.
 class RemoteBackend {
  public:
   virtual ~RemoteBackend() = default;
@@ -108,31 +118,5 @@ class RemoteBackend {
 absl::StatusOr<std::unique_ptr<RemoteBackend>> OpenRedis(const Location& location);
 absl::StatusOr<std::unique_ptr<RemoteBackend>> OpenHttp(const Location& location);
 absl::StatusOr<std::unique_ptr<RemoteBackend>> OpenFolder(const Location& location);
-
-// Connections that wait for their next use. `Owner` is a unique_ptr. Thread-safe.
-template <typename Owner>
-class IdlePool {
- public:
-  // The one used last, or null.
-  Owner Take() {
-    MutexLock lock(mutex_);
-    if (idle_.empty()) return nullptr;
-    Owner owner = std::move(idle_.back());
-    idle_.pop_back();
-    return owner;
-  }
-
-  void Give(Owner owner) {
-    MutexLock lock(mutex_);
-    if (idle_.size() < kMostIdle) idle_.push_back(std::move(owner));
-  }
-
- private:
-  // A thousand daemons must fit the 10,000 connections that Redis allows by default.
-  static constexpr size_t kMostIdle = 8;
-
-  Mutex mutex_;
-  std::vector<Owner> idle_ ABSL_GUARDED_BY(mutex_);
-};
 
 }  // namespace cubind

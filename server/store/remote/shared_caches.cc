@@ -124,7 +124,8 @@ v1::FlushReply SharedCaches::Flush() {
   for (const auto& member : members_) {
     if (!member->queue) continue;
     const uint64_t left = member->queue->Flush(until);
-    const bool works = member->breaker.available() && member->breaker.takes_writes();
+    const bool works = member->breaker.available() && member->breaker.takes_writes() &&
+                       !member->queue->throttled();
     if (left == 0 && member->breaker.takes_writes()) continue;
     reply.set_pending(reply.pending() + left);
     reply.set_problem(absl::StrCat(

@@ -65,9 +65,35 @@ v1::Manifest SharedStore::ManifestIn(const Digest& key, const absl::StatusOr<Blo
   return manifest;
 }
 
-// Most kernels of a framework share one Lookup set. Writing the set again every two seconds at most
-// costs less than asking whether it is there, and repairs it if it was evicted or damaged.
+// Some stores allow only one write a second to a key, and writes cost more than reads. So a record
+// is written only if it is absent, damaged or different.
+absl::Status SharedStore::WriteUnlessHeld(const Digest& key, const std::string& record,
+                                          absl::FunctionRef<bool(const std::string&)> is_same) {
+  const absl::StatusOr<Blob> blob = Fetch(key);
+  if (!blob.ok() && !absl::IsOutOfRange(blob.status())) return blob.status();
+  if (blob.ok() && blob->bytes) {
+    const absl::StatusOr<std::string> held = sealer_.Open(key, *blob->bytes);
+    if (held.ok() && is_same(*held)) return absl::OkStatus();
+  }
+  return Send(key, record).status();
+}
+
+absl::Status SharedStore::WriteEntry(const SharedResult& result) {
+  const std::string record = ToRecord(*result.entry);
+  return WriteUnlessHeld(EntryKey(result.key, result.set_digest), record,
+                         [&](const std::string& held) {
+                           v1::Entry entry;
+                           if (!FromRecord(held, entry)) return false;
+                           // Two compiles of one request differ only in how long they took.
+                           entry.set_compile_micros(result.entry->compile_micros());
+                           return ToRecord(entry) == record;
+                         });
+}
+
+// Most kernels of a framework share one Lookup set, so it is checked every two seconds at most.
+// That repairs it soon if it was evicted or damaged.
 absl::Status SharedStore::WriteSet(const SharedResult& result) {
+  MutexLock turn(set_turns_[static_cast<uint8_t>(result.set_digest.view()[0]) % set_turns_.size()]);
   const auto now = Deadline::Clock::now();
   {
     MutexLock lock(mutex_);
@@ -75,7 +101,9 @@ absl::Status SharedStore::WriteSet(const SharedResult& result) {
                    [&](const auto& set) { return now - set.second > std::chrono::seconds(2); });
     if (fresh_sets_.contains(result.set_digest)) return absl::OkStatus();
   }
-  CUBIND_RETURN_IF_ERROR(Send(result.set_digest, ToRecord(*result.set)).status());
+  const std::string record = ToRecord(*result.set);
+  CUBIND_RETURN_IF_ERROR(WriteUnlessHeld(result.set_digest, record,
+                                         [&](const std::string& held) { return held == record; }));
   MutexLock lock(mutex_);
   fresh_sets_[result.set_digest] = now;
   return absl::OkStatus();
@@ -96,7 +124,11 @@ absl::Status SharedStore::AddToManifest(const SharedResult& result) {
   for (int round = 1;; ++round) {
     absl::StatusOr<Blob> blob = Fetch(result.key);
     if (!blob.ok() && !absl::IsOutOfRange(blob.status())) return blob.status();
-    const std::string merged = ToRecord(MergeManifests(own, ManifestIn(result.key, blob)));
+    const v1::Manifest held = ManifestIn(result.key, blob);
+    if (std::ranges::count(held.set_digests(), result.set_digest.bytes()) > 0) {
+      return absl::OkStatus();
+    }
+    const std::string merged = ToRecord(MergeManifests(own, held));
     const bool conditional = blob.ok() && round < kRounds;
     CUBIND_ASSIGN_OR_RETURN(
         const bool stored,
@@ -114,8 +146,7 @@ absl::Status SharedStore::Write(const SharedResult& result) {
       return absl::OkStatus();
     }
   }
-  CUBIND_RETURN_IF_ERROR(
-      Send(EntryKey(result.key, result.set_digest), ToRecord(*result.entry)).status());
+  CUBIND_RETURN_IF_ERROR(WriteEntry(result));
   CUBIND_RETURN_IF_ERROR(WriteSet(result));
   CUBIND_RETURN_IF_ERROR(AddToManifest(result));
   ++written_;

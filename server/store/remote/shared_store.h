@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "common/records/records.h"
 #include "server/store/remote/circuit_breaker.h"
 #include "server/store/remote/sealer.h"
@@ -43,6 +45,9 @@ class SharedStore : public Store {
   absl::StatusOr<Blob> Fetch(const Digest& key);
   absl::StatusOr<bool> Send(const Digest& key, const std::string& record,
                             std::optional<Blob> replaces = std::nullopt);
+  absl::Status WriteUnlessHeld(const Digest& key, const std::string& record,
+                               absl::FunctionRef<bool(const std::string&)> is_same);
+  absl::Status WriteEntry(const SharedResult& result);
   absl::Status WriteSet(const SharedResult& result);
   void ForgetSets();
   absl::Status AddToManifest(const SharedResult& result);
@@ -57,8 +62,10 @@ class SharedStore : public Store {
   std::atomic<uint64_t> bytes_read_ = 0;
   std::atomic<uint64_t> bytes_written_ = 0;
 
+  // Held while a Lookup set is checked and written, so that one thread does it for all.
+  std::array<Mutex, 16> set_turns_;
   Mutex mutex_;
-  // When each Lookup set was last written.
+  // When each Lookup set was last seen in the cache.
   absl::flat_hash_map<Digest, Deadline::Clock::time_point> fresh_sets_ ABSL_GUARDED_BY(mutex_);
 };
 

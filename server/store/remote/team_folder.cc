@@ -21,6 +21,13 @@ absl::Status FileFailure(absl::string_view verb, const std::string& path) {
   return Unavailable("cannot ", verb, " ", Quoted(path), ": ", cause);
 }
 
+absl::Status WriteFailure(const std::string& path) {
+  const char* advice = "";
+  if (errno == EACCES) advice = "; ask for write access, or add ?read-only";
+  if (errno == EROFS) advice = "; add ?read-only or, under systemd, name it in ReadWritePaths";
+  return Unavailable(FileFailure("write", path).message(), advice);
+}
+
 }  // namespace
 
 absl::StatusOr<UniqueFd> TeamFolder::Open(const std::string& path) const {
@@ -44,15 +51,28 @@ absl::StatusOr<UniqueFd> TeamFolder::Open(const std::string& path) const {
 
 // Each folder is made under a temporary name, so that no other user sees it before it has its
 // permissions.
-void TeamFolder::MakeFoldersAbove(const std::string& path, mode_t mode) const {
+absl::Status TeamFolder::MakeFoldersAbove(const std::string& path, mode_t mode) const {
   for (size_t slash = root_.size(); (slash = path.find('/', slash + 1)) != path.npos;) {
     const std::string folder = path.substr(0, slash);
     if (FileStamp::Of(folder)) continue;
     const std::string temporary = TemporaryPathBeside(folder);
-    if (mkdir(temporary.c_str(), 0700) != 0) return;
-    chmod(temporary.c_str(), mode);
+    if (mkdir(temporary.c_str(), mode & 0777) != 0) {
+      if (errno == ENOENT) break;
+      return WriteFailure(root_);
+    }
+    // systemd's RestrictSUIDSGID refuses a chmod with the set-group-ID bit. The folder has
+    // inherited that bit, so it is right if the umask has taken nothing from the group.
+    if (chmod(temporary.c_str(), mode) != 0 && errno == EPERM) {
+      const std::optional<FileStamp> made = FileStamp::Of(temporary);
+      if (made && (mode & S_IRWXG & ~made->mode) != 0) {
+        rmdir(temporary.c_str());
+        return Unavailable("cannot let the group use new folders in ", Quoted(root_),
+                           "; set the daemon's umask to 0002");
+      }
+    }
     if (rename(temporary.c_str(), folder.c_str()) != 0) rmdir(temporary.c_str());
   }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<UniqueFd> TeamFolder::Create(const std::string& path) const {
@@ -69,13 +89,9 @@ absl::StatusOr<UniqueFd> TeamFolder::Create(const std::string& path) const {
     UniqueFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, root->mode & 0666));
     if (file) fchmod(file.get(), root->mode & 0666);
     if (file || errno == EEXIST) return file;
-    if (errno != ENOENT || tries == kTries) return FileFailure("write", path);
+    if (errno != ENOENT || tries == kTries) return WriteFailure(path);
     // Without the sticky bit, which would keep one user from replacing another's Manifest.
-    MakeFoldersAbove(path, root->mode & (S_ISGID | 0777));
-    if (!FileStamp::Of(std::string(FolderOf(path)))) {
-      return Unavailable("cannot make folders in ", Quoted(root_),
-                         "; ask for write access, or add ?read-only");
-    }
+    CUBIND_RETURN_IF_ERROR(MakeFoldersAbove(path, root->mode & (S_ISGID | 0777)));
   }
 }
 

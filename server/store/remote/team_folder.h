@@ -28,7 +28,7 @@ class TeamFolder {
                        TransferDeadline& deadline) const;
 
  private:
-  void MakeFoldersAbove(const std::string& path, mode_t mode) const;
+  absl::Status MakeFoldersAbove(const std::string& path, mode_t mode) const;
 
   const std::string root_;
 };

@@ -1,5 +1,9 @@
 #include "server/store/remote/write_queue.h"
 
+#include <algorithm>
+
+#include "server/store/remote/throttling.h"
+
 namespace cubind {
 namespace {
 
@@ -7,6 +11,12 @@ namespace {
 constexpr int kWriterThreads = 8;
 // Enough for the breaker to open, if the server is down rather than full.
 constexpr int kWriteAttempts = 3;
+constexpr std::chrono::milliseconds kRetryPause(50);
+// While the server throttles writes, the pause doubles from the first to the longest. The attempts
+// at one result then span at least two minutes.
+constexpr int kThrottledAttempts = 12;
+constexpr std::chrono::milliseconds kFirstBackOff(250);
+constexpr std::chrono::milliseconds kLongestBackOff(30000);
 constexpr std::chrono::milliseconds kBreakerPoll(50);
 
 }  // namespace
@@ -48,6 +58,10 @@ void WriteQueue::Work(const std::stop_token& stop) {
       wake_.wait_for(mutex_, stop, 4 * kBreakerPoll, [this] { return breaker_.available(); });
       continue;
     }
+    if (const auto resume = paused_until_; Deadline::Clock::now() < resume) {
+      wake_.wait_until(mutex_, stop, resume, [] { return false; });
+      continue;
+    }
     Item item = std::move(queue_.front());
     queue_.pop_front();
     mutex_.unlock();
@@ -56,28 +70,56 @@ void WriteQueue::Work(const std::stop_token& stop) {
     // first, and counts toward opening the breaker.
     if (absl::IsUnavailable(status)) store_.Get(item.result.key);
     mutex_.lock();
-    const bool give_up =
-        absl::IsOutOfRange(status) || (++item.failures >= kWriteAttempts &&
-                                       (breaker_.available() || absl::IsDeadlineExceeded(status)));
-    if (!status.ok() && !give_up) {
+    if (status.ok()) back_off_ = {};
+    if (!status.ok() && PrepareRetry(item, status)) {
       queue_.push_front(std::move(item));
       continue;
     }
+    if (IsThrottled(status)) breaker_.RecordLostWrite(status);
     if (!status.ok()) ++dropped_;
+    refusing_ = absl::IsUnavailable(status);
     bytes_ -= item.bytes;
     serials_.erase(item.serial);
     finished_.notify_all();
   }
 }
 
+bool WriteQueue::PrepareRetry(Item& item, const absl::Status& failure) {
+  const auto now = Deadline::Clock::now();
+  if (IsThrottled(failure)) {
+    // Writes that were under way together count as one refusal.
+    if (now >= paused_until_) back_off_ = std::clamp(2 * back_off_, kFirstBackOff, kLongestBackOff);
+    paused_until_ =
+        std::max(paused_until_, now + WithJitter(std::max(back_off_, RetryAfter(failure))));
+    return ++item.throttled < kThrottledAttempts;
+  }
+  if (absl::IsOutOfRange(failure) ||
+      (++item.failures >= kWriteAttempts &&
+       (breaker_.available() || absl::IsDeadlineExceeded(failure)))) {
+    return false;
+  }
+  // A server that has just begun to fail may only have had a hiccup. One that has refused a whole
+  // result is probably full, and pauses would only make the queue grow.
+  if (!refusing_) {
+    const int failures = std::min(item.failures, kWriteAttempts);
+    paused_until_ = std::max(paused_until_, now + WithJitter(kRetryPause * failures * failures));
+  }
+  return true;
+}
+
 uint64_t WriteQueue::Flush(Deadline::Clock::time_point until) {
   MutexLock lock(mutex_);
   const uint64_t last = last_serial_;
   while (!serials_.empty() && *serials_.begin() <= last && breaker_.available() &&
-         Deadline::Clock::now() < until) {
+         std::max(Deadline::Clock::now(), paused_until_) < until) {
     finished_.wait_for(mutex_, kBreakerPoll);
   }
   return std::distance(serials_.begin(), serials_.upper_bound(last));
+}
+
+bool WriteQueue::throttled() const {
+  MutexLock lock(mutex_);
+  return back_off_.count() > 0;
 }
 
 void WriteQueue::AddTo(v1::SharedCacheStats& stats) const {

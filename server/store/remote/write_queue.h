@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <deque>
 #include <set>
 #include <thread>
@@ -10,8 +11,8 @@
 
 namespace cubind {
 
-// Writes results to one shared cache in the background. While the cache is down, they stay queued,
-// up to a budget of memory. Thread-safe.
+// Writes results to one shared cache in the background. While the cache is down or throttles
+// writes, they stay queued, up to a budget of memory. Thread-safe.
 class WriteQueue {
  public:
   WriteQueue(CircuitBreaker& breaker, SharedStore& store, uint64_t budget);
@@ -25,6 +26,8 @@ class WriteQueue {
   // Returns how many of them are not yet written.
   uint64_t Flush(Deadline::Clock::time_point until);
 
+  // Whether the server has asked to slow down since the last result was written.
+  bool throttled() const;
   void AddTo(v1::SharedCacheStats& stats) const;
 
  private:
@@ -34,9 +37,12 @@ class WriteQueue {
     uint64_t bytes = 0;
     uint64_t serial = 0;
     int failures = 0;
+    int throttled = 0;
   };
 
   void Work(const std::stop_token& stop);
+  // Pauses the queue as the failure calls for. Returns false if the item is to be dropped.
+  bool PrepareRetry(Item& item, const absl::Status& failure) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   CircuitBreaker& breaker_;
   SharedStore& store_;
@@ -51,6 +57,12 @@ class WriteQueue {
   uint64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t last_serial_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t dropped_ ABSL_GUARDED_BY(mutex_) = 0;
+  // No write starts before this.
+  Deadline::Clock::time_point paused_until_ ABSL_GUARDED_BY(mutex_);
+  // The last pause for throttling, or zero.
+  std::chrono::milliseconds back_off_ ABSL_GUARDED_BY(mutex_){0};
+  // Whether the last result was dropped because the server refused it.
+  bool refusing_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::jthread> threads_;
 };
 
