@@ -21,6 +21,7 @@
 #include "common/base/text.h"
 #include "common/cuda/arch.h"
 #include "server/main/monitor/log.h"
+#include "server/worker/resources.h"
 
 namespace cubind {
 namespace {
@@ -143,6 +144,17 @@ absl::Status StartAndServe(DaemonOptions& options) {
 }
 
 }  // namespace
+
+DaemonOptions DefaultOptions() {
+  DaemonOptions options;
+  const std::optional<uint64_t> limit = Resources().MemoryLimit();
+  if (!limit) return options;
+  options.worker_memory = std::min(options.worker_memory, *limit / 4 * 3);
+  options.prefix_memory = std::min(options.prefix_memory, *limit / 4);
+  options.memory_cache_size = std::min(options.memory_cache_size, *limit / 16);
+  options.shared.queue_bytes = std::min(options.shared.queue_bytes, *limit / 16);
+  return options;
+}
 
 int RunDaemon(DaemonOptions options) {
   const absl::Status status = StartAndServe(options);

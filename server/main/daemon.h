@@ -8,6 +8,9 @@
 
 namespace cubind {
 
+// The defaults of the flags. Those for memory are lowered to fit the cgroup's limit.
+DaemonOptions DefaultOptions();
+
 std::vector<Flag> DaemonFlags(DaemonOptions& options);
 
 // Makes this process the daemon, and returns its exit code.

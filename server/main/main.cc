@@ -1,7 +1,7 @@
 #include "server/main/daemon.h"
 
 int main(int argc, char** argv) {
-  cubind::DaemonOptions options;
+  cubind::DaemonOptions options = cubind::DefaultOptions();
   const cubind::CommandSpec daemon{
       .name = "cubind",
       .summary =

@@ -95,7 +95,14 @@ absl::StatusOr<internal::JobResult> Worker::Run(const internal::ToWorker& messag
   const auto start = std::chrono::steady_clock::now() - time_spent_;
   const auto deadline = start + time_limit();
   const Tick watch = [&]() -> absl::Status {
-    peak_memory_ = std::max(peak_memory_, Memory());
+    const uint64_t memory = Memory();
+    peak_memory_ = std::max(peak_memory_, memory);
+    if (options_.memory_guard->MustEnd(pid_, memory)) {
+      return OutOfMemory(
+          "the daemon's cgroup was about to run out of memory, and this compile was ",
+          "the largest, with ", HumanBytes(memory),
+          "; raise the container's memory limit, or lower --workers");
+    }
     if (peak_memory_ > options_.memory_limit) {
       return OutOfMemory("the compiler passed its memory limit of ",
                          HumanBytes(options_.memory_limit),

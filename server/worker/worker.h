@@ -8,6 +8,7 @@
 
 #include "common/cuda/tool.h"
 #include "internal/worker.pb.h"
+#include "server/worker/memory_guard.h"
 #include "server/worker/pipe.h"
 #include "server/worker/resources.h"
 #include "server/worker/scratch_folder.h"
@@ -21,6 +22,8 @@ struct WorkerOptions {
   // In its place for a Tool that is a program.
   std::chrono::milliseconds program_timeout = std::chrono::minutes(30);
   uint64_t memory_limit = uint64_t{8} << 30;
+  // Shared by all the workers that are started with copies of these options.
+  std::shared_ptr<MemoryGuard> memory_guard = std::make_shared<MemoryGuard>();
   // Whether workers should share one memory layout, so that they can take each other's
   // Checkpoints. That means no address space randomisation.
   bool share_layout = false;

@@ -4,14 +4,20 @@ import json
 import os
 import re
 import shutil
+import socket
+import stat
 import subprocess
+import sys
+import zipfile
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import yaml
 
 from support.build import ROOT, program
-from support.processes import daemons_started_under
+from support.cgroups import with_cgroup_files
+from support.fleet import flush
+from support.processes import daemons_started_under, mounted
 from support.servers import free_port, needed_program
 
 DEPLOY = ROOT / "deploy"
@@ -77,10 +83,10 @@ def test_the_chart_lints_and_its_pods_are_whole(mode):
     linted = helm("lint", MODES[mode], "--strict")
     assert linted.returncode == 0, linted.stdout
     for pod in pods(MODES[mode]):
-        mounted = {
+        in_use = {
             mount["name"] for one in containers(pod).values() for mount in one["volumeMounts"]
         }
-        assert mounted == {volume["name"] for volume in pod["volumes"]}
+        assert in_use == {volume["name"] for volume in pod["volumes"]}
         assert_known(containers(pod)["cubind"]["args"], "cubind")
 
 
@@ -97,7 +103,7 @@ def test_the_sidecar_is_native_and_serves_a_program_through_its_own_arguments(
     sidecar = containers(pod)["cubind"]
     assert sidecar in pod["initContainers"] and sidecar["restartPolicy"] == "Always"
     port = free_port()
-    local = {"/run/cubind": str(tmp_path), "0.0.0.0:9464": f"127.0.0.1:{port}"}
+    local = {"/run/cubind": str(tmp_path), ":9464": f":{port}"}
 
     def here(text):
         return re.sub("|".join(local), lambda match: local[match[0]], text)
@@ -113,7 +119,26 @@ def test_the_sidecar_is_native_and_serves_a_program_through_its_own_arguments(
         == "miss"
     )
     for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
-        assert get(f"http://127.0.0.1:{port}{sidecar[probe]['httpGet']['path']}") == 200
+        for host in loopback_hosts():
+            assert get(f"http://{host}:{port}{sidecar[probe]['httpGet']['path']}") == 200
+
+
+def loopback_hosts():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        return ["127.0.0.1"]
+    return ["127.0.0.1", "[::1]"]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_one_compile_fits_the_charts_memory_limit(mode, tmp_path):
+    daemon = containers(pods(MODES[mode])[0])["cubind"]
+    assert not [word for word in daemon["args"] if word.startswith("--worker-memory")]
+    gibibytes = int(daemon["resources"]["limits"]["memory"].removesuffix("Gi"))
+    prefix = with_cgroup_files(tmp_path, {"memory.max": gibibytes << 30})
+    usage = run(*prefix, program("cubind"), "--help").stdout
+    assert re.search(rf"--worker-memory[^(]*\(default:\s+{gibibytes * 3 // 4}\s*GiB", usage)
 
 
 def get(url):
@@ -140,10 +165,64 @@ def test_systemd_accepts_the_unit(tmp_path):
     text = (DEPLOY / "systemd/cubind.service").read_text()
     unit = tmp_path / "cubind.service"
     unit.write_text(text.replace("/usr/local/bin", str(program("cubind").parent)))
+    (tmp_path / "cubind.service.d").mkdir()
+    shutil.copy(DEPLOY / "systemd/shared-folder.conf", tmp_path / "cubind.service.d")
     verified = run(needed_program("systemd-analyze"), "verify", unit)
     assert (verified.returncode, verified.stderr) == (0, "")
     assert_known(re.findall("ExecStart=.*", text), "cubind")
     assert_known(re.findall("ExecStartPost=.*", text), "cubin", "health")
+
+
+def test_the_units_drop_in_lets_a_dynamic_user_share_a_folder(member, kernel, tmp_path):
+    def settings(*names):
+        text = "".join((DEPLOY / "systemd" / name).read_text() for name in names)
+        return dict(re.findall(r"(?m)^(\w+)=(.*)", text))
+
+    def problem(unit, read_only=False):
+        """Imitates what DynamicUser implies."""
+        prefix = mounted(f"mount --bind -o ro {tmp_path} {tmp_path}") if read_only else []
+        prefix += [sys.executable, str(ROOT / "tests/programs/no_setgid.py")]
+        prefix += ["sh", "-c", f'umask {unit["UMask"]}; exec "$@"', "sh"]
+        daemon = member(f"file://{tmp_path}", prefix=prefix)
+        daemon.compile(kernel())
+        return flush(daemon).problem
+
+    tmp_path.chmod(0o2770)
+    alone, both = settings("cubind.service"), settings("cubind.service", "shared-folder.conf")
+    assert both["Environment"] == f"CUBIND_SHARED_CACHE=file://{both['ReadWritePaths']}"
+    assert "umask to 0002" in problem(alone)
+    assert not list(tmp_path.iterdir())
+    assert problem(both) == ""
+    modes = {
+        (path.is_dir(), stat.S_IMODE(path.stat().st_mode)) for path in tmp_path.glob("v1/**/*")
+    }
+    assert modes == {(True, 0o2770), (False, 0o660)}
+    assert "ReadWritePaths" in problem(alone, read_only=True)
+
+
+def test_the_image_gets_the_cccl_that_its_cuda_release_names(tmp_path):
+    def wheel(name, version, *metadata):
+        stem = f"{name.replace('-', '_')}-{version}"
+        head = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *metadata]
+        with zipfile.ZipFile(tmp_path / f"{stem}-py3-none-any.whl", "w") as archive:
+            archive.writestr(f"{stem}.dist-info/METADATA", "\n".join(head) + "\n")
+            archive.writestr(
+                f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"
+            )
+            archive.writestr(f"{stem}.dist-info/RECORD", "")
+            archive.writestr(f"nvidia/{name}", version)
+
+    for part in ("cuda-nvrtc", "cuda-runtime", "cuda-crt", "nvfatbin"):
+        wheel(f"nvidia-{part}", "13.5.79")
+    for version in ("13.0.85", "13.3.5.0.6", "13.4.0.0.1"):
+        wheel("nvidia-cuda-cccl", version)
+    needs = "Requires-Dist: nvidia-cuda-cccl==13.3.5.0.6.*; extra == 'cccl'"
+    wheel("cuda-toolkit", "13.5.1", "Provides-Extra: cccl", needs)
+    env = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(tmp_path), "PIP_CONFIG_FILE": os.devnull}
+    done = run(DEPLOY / "container/fetch-toolkits", tmp_path / "out", "false", "13.5", env=env)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "out/13.5/nvidia/nvidia-cuda-cccl").read_text() == "13.3.5.0.6"
 
 
 def test_the_sbatch_script_fills_the_shared_folder(user_env, kernel, tmp_path):

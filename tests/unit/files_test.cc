@@ -4,6 +4,7 @@
 #include "common/cuda/discovery.h"
 #include "common/files/file_index.h"
 #include "common/files/mount_stamp.h"
+#include "server/worker/memory_guard.h"
 #include "server/worker/resources.h"
 #include "tests/unit/real_toolkit.h"
 #include "tests/unit/support.h"
@@ -243,6 +244,36 @@ TEST(Resources, AContainerSeesItsVersion1CgroupAtTheRoot) {
   root.Write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
   EXPECT_EQ(Resources(root.path()).FreeMemory(), 1500);
   EXPECT_EQ(Resources(root.path()).UsableCores(), 1);
+}
+
+TEST(Resources, Version1ControllersMayBeListedInAnyOrder) {
+  for (const std::string folder : {"cpu", "cpuacct,cpu"}) {
+    const TempFolder root;
+    root.Write("proc/self/cgroup", "3:cpuacct,cpu:/\n2:blkio,memory:/\n");
+    root.Write("sys/fs/cgroup/" + folder + "/cpu.cfs_quota_us", "100000\n");
+    root.Write("sys/fs/cgroup/" + folder + "/cpu.cfs_period_us", "100000\n");
+    EXPECT_EQ(Resources(root.path()).UsableCores(), 1) << folder;
+    root.Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+    EXPECT_EQ(Resources(root.path()).MemoryLimit(), std::nullopt);
+    root.Write("sys/fs/cgroup/memory/memory.stat", "hierarchical_memory_limit 3000\n");
+    EXPECT_EQ(Resources(root.path()).MemoryLimit(), 3000);
+  }
+}
+
+TEST(MemoryGuard, EndsTheLargestCompileAndOnlyWhereTheWholeCgroupWouldBeKilled) {
+  const TempFolder root;
+  root.Write("proc/self/cgroup", "0::/\n");
+  root.Write("sys/fs/cgroup/memory.max", "8000\n");
+  root.Write("sys/fs/cgroup/memory.current", "7500\n");
+  EXPECT_FALSE(MemoryGuard(Resources(root.path())).MustEnd(1, 500));
+  root.Write("sys/fs/cgroup/memory.oom.group", "1\n");
+  MemoryGuard guard{Resources(root.path())};
+  EXPECT_TRUE(Eventually([&] { return guard.MustEnd(1, 500) && !guard.MustEnd(2, 400); }));
+  // The larger one has stopped reporting.
+  EXPECT_TRUE(Eventually([&] { return guard.MustEnd(2, 400); }));
+  root.Write("sys/fs/cgroup/memory.stat", "active_file 400\nslab_reclaimable 200\n");
+  EXPECT_FALSE(guard.MustEnd(2, 400));
+  EXPECT_EQ(Resources(root.path()).FreeMemory(), 100);
 }
 
 TEST(Resources, MappedFilesAreNotPrivateMemory) {

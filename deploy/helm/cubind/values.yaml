@@ -20,7 +20,8 @@ filesSecret: ""
 extraArgs: []
 # For credentials such as AWS_ACCESS_KEY_ID.
 envFrom: []
-# The daemon runs one worker for each core of the CPU limit, as far as the memory allows.
+# The daemon runs one worker for each core of the CPU limit, as far as the memory allows. One
+# compile may use three quarters of the memory limit. See "Memory" in docs/deployment.md.
 resources:
   requests: {cpu: 100m, memory: 512Mi}
   limits: {cpu: "4", memory: 4Gi}

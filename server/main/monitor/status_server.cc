@@ -31,7 +31,7 @@ absl::Status StatusServer::Listen(const std::string& text) {
   absl::StatusOr<Address> address = Address::Parse(text);
   if (!address.ok() || address->is_unix()) {
     return InvalidRequest("--metrics: ", Quoted(text), " is not HOST:PORT; write 127.0.0.1:9464 ",
-                          "for this machine, or 0.0.0.0:9464 for the network");
+                          "for this machine, or [::]:9464 for the network");
   }
   // By default libevent writes to stderr, which would break a log of JSON lines.
   event_set_log_callback([](int, const char* message) { spdlog::debug("libevent: {}", message); });
@@ -41,6 +41,11 @@ absl::Status StatusServer::Listen(const std::string& text) {
   if (http_ == nullptr || !stop_) return Unavailable("--metrics: ", ErrnoText());
   evhttp_bound_socket* bound =
       evhttp_bind_socket_with_handle(http_.get(), address->host.c_str(), address->port);
+  // As in --listen, [::] means every address, also on a machine without IPv6.
+  if (bound == nullptr && address->host == "::") {
+    address->host = "0.0.0.0";
+    bound = evhttp_bind_socket_with_handle(http_.get(), address->host.c_str(), address->port);
+  }
   if (bound == nullptr) {
     return Unavailable("--metrics: cannot listen on ", Quoted(text),
                        "; is the port in use, and the address this machine's?");

@@ -35,7 +35,7 @@ name: cubind
 {{ include "cubind.container" .root }}
 args:
   - --listen=unix:/run/cubind/socket
-  - --metrics=0.0.0.0:9464
+  - "--metrics=[::]:9464"
   - --log-format=json
   - {{ printf "--cache-size=%v" $values.cacheSize | quote }}
   {{- if or $values.singleTenant .oneTenant }}

@@ -1,7 +1,7 @@
 {{- if eq .Values.mode "pool" }}
 {{- $pool := .Values.pool }}
 {{- $labels := include "cubind.labels" (list . "pool") }}
-{{- $args := list (printf "--listen=0.0.0.0:%d" (int $pool.port)) "--drain-delay=5s" }}
+{{- $args := list (printf "--listen=[::]:%d" (int $pool.port)) "--drain-delay=5s" }}
 {{- $mounts := list }}
 {{- if $pool.tlsSecret }}
 {{- $args = concat $args (list "--tls-cert=/etc/cubind/tls/tls.crt" "--tls-key=/etc/cubind/tls/tls.key") }}
