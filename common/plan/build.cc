@@ -51,10 +51,6 @@ absl::StatusOr<Plan> Build::PlanForCommand(const Engine& engine) const {
 }
 
 absl::Status Build::AddCompiles(const PlanCompile& plan_compile) {
-  if (!request.extra_outputs().empty() &&
-      (targets.format == v1::FORMAT_FATBIN || !request.link().empty())) {
-    return InvalidRequest("extra outputs are for one compile, not for a fatbin or a link");
-  }
   CUBIND_RETURN_IF_ERROR(limits.CheckCopies(request, targets.selections.size()));
   CUBIND_ASSIGN_OR_RETURN(const std::vector<Program> programs, ProgramsOf(request));
   std::vector<Arch> archs;

@@ -115,7 +115,15 @@ class SessionBackend final : public Backend {
     v1::Request message = ToMessage(request, target);
     message.set_working_directory(folder);
     const CallOptions call{.canceller = canceller ? &*canceller : nullptr};
-    return FromMessage(session_.Compile(std::move(message), call), folder);
+    Result result = FromMessage(session_.Compile(std::move(message), call), folder);
+    // A daemon of release 0.1 refuses extra outputs for a fatbin or a link. Do without them.
+    if (result || request.extra_outputs.empty() ||
+        !result.error->message.starts_with("extra outputs are for one compile")) {
+      return result;
+    }
+    Request plain = request;
+    plain.extra_outputs.clear();
+    return AskDaemon(plain, target, stop);
   }
 
   Session session_;
