@@ -8,37 +8,24 @@
 // NOLINTBEGIN(readability-identifier-naming): the names are C's.
 struct cubind_module {
   cubind::Module value;
-  cubind::Context context;
 };
 struct cubind_kernel {
   cubind::Kernel value;
-  cubind::Context context;
 };
 // NOLINTEND(readability-identifier-naming)
 
 namespace cubind {
 namespace {
 
-// The primary context is retained for the life of the process, as the CUDA runtime does.
-Expected<Context> PrimaryContextOf(int ordinal) {
-  const Expected<const Driver*> opened = Driver::Get();
-  if (!opened) return opened.error();
-  Context context{*opened, nullptr};
-  int device = 0;
-  DriverResult result = context.driver->get_device(&device, ordinal);
-  if (result == 0) result = context.driver->retain_primary_context(&context.handle, device);
-  if (result != 0) return context.driver->Failure(result, "open GPU " + std::to_string(ordinal));
-  return context;
-}
-
-MaybeError LoadOnDevice(const void* image, size_t size, int device, cubind_module*& module) {
-  const Expected<Context> context = PrimaryContextOf(device);
+MaybeError LoadOnDevice(std::string_view image, std::string_view ptx, int device,
+                        cubind_module*& module) {
+  const Expected<Context> context = Context::Primary(device);
   if (!context) return context.error();
   MaybeError error;
   const DriverResult result = context->Run([&] {
-    const Expected<Module> loaded = Module::Load(image, size);
+    const Expected<Module> loaded = Module::LoadWithPtx(image, ptx);
     if (loaded) {
-      module = new cubind_module{*loaded, *context};
+      module = new cubind_module{*loaded};
     } else {
       error = loaded.error();
     }
@@ -57,6 +44,25 @@ MaybeError FindCurrentDevice(int& device) {
   return result == 0 ? MaybeError() : (*driver)->Failure(result, "identify the GPU");
 }
 
+MaybeError LaunchPacked(const cubind_launch& launch, const void* arguments) {
+  constexpr uint64_t kKnownFlags =
+      CUBIND_LAUNCH_CLUSTER | CUBIND_LAUNCH_COOPERATIVE | CUBIND_LAUNCH_DEPENDENT;
+  if ((launch.flags & ~kKnownFlags) != 0) {
+    return Error{ErrorKind::kInvalidRequest,
+                 "unknown launch flags: " + std::to_string(launch.flags & ~kKnownFlags)};
+  }
+  const auto dim = [](const uint32_t* xyz) { return Dim3{xyz[0], xyz[1], xyz[2]}; };
+  LaunchOptions options{.cooperative = (launch.flags & CUBIND_LAUNCH_COOPERATIVE) != 0,
+                        .dependent_launch = (launch.flags & CUBIND_LAUNCH_DEPENDENT) != 0};
+  if ((launch.flags & CUBIND_LAUNCH_CLUSTER) != 0) options.cluster = dim(launch.cluster);
+  std::vector<Kernel::Argument> list(launch.count);
+  const char* next = static_cast<const char*>(arguments);
+  for (size_t i = 0; i < launch.count; next += launch.sizes[i++]) list[i] = {next, launch.sizes[i]};
+  return launch.kernel->value.LaunchExWith(
+      {dim(launch.grid), dim(launch.block), launch.shared_bytes, launch.stream}, options,
+      list.data(), list.size());
+}
+
 }  // namespace
 }  // namespace cubind
 
@@ -66,8 +72,16 @@ cubind_error* cubind_current_device(int* device) {
 
 cubind_error* cubind_module_load(const void* image, size_t size, int device,
                                  cubind_module** module) {
-  const auto load = [&] { return cubind::LoadOnDevice(image, size, device, *module); };
-  return cubind::GuardedCreate(module, load, image);
+  return cubind_module_load_with_ptx(image, size, "", 0, device, module);
+}
+
+cubind_error* cubind_module_load_with_ptx(const void* image, size_t size, const char* ptx,
+                                          size_t ptx_size, int device, cubind_module** module) {
+  const auto load = [&] {
+    return cubind::LoadOnDevice({static_cast<const char*>(image), size}, {ptx, ptx_size}, device,
+                                *module);
+  };
+  return cubind::GuardedCreate(module, load, image, ptx);
 }
 
 void cubind_module_free(cubind_module* module) { delete module; }
@@ -77,36 +91,60 @@ cubind_error* cubind_kernel_create(const cubind_module* module, const char* name
   const auto create = [&]() -> cubind::MaybeError {
     const cubind::Expected<cubind::Kernel> found = module->value.GetKernel(name);
     if (!found) return found.error();
-    *kernel = new cubind_kernel{*found, module->context};
+    *kernel = new cubind_kernel{*found};
     return std::nullopt;
   };
   return cubind::GuardedCreate(kernel, create, module, name);
 }
 
 int64_t cubind_kernel_parameter_size(const cubind_kernel* kernel, size_t index) {
-  if (kernel == nullptr || kernel->context.driver->get_parameter == nullptr) return -1;
-  size_t offset = 0;
-  size_t size = 0;
-  const cubind::DriverResult result = kernel->context.Run([&] {
-    return kernel->context.driver->get_parameter(kernel->value.handle(), index, &offset, &size);
-  });
-  if (result == cubind::kDriverInvalidValue) return 0;
-  return result == 0 ? static_cast<int64_t>(size) : -1;
+  if (kernel == nullptr) return -1;
+  const auto& parameters = kernel->value.parameters();
+  if (!parameters) return -1;
+  if (index >= parameters->size()) return 0;
+  const size_t size = (*parameters)[index].size;
+  return size == 0 ? -1 : static_cast<int64_t>(size);
+}
+
+int cubind_kernel_parameter_kind(const cubind_kernel* kernel, size_t index) {
+  if (kernel == nullptr) return -1;
+  const auto& parameters = kernel->value.parameters();
+  return parameters && index < parameters->size() ? static_cast<int>((*parameters)[index].kind)
+                                                  : -1;
+}
+
+cubind_error* cubind_kernel_max_cooperative_blocks(const cubind_kernel* kernel,
+                                                   const uint32_t block[3], uint32_t shared_bytes,
+                                                   uint32_t* blocks) {
+  const auto count = [&]() -> cubind::MaybeError {
+    const cubind::Expected<unsigned> most =
+        kernel->value.MaxCooperativeBlocks({block[0], block[1], block[2]}, shared_bytes);
+    if (!most) return most.error();
+    *blocks = *most;
+    return std::nullopt;
+  };
+  return cubind::Guarded(count, kernel, block, blocks);
 }
 
 cubind_error* cubind_kernel_launch(const cubind_kernel* kernel, const uint32_t shape[6],
                                    uint32_t shared_bytes, void* stream, const void* arguments,
                                    const size_t* sizes, size_t count) {
-  const auto launch = [&] {
-    std::vector<cubind::Kernel::Argument> list(count);
-    const char* next = static_cast<const char*>(arguments);
-    for (size_t i = 0; i < count; next += sizes[i++]) list[i] = {next, sizes[i]};
-    const cubind::LaunchConfig config{
-        {shape[0], shape[1], shape[2]}, {shape[3], shape[4], shape[5]}, shared_bytes, stream};
-    return kernel->value.LaunchWith(config, list.data(), count);
-  };
-  return count == 0 ? cubind::Guarded(launch, kernel, shape)
-                    : cubind::Guarded(launch, kernel, shape, arguments, sizes);
+  if (shape == nullptr) return cubind_kernel_launch_ex(nullptr, arguments);
+  const cubind_launch launch{.kernel = kernel,
+                             .sizes = sizes,
+                             .count = count,
+                             .stream = stream,
+                             .grid = {shape[0], shape[1], shape[2]},
+                             .block = {shape[3], shape[4], shape[5]},
+                             .shared_bytes = shared_bytes};
+  return cubind_kernel_launch_ex(&launch, arguments);
+}
+
+cubind_error* cubind_kernel_launch_ex(const cubind_launch* launch, const void* arguments) {
+  const auto run = [&] { return cubind::LaunchPacked(*launch, arguments); };
+  if (launch == nullptr) return cubind::Guarded(run, launch);
+  return launch->count == 0 ? cubind::Guarded(run, launch->kernel)
+                            : cubind::Guarded(run, launch->kernel, launch->sizes, arguments);
 }
 
 void cubind_kernel_free(cubind_kernel* kernel) { delete kernel; }

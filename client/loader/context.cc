@@ -1,5 +1,8 @@
 #include "client/loader/context.h"
 
+#include <map>
+#include <mutex>
+
 #include "cubind/loader.h"
 
 namespace cubind {
@@ -18,6 +21,24 @@ Expected<Context> Context::Current() {
   }
   if (result != 0) return driver.Failure(result, "open the GPU");
   return Context{&driver, handle};
+}
+
+Expected<Context> Context::Primary(int ordinal) {
+  const Expected<const Driver*> opened = Driver::Get();
+  if (!opened) return opened.error();
+  const Driver& driver = **opened;
+  static std::mutex mutex;
+  static auto& retained = *new std::map<int, void*>;
+  const std::lock_guard lock(mutex);
+  if (!retained.contains(ordinal)) {
+    int device = 0;
+    void* handle = nullptr;
+    DriverResult result = driver.get_device(&device, ordinal);
+    if (result == 0) result = driver.retain_primary_context(&handle, device);
+    if (result != 0) return driver.Failure(result, "open GPU " + std::to_string(ordinal));
+    retained[ordinal] = handle;
+  }
+  return Context{&driver, retained[ordinal]};
 }
 
 std::optional<Error> Synchronize() {

@@ -8,6 +8,8 @@ struct Context {
   // The calling thread's context. If it has none, the first GPU's primary context becomes current
   // and is kept for the life of the process, as the CUDA runtime would do.
   static Expected<Context> Current();
+  // The primary context of a GPU, which is kept for the life of the process too.
+  static Expected<Context> Primary(int ordinal);
 
   // Runs `call` with this context current, even if the thread has another.
   template <typename Call>
@@ -23,20 +25,6 @@ struct Context {
 
   const Driver* driver;
   void* handle;
-};
-
-// Owns a CUmodule.
-class LoadedImage {
- public:
-  LoadedImage(Context context, void* module) : context(context), module(module) {}
-  LoadedImage(const LoadedImage&) = delete;
-  LoadedImage& operator=(const LoadedImage&) = delete;
-  ~LoadedImage() {
-    context.Run([&] { return context.driver->unload_module(module); });
-  }
-
-  const Context context;
-  void* const module;
 };
 
 }  // namespace cubind

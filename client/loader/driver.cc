@@ -9,6 +9,11 @@
 namespace cubind {
 namespace {
 
+template <typename... Args>
+DriverResult NotSupported(Args... /*arguments*/) {
+  return kDriverNotSupported;
+}
+
 Expected<Driver> OpenDriver() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
@@ -49,7 +54,19 @@ Expected<Driver> OpenDriver() {
     return Error{ErrorKind::kUnavailable,
                  "libcuda.so.1 has no " + missing + "; install NVIDIA's driver, 525 or newer"};
   }
-  bind(driver.get_parameter, "cuFuncGetParamInfo");
+  const auto bind_optional = [&](auto& function, const char* name) {
+    bind(function, name);
+    if (function == nullptr) function = NotSupported;
+  };
+  bind_optional(driver.get_parameter, "cuFuncGetParamInfo");
+  bind_optional(driver.launch_ex, "cuLaunchKernelEx");
+  bind_optional(driver.get_occupancy, "cuOccupancyMaxActiveBlocksPerMultiprocessor");
+  bind_optional(driver.get_pointer_attributes, "cuPointerGetAttributes");
+  bind_optional(driver.create_event, "cuEventCreate");
+  bind_optional(driver.record_event, "cuEventRecord");
+  bind_optional(driver.wait_for_event, "cuStreamWaitEvent");
+  bind_optional(driver.destroy_event, "cuEventDestroy_v2");
+  bind_optional(driver.encode_tensor_map, "cuTensorMapEncodeTiled");
   return driver;
 }
 

@@ -43,9 +43,14 @@ constexpr Meaning kMeanings[] = {
     {717, ErrorKind::kInvalidRequest, kFault},
     {718, ErrorKind::kInvalidRequest, kFault},
     {719, ErrorKind::kInvalidRequest, kFault},
+    {720, ErrorKind::kLimitExceeded,
+     "the blocks of a cooperative launch must all fit on the GPU at once; use fewer"},
+    {801, ErrorKind::kUnsupportedArch, "this GPU or its driver lacks the feature"},
     {802, ErrorKind::kUnavailable, "the system's GPU services are still starting; try again later"},
     {803, ErrorKind::kUnavailable,
      "libcuda.so.1 and the kernel module differ in version; reboot after a driver update"},
+    {912, ErrorKind::kInvalidRequest,
+     "the cluster must divide the grid, match the kernel's __cluster_dims__, and fit the GPU"},
 };
 
 }  // namespace

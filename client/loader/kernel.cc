@@ -1,7 +1,9 @@
+#include <algorithm>
+#include <climits>
 #include <mutex>
 #include <span>
 
-#include "client/loader/context.h"
+#include "client/loader/loaded_image.h"
 #include "cubind/loader.h"
 
 namespace cubind {
@@ -9,33 +11,130 @@ namespace {
 
 constexpr uint64_t kMaxGridX = (uint64_t{1} << 31) - 1;
 constexpr uint64_t kMaxGridYZ = 65535;
+constexpr uint64_t kMaxPortableCluster = 8;
 
 std::string DimText(const Dim3& dim) {
   return std::to_string(dim.x) + "x" + std::to_string(dim.y) + "x" + std::to_string(dim.z);
 }
 
-// Says why the argument at `index` does not match the kernel's parameter. Empty if it matches.
-std::string ArgumentFault(const Driver& driver, void* function, size_t index, size_t given) {
-  if (driver.get_parameter == nullptr) return "";
-  size_t offset = 0;
-  size_t size = 0;
-  const DriverResult result = driver.get_parameter(function, index, &offset, &size);
-  if (result == kDriverInvalidValue) return "it has only " + std::to_string(index) + " parameters";
-  if (result != 0 || size == given) return "";
-  return "argument " + std::to_string(index + 1) + " has " + std::to_string(given) +
-         " bytes, and the kernel's parameter has " + std::to_string(size) + "; cast it";
+// A float, because the product of three 32-bit numbers can overflow an integer.
+double Volume(const Dim3& dim) { return 1.0 * dim.x * dim.y * dim.z; }
+
+const LoadedKernel& AsKernel(const LoadedImage& image) {
+  return static_cast<const LoadedKernel&>(image);
+}
+
+enum class NumberClass { kOther, kInteger, kFloat };
+
+NumberClass ClassOf(ParameterKind kind) {
+  using enum ParameterKind;
+  if (kind == kUnknown || kind == kStruct) return NumberClass::kOther;
+  return kind == kFloat || kind == kBFloat16 || kind == kFloatPair ? NumberClass::kFloat
+                                                                   : NumberClass::kInteger;
+}
+
+// Completes "argument N ...". Empty if the argument fits the parameter.
+std::string ArgumentFault(const KernelParameter& parameter, const Kernel::Argument& argument,
+                          ParameterKind kind) {
+  if (parameter.size != 0 && parameter.size != argument.size) {
+    return "has " + std::to_string(argument.size) + " bytes, and the kernel's parameter has " +
+           std::to_string(parameter.size);
+  }
+  const NumberClass given = ClassOf(kind);
+  const NumberClass wanted = ClassOf(parameter.kind);
+  if (given == wanted || given == NumberClass::kOther || wanted == NumberClass::kOther) return "";
+  // Zero has the same bytes in every type.
+  const std::string_view bytes(static_cast<const char*>(argument.value), argument.size);
+  if (bytes.find_first_not_of('\0') == std::string_view::npos) return "";
+  return given == NumberClass::kFloat ? "is floating-point, and the kernel's parameter is not"
+                                      : "is not floating-point, and the kernel's parameter is";
+}
+
+// Each of these two completes "cannot launch NAME", and is empty if nothing is wrong.
+std::string ArgumentsFault(const Signature& parameters, std::span<const Kernel::Argument> arguments,
+                           const ParameterKind* kinds) {
+  if (arguments.size() != parameters.size()) {
+    return " with " + std::to_string(arguments.size()) + " arguments: it has " +
+           (arguments.size() > parameters.size() ? "only " : "") +
+           std::to_string(parameters.size()) + " parameters";
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const ParameterKind kind = kinds == nullptr ? ParameterKind::kUnknown : kinds[i];
+    const std::string fault = ArgumentFault(parameters[i], arguments[i], kind);
+    if (!fault.empty()) return ": argument " + std::to_string(i + 1) + " " + fault + "; cast it";
+  }
+  return "";
+}
+
+std::string ClusterFault(const Dim3& grid, const Dim3& cluster) {
+  if (Volume(cluster) != 0 && grid.x % cluster.x == 0 && grid.y % cluster.y == 0 &&
+      grid.z % cluster.z == 0) {
+    return "";
+  }
+  return ": clusters of " + DimText(cluster) + " do not divide a grid of " + DimText(grid) +
+         "; the grid counts blocks, not clusters";
 }
 
 // The shared memory limit is set on the function, which threads share, so it is never lowered.
-DriverResult AllowSharedMemory(const Driver& driver, void* function, unsigned bytes) {
-  constexpr int kMaxDynamicShared = 8;
-  if (bytes == 0) return 0;
+DriverResult AllowSharedMemory(const LoadedKernel& kernel, void* function, unsigned bytes) {
+  if (bytes <= kernel.allowed_shared_bytes) return 0;
+  const Driver& driver = *kernel.context.driver;
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   int allowed = 0;
-  const DriverResult result = driver.get_function_attribute(&allowed, kMaxDynamicShared, function);
-  if (result != 0 || bytes <= static_cast<unsigned>(allowed)) return result;
-  return driver.set_function_attribute(function, kMaxDynamicShared, static_cast<int>(bytes));
+  DriverResult result =
+      driver.get_function_attribute(&allowed, kFunctionMaxDynamicShared, function);
+  if (result == 0 && bytes > static_cast<unsigned>(allowed)) {
+    allowed = static_cast<int>(std::min<unsigned>(bytes, INT_MAX));
+    result = driver.set_function_attribute(function, kFunctionMaxDynamicShared, allowed);
+  }
+  if (result == 0) kernel.allowed_shared_bytes = allowed;
+  return result;
+}
+
+DriverResult AllowCluster(const LoadedKernel& kernel, void* function, const Dim3& cluster) {
+  if (Volume(cluster) <= kMaxPortableCluster || kernel.allows_large_clusters) return 0;
+  const DriverResult result =
+      kernel.context.driver->set_function_attribute(function, kFunctionNonPortableCluster, 1);
+  if (result == 0) kernel.allows_large_clusters = true;
+  return result;
+}
+
+// Needs the kernel's context to be current.
+DriverResult QueueLaunch(const LoadedKernel& kernel, void* function, const LaunchConfig& config,
+                         const LaunchOptions& options, const void** values) {
+  const Driver& driver = *kernel.context.driver;
+  const auto& [grid, block, shared_bytes, stream] = config;
+  if (const DriverResult result = AllowSharedMemory(kernel, function, shared_bytes)) return result;
+  if (!options.cluster && !options.cooperative && !options.dependent_launch) {
+    return driver.launch(function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes,
+                         stream, values, nullptr);
+  }
+  DriverLaunchAttribute attributes[3] = {};
+  unsigned count = 0;
+  if (const std::optional<Dim3>& cluster = options.cluster) {
+    if (const DriverResult result = AllowCluster(kernel, function, *cluster)) return result;
+    attributes[count++] = {kLaunchCluster, {cluster->x, cluster->y, cluster->z}};
+  }
+  if (options.cooperative) attributes[count++] = {kLaunchCooperative, {1}};
+  if (options.dependent_launch) attributes[count++] = {kLaunchDependent, {1}};
+  const DriverLaunchConfig launch{{grid.x, grid.y, grid.z},
+                                  {block.x, block.y, block.z},
+                                  shared_bytes,
+                                  stream,
+                                  attributes,
+                                  count};
+  return driver.launch_ex(&launch, function, values, nullptr);
+}
+
+std::string LaunchText(const LaunchConfig& config, const LaunchOptions& options) {
+  return std::string(options.cooperative ? "a cooperative grid of " : "a grid of ") +
+         DimText(config.grid) +
+         (options.cluster
+              ? ", clusters of " + DimText(*options.cluster) + " (which need sm_90 or later)"
+              : "") +
+         ", blocks of " + DimText(config.block) + " and " + std::to_string(config.shared_bytes) +
+         " bytes of dynamic shared memory";
 }
 
 }  // namespace
@@ -55,42 +154,61 @@ Expected<Dim3> FoldGrid(uint64_t x, uint64_t y) {
               static_cast<unsigned>(layers)};
 }
 
+const std::optional<std::vector<KernelParameter>>& Kernel::parameters() const {
+  return AsKernel(*image_).parameters;
+}
+
 std::optional<Error> Kernel::LaunchWith(const LaunchConfig& config, const Argument* arguments,
                                         size_t count) const {
-  const Driver& driver = *image_->context.driver;
-  const Dim3& grid = config.grid;
-  const Dim3& block = config.block;
-  if (grid.y > kMaxGridYZ || grid.z > kMaxGridYZ) {
+  return LaunchExWith(config, {}, arguments, count);
+}
+
+std::optional<Error> Kernel::LaunchExWith(const LaunchConfig& config, const LaunchOptions& options,
+                                          const Argument* arguments, size_t count,
+                                          const ParameterKind* kinds) const {
+  const LoadedKernel& kernel = AsKernel(*image_);
+  if (config.grid.y > kMaxGridYZ || config.grid.z > kMaxGridYZ) {
     return Error{ErrorKind::kLimitExceeded, "cannot launch " + name_ + " on a grid of " +
-                                                DimText(grid) +
+                                                DimText(config.grid) +
                                                 ": y and z stop at 65535; see cubind::FoldGrid"};
   }
-  std::vector<const void*> values;
-  values.reserve(count + 1);
-  std::string fault;
-  const DriverResult result = image_->context.Run([&] {
-    for (const Argument& argument : std::span(arguments, count)) {
-      fault = ArgumentFault(driver, function_, values.size(), argument.size);
-      if (!fault.empty()) return kDriverInvalidValue;
-      values.push_back(argument.value);
-    }
-    // The driver reads one value for each parameter. If the caller gave too few, the driver finds
-    // this null instead of reading past the array.
-    values.push_back(nullptr);
-    if (const DriverResult refused = AllowSharedMemory(driver, function_, config.shared_bytes)) {
-      return refused;
-    }
-    return driver.launch(function_, grid.x, grid.y, grid.z, block.x, block.y, block.z,
-                         config.shared_bytes, config.stream, values.data(), nullptr);
-  });
-  if (result == 0) return std::nullopt;
-  if (!fault.empty()) {
-    return Error{ErrorKind::kInvalidRequest, "cannot launch " + name_ + ": " + fault};
+  std::string fault = options.cluster ? ClusterFault(config.grid, *options.cluster) : "";
+  if (fault.empty() && kernel.parameters) {
+    fault = ArgumentsFault(*kernel.parameters, {arguments, count}, kinds);
   }
-  return driver.Failure(result, "launch " + name_ + " with " + std::to_string(count) +
-                                    " arguments, a grid of " + DimText(grid) + ", blocks of " +
-                                    DimText(block) + " and " + std::to_string(config.shared_bytes) +
-                                    " bytes of dynamic shared memory");
+  if (!fault.empty()) return Error{ErrorKind::kInvalidRequest, "cannot launch " + name_ + fault};
+
+  // The driver reads one value for each parameter. If their number is not known and the caller gave
+  // too few, the driver finds a null at the end instead of reading past the array.
+  std::vector<const void*> values(count + 1);
+  for (size_t i = 0; i < count; ++i) values[i] = arguments[i].value;
+  const DriverResult result = kernel.context.Run(
+      [&] { return QueueLaunch(kernel, function_, config, options, values.data()); });
+  if (result == 0) return std::nullopt;
+  return kernel.context.driver->Failure(result, "launch " + name_ + " with " +
+                                                    std::to_string(count) + " arguments, " +
+                                                    LaunchText(config, options));
+}
+
+Expected<unsigned> Kernel::MaxCooperativeBlocks(const Dim3& block, unsigned shared_bytes) const {
+  const LoadedKernel& kernel = AsKernel(*image_);
+  const Driver& driver = *kernel.context.driver;
+  const auto threads = static_cast<int>(std::min<double>(Volume(block), INT_MAX));
+  int multiprocessors = 0;
+  int blocks_on_each = 0;
+  const DriverResult failure = kernel.context.Run([&] {
+    int device = 0;
+    DriverResult result = AllowSharedMemory(kernel, function_, shared_bytes);
+    if (result == 0) result = driver.get_context_device(&device);
+    if (result == 0)
+      result = driver.get_device_attribute(&multiprocessors, kDeviceMultiprocessors, device);
+    if (result == 0)
+      result = driver.get_occupancy(&blocks_on_each, function_, threads, shared_bytes);
+    return result;
+  });
+  if (failure != 0)
+    return driver.Failure(failure, "count the blocks of " + name_ + " that fit the GPU");
+  return static_cast<unsigned>(multiprocessors * blocks_on_each);
 }
 
 }  // namespace cubind

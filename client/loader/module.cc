@@ -1,7 +1,7 @@
 #include <cstdint>
 
 #include "client/lib/backend.h"
-#include "client/loader/context.h"
+#include "client/loader/loaded_image.h"
 #include "common/cuda/image/framing.h"
 #include "cubind/loader.h"
 
@@ -27,9 +27,24 @@ Error LoadFailure(const Driver& driver, DriverResult result, std::string_view im
   return error;
 }
 
+// The parameters' sizes. Empty before CUDA 12.4.
+std::optional<Signature> SignatureFromDriver(const Context& context, void* function) {
+  Signature signature;
+  const DriverResult end = context.Run([&] {
+    for (size_t offset = 0, size = 0;; signature.push_back({.size = size})) {
+      const DriverResult result =
+          context.driver->get_parameter(function, signature.size(), &offset, &size);
+      if (result != 0) return result;
+    }
+  });
+  return end == kDriverInvalidValue ? std::optional(signature) : std::nullopt;
+}
+
 }  // namespace
 
-Expected<Module> Module::Load(std::string_view image) {
+Expected<Module> Module::Load(std::string_view image) { return LoadWithPtx(image, ""); }
+
+Expected<Module> Module::LoadWithPtx(std::string_view image, std::string_view ptx) {
   if (image.empty() || IsTruncatedImage(image)) {
     return Error{ErrorKind::kInvalidRequest, "cannot load the image: it is truncated, at " +
                                                  std::to_string(image.size()) +
@@ -39,8 +54,9 @@ Expected<Module> Module::Load(std::string_view image) {
   if (!context) return context.error();
 
   // PTX must end with a NUL, and a binary image must be aligned.
+  const bool is_ptx = !IsElf(image) && !IsFatbin(image);
   std::string copy;
-  if ((!IsElf(image) && !IsFatbin(image)) || reinterpret_cast<uintptr_t>(image.data()) % 8 != 0) {
+  if (is_ptx || reinterpret_cast<uintptr_t>(image.data()) % 8 != 0) {
     copy = image;
     image = copy;
   }
@@ -56,7 +72,12 @@ Expected<Module> Module::Load(std::string_view image) {
     return LoadFailure(driver, result, image, log);
   }
   Module module;
-  module.image_ = std::make_shared<const LoadedImage>(*context, handle);
+  const auto unload = [owner = *context](void* owned) {
+    owner.Run([&] { return owner.driver->unload_module(owned); });
+  };
+  module.image_ = std::make_shared<const LoadedImage>(
+      LoadedImage{*context, std::shared_ptr<void>(handle, unload),
+                  std::make_shared<const PtxSignatures>(SignaturesInPtx(is_ptx ? image : ptx))});
   return module;
 }
 
@@ -72,7 +93,9 @@ Expected<Module> Module::Load(const Result& result) {
     }
     return error;
   }
-  Expected<Module> module = Load(result.image);
+  const auto ptx = result.outputs.find(Format::kPtx);
+  Expected<Module> module =
+      ptx == result.outputs.end() ? Load(result.image) : LoadWithPtx(result.image, ptx->second);
   if (module) module->lowered_names_ = result.lowered_names;
   return module;
 }
@@ -83,19 +106,24 @@ Expected<Kernel> Module::GetKernel(const std::string& name) const {
   const Driver& driver = *image_->context.driver;
   Kernel kernel;
   const DriverResult result = image_->context.Run(
-      [&] { return driver.get_function(&kernel.function_, image_->module, symbol.c_str()); });
+      [&] { return driver.get_function(&kernel.function_, handle(), symbol.c_str()); });
   if (result == kDriverNotFound) {
     return Error{ErrorKind::kInvalidRequest,
                  "the image has no kernel '" + name +
                      "'; declare it extern \"C\", or give the same text as a name expression"};
   }
   if (result != 0) return driver.Failure(result, "load the kernel " + name);
-  kernel.image_ = image_;
+  std::optional<Signature> parameters = SignatureFromDriver(image_->context, kernel.function_);
+  CompleteSignature(parameters, SignatureOfSymbol(symbol));
+  if (const auto declared = image_->declared->find(symbol); declared != image_->declared->end()) {
+    CompleteSignature(parameters, declared->second);
+  }
+  kernel.image_ = std::make_shared<const LoadedKernel>(*image_, std::move(parameters));
   kernel.name_ = name;
   return kernel;
 }
 
-void* Module::handle() const { return image_->module; }
+void* Module::handle() const { return image_->module.get(); }
 
 Expected<Kernel> LoadKernel(const Result& result, const std::string& name) {
   const Expected<Module> module = Module::Load(result);

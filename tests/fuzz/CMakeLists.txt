@@ -1,5 +1,7 @@
 # The unit tests run each target on its seeds. scripts/fuzz builds the libFuzzer program, with clang.
 cubind_library(common_cuda_image engines_shortcuts client_warm client_cache)
+target_sources(tests_fuzz PRIVATE ../../client/loader/signature.cc)
+target_include_directories(tests_fuzz PRIVATE "${PROJECT_SOURCE_DIR}/client/include")
 target_compile_definitions(tests_fuzz PRIVATE CUBIND_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples")
 
 add_executable(cubind-fuzz EXCLUDE_FROM_ALL main.cc)

@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "client/cache/bundle_file.h"
 #include "client/cache/inventory.h"
+#include "client/loader/signature.h"
 #include "client/warm/line.h"
 #include "client/warm/line_reader.h"
 #include "client/warm/manifest.h"
@@ -52,6 +53,15 @@ std::string Compressed(absl::string_view data) {
   std::string frame(ZSTD_compressBound(data.size()), '\0');
   frame.resize(ZSTD_compress(frame.data(), frame.size(), data.data(), data.size(), 1));
   return frame;
+}
+
+bool Signatures(absl::string_view input) {
+  const std::string text(input);
+  std::optional<Signature> signature = SignatureOfDeclaration(text);
+  for (const auto& [symbol, declared] : SignaturesInPtx(text))
+    CompleteSignature(signature, declared);
+  Require(!signature || signature->size() <= text.size());
+  return signature.has_value();
 }
 
 bool Images(absl::string_view input) {
@@ -238,6 +248,10 @@ std::vector<Target> Targets() {
        Recordings,
        {Sample("recording_v1/run.jsonl"), "\xEF\xBB\xBF{\"source\": \"\"}\r\n",
         R"({"kernels": [{"file": "k.cu", "defines": {"N": [1, 2]}}]})"}},
+      {"signatures",
+       Signatures,
+       {"void k<(E)1>(float const*, A<int, 2>, void (*)(int))",
+        ".entry k(.param .f32 a, .param .align 8 .b8 b[16]) {}"}},
       {"pipe", WorkerPipe, {Framed(message.SerializeAsString())}},
       {"sources",
        Sources,

@@ -94,6 +94,19 @@ TEST_F(Loading, AnotherThreadLaunchesWithMoreThan48KibOfSharedMemory) {
   EXPECT_EQ(Must(out.ToVector<int>())[0], 42);
 }
 
+TEST_F(Loading, ClustersHaveTheShapeThatWasAskedFor) {
+  if (Must(CurrentTarget()).gpu < 90) GTEST_SKIP() << "needs sm_90 or later";
+  const Kernel kernel = Must(LoadKernel(Client().Compile({R"(
+      extern "C" __global__ void shape(unsigned* out) {
+        asm("mov.u32 %0, %%cluster_nctaid.x;" : "=r"(out[0]));
+        asm("mov.u32 %0, %%cluster_nctaid.y;" : "=r"(out[1]));
+      })"}),
+                                        "shape"));
+  const Buffer out = Must(Buffer::From(std::vector{0, 0}));
+  Must(kernel.LaunchEx({{8, 4}}, {.cluster = Dim3{4, 2}}, out.data()));
+  EXPECT_EQ(Must(out.ToVector<int>()), (std::vector{4, 2}));
+}
+
 TEST_F(Loading, LinkedSourcesRun) {
   for (const char* mode : {"-rdc=true", "-dlto"}) {
     const Result result = Client().Compile({

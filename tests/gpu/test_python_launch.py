@@ -141,7 +141,8 @@ def test_wrong_arguments_are_refused_before_the_gpu_sees_them(result, torch, cup
         ((x.cpu(), 1.0), "argument 1 of add: the tensor is on cpu"),
         ((x[::2], 1.0), "not contiguous"),
         ((cupy.zeros(4, cupy.float32)[::2], 1.0), "not contiguous"),
-        ((x, ctypes.c_double(1)), "argument 2 of add: it has 8 bytes, and the parameter 4"),
+        ((x, bytes(8)), "argument 2 of add: it has 8 bytes, and the parameter 4"),
+        ((0.5, 1.0), "argument 1 of add: the float 0.5 does not fit"),
     ]:
         with pytest.raises(TypeError, match=why):
             add(1, 2, *arguments)

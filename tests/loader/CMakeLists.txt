@@ -4,9 +4,11 @@ add_library(cubind_mock_driver SHARED mock_driver.cc)
 set_target_properties(cubind_mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       CXX_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-target_include_directories(cubind_mock_driver PUBLIC "${PROJECT_SOURCE_DIR}")
+target_include_directories(cubind_mock_driver PUBLIC "${PROJECT_SOURCE_DIR}"
+                           "${PROJECT_SOURCE_DIR}/client/include")
 
-add_executable(cubind-loader-tests loader_test.cc)
+add_executable(cubind-loader-tests loader_test.cc signature_test.cc
+               ../../client/loader/signature.cc)
 target_link_libraries(cubind-loader-tests PRIVATE cubind_mock_driver cubind::cubind GTest::gmock_main)
 target_compile_definitions(cubind-loader-tests
                            PRIVATE CUBIND_IMAGE_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples/images")

@@ -126,7 +126,7 @@ TEST_F(Loader, LaunchUsesTheModulesContextAndRestoresTheThreads) {
   const Kernel kernel = Scale();
   Mock().contexts = {MockDriver::ContextOf(1)};
   EXPECT_EQ(Outcome(kernel.Launch({}, 2.5F, kNoMemory)), "ok");
-  EXPECT_EQ(Mock().launched_float, 2.5F);
+  EXPECT_THAT(Mock().calls, ElementsAre(HasSubstr(R"(["00002040", "0000000000000000"])")));
   EXPECT_EQ(Mock().launch_context, MockDriver::ContextOf(0));
   EXPECT_THAT(Mock().contexts, ElementsAre(MockDriver::ContextOf(1)));
 }
@@ -134,8 +134,65 @@ TEST_F(Loader, LaunchUsesTheModulesContextAndRestoresTheThreads) {
 TEST_F(Loader, BadLaunchIsRefusedBeforeTheDriver) {
   EXPECT_THAT(Outcome(Scale().Launch({}, 2.5, kNoMemory)), HasSubstr("argument 1 has 8 bytes"));
   EXPECT_THAT(Outcome(Scale().Launch({}, 2.5F, kNoMemory, 1)), HasSubstr("only 2 parameters"));
+  EXPECT_THAT(Outcome(Scale().Launch({}, 2.5F)), HasSubstr("1 arguments: it has 2 parameters"));
   EXPECT_THAT(Outcome(Scale().Launch({{1, 65536}}, 2.5F, kNoMemory)), HasSubstr("FoldGrid"));
   EXPECT_EQ(Mock().launch_context, nullptr);
+}
+
+TEST_F(Loader, IntegerAndFloatAreNotMixedUpWhereTheTypeIsKnown) {
+  const std::string ptx = ".version 8.0 .entry scale(.param .f32 a, .param .u64 b) {}";
+  const Result with_ptx{.image = Sample("zstd.fatbin"), .outputs = {{Format::kPtx, ptx}}};
+  std::vector<Kernel> kernels = {*Module::Load(ptx)->GetKernel("scale"),
+                                 *LoadKernel(with_ptx, "scale")};
+  Mock().kernel = "_Z5scalefPv";
+  kernels.push_back(*Module::Load(Sample("zstd.fatbin"))->GetKernel(Mock().kernel));
+  for (const Kernel& kernel : kernels) {
+    EXPECT_THAT(Outcome(kernel.Launch({}, 2, kNoMemory)), HasSubstr("1 is not floating-point"));
+    EXPECT_THAT(Outcome(kernel.Launch({}, 2.0F, 1.5)), HasSubstr("2 is floating-point"));
+    EXPECT_EQ(Outcome(kernel.Launch({}, 2.0F, uint64_t{4096})), "ok");
+    EXPECT_EQ(Outcome(kernel.Launch({}, 0, nullptr)), "ok");
+  }
+}
+
+TEST_F(Loader, OldDriverLeavesOnlyTheNameToCheckBy) {
+  Mock().reports_parameters = false;
+  EXPECT_FALSE(Scale().parameters());
+  EXPECT_EQ(Outcome(Scale().Launch({}, 2, kNoMemory)), "ok");
+  Mock().kernel = "_Z5scalefPv";
+  const Kernel named = *Module::Load(Sample("zstd.fatbin"))->GetKernel(Mock().kernel);
+  EXPECT_THAT(Outcome(named.Launch({}, 2.0, kNoMemory)), HasSubstr("argument 1 has 8 bytes"));
+}
+
+TEST_F(Loader, OptionsReachTheDriverAsLaunchAttributes) {
+  const LaunchOptions all{.cluster = Dim3{2, 3}, .cooperative = true, .dependent_launch = true};
+  EXPECT_EQ(Outcome(Scale().LaunchEx({{4, 6}, {32}}, all, 1.0F, kNoMemory)), "ok");
+  EXPECT_THAT(Mock().calls,
+              ElementsAre(HasSubstr("[[4, [2, 3, 1]], [2, [1, 0, 0]], [6, [1, 0, 0]]]")));
+}
+
+TEST_F(Loader, ClusterMustDivideTheGrid) {
+  for (const Dim3 cluster : {Dim3{3}, Dim3{1, 2}, Dim3{1, 1, 2}, Dim3{0}, Dim3{1, 1, 0}}) {
+    EXPECT_THAT(Outcome(Scale().LaunchEx({{4}}, {cluster}, 1.0F, kNoMemory)),
+                HasSubstr("do not divide a grid of 4x1x1"));
+  }
+  EXPECT_TRUE(Mock().calls.empty());
+}
+
+TEST_F(Loader, ClusterOfMoreThanEightIsAllowedOnce) {
+  const Kernel kernel = Scale();
+  for (const unsigned blocks : {8, 16, 16}) {
+    EXPECT_EQ(Outcome(kernel.LaunchEx({{16}}, {Dim3{blocks}}, 1.0F, kNoMemory)), "ok");
+  }
+  const auto launch = HasSubstr("launch");
+  EXPECT_THAT(Mock().calls,
+              ElementsAre(launch, HasSubstr(R"("attribute": 14, "value": 1)"), launch, launch));
+}
+
+TEST_F(Loader, CooperativeLimitIsTheOccupancyOfEveryMultiprocessor) {
+  EXPECT_EQ(*Scale().MaxCooperativeBlocks({16, 16}, 100000), 8U * 100);
+  Mock().launch_result = 720;
+  EXPECT_THAT(Outcome(Scale().LaunchEx({{801}}, {.cooperative = true}, 1.0F, kNoMemory)),
+              AllOf(StartsWith("limit_exceeded"), HasSubstr("cooperative grid of 801x1x1")));
 }
 
 TEST_F(Loader, SharedMemoryLimitIsRaisedAndNeverLowered) {

@@ -15,8 +15,13 @@ struct MockDriver {
   int load_result = 0;
   int launch_result = 0;
   std::string load_log;
-  // Every module has one kernel, which takes a float and a pointer.
+  // Every module has one kernel, whose parameters have these sizes.
   std::string kernel = "scale";
+  std::vector<size_t> parameter_sizes = {sizeof(float), sizeof(void*)};
+  // False is a driver older than CUDA 12.4.
+  bool reports_parameters = true;
+  // False leaves `calls` alone, so that a benchmark does not time the log.
+  bool logs = true;
 
   // The last is current.
   std::vector<void*> contexts;
@@ -26,9 +31,9 @@ struct MockDriver {
   // The last image, up to its first NUL.
   std::string loaded_text;
   void* launch_context = nullptr;
-  float launched_float = 0;
-  // As JSON, which MockLastLaunch gives to tests in other languages.
-  std::string last_launch = "null";
+  // One JSON object for each launch, event call, attribute set and tensor map, in order.
+  std::vector<std::string> calls;
+  int live_events = 0;
   int dynamic_shared_limit = 48 << 10;
 };
 

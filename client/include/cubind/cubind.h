@@ -1,8 +1,8 @@
 /* The C interface of libcubind, for C programs and for other languages' bindings.
  *
- * Every type is an opaque handle and every field is selected by an enum value, so a program keeps
- * working with any later library. A field that the library does not know is refused when it is set,
- * and reads as empty. client.h, request.h and loader.h say what each field means.
+ * Every type but cubind_launch is an opaque handle whose fields are selected by enum values, so a
+ * program keeps working with any later library. A field that the library does not know is refused
+ * when it is set, and reads as empty. client.h, request.h and loader.h say what each field means.
  *
  * A function that can fail returns an error, which the caller frees, or NULL for success. Each
  * `_free` function accepts NULL. Arguments are copied. Any thread may use a const handle, also at
@@ -199,20 +199,84 @@ CUBIND_EXPORT cubind_error* cubind_current_device(int* device);
  * calling thread's own context is left as it is. */
 CUBIND_EXPORT cubind_error* cubind_module_load(const void* image, size_t size, int device,
                                                cubind_module** module);
+/* The same, with the PTX that the image was made from. It gives the parameter types of
+ * `extern "C"` kernels. */
+CUBIND_EXPORT cubind_error* cubind_module_load_with_ptx(const void* image, size_t size,
+                                                        const char* ptx, size_t ptx_size,
+                                                        int device, cubind_module** module);
 CUBIND_EXPORT void cubind_module_free(cubind_module* module);
 
 /* Takes an `extern "C"` name or a lowered name. The kernel keeps its module loaded. */
 CUBIND_EXPORT cubind_error* cubind_kernel_create(const cubind_module* module, const char* name,
                                                  cubind_kernel** kernel);
-/* The parameter's size. 0 past the last one, and -1 if the driver cannot tell (before 12.4). */
+/* The parameter's size. 0 past the last one, and -1 if it is not known (only before CUDA 12.4). */
 CUBIND_EXPORT int64_t cubind_kernel_parameter_size(const cubind_kernel* kernel, size_t index);
+
+enum {
+  CUBIND_PARAMETER_UNKNOWN = 0,
+  CUBIND_PARAMETER_BOOL = 1,
+  CUBIND_PARAMETER_SIGNED = 2,
+  CUBIND_PARAMETER_UNSIGNED = 3,
+  CUBIND_PARAMETER_INTEGER = 4,
+  CUBIND_PARAMETER_FLOAT = 5,
+  CUBIND_PARAMETER_BFLOAT16 = 6,
+  CUBIND_PARAMETER_FLOAT_PAIR = 7,
+  CUBIND_PARAMETER_POINTER = 8,
+  CUBIND_PARAMETER_CONST_POINTER = 9,
+  CUBIND_PARAMETER_STRUCT = 10
+};
+
+/* One of the above. -1 past the last parameter, or if their number is not known. */
+CUBIND_EXPORT int cubind_kernel_parameter_kind(const cubind_kernel* kernel, size_t index);
+CUBIND_EXPORT cubind_error* cubind_kernel_max_cooperative_blocks(const cubind_kernel* kernel,
+                                                                 const uint32_t block[3],
+                                                                 uint32_t shared_bytes,
+                                                                 uint32_t* blocks);
 /* `shape` is the grid's x, y and z, then the block's. `arguments` holds `count` values, one after
  * the other without padding, and `sizes` says how many bytes each has. */
 CUBIND_EXPORT cubind_error* cubind_kernel_launch(const cubind_kernel* kernel,
                                                  const uint32_t shape[6], uint32_t shared_bytes,
                                                  void* stream, const void* arguments,
                                                  const size_t* sizes, size_t count);
+
+enum {
+  CUBIND_LAUNCH_CLUSTER = 1, /* Use `cluster`. */
+  CUBIND_LAUNCH_COOPERATIVE = 2,
+  CUBIND_LAUNCH_DEPENDENT = 4
+};
+
+/* A struct, so that a binding makes one cheap call for each launch. Its layout will not change. */
+typedef struct cubind_launch {
+  const cubind_kernel* kernel;
+  const size_t* sizes;
+  size_t count;
+  void* stream;
+  uint32_t grid[3];
+  uint32_t block[3];
+  uint32_t cluster[3];
+  uint32_t shared_bytes;
+  uint64_t flags; /* A flag that the library does not know is refused. */
+} cubind_launch;
+
+/* As cubind_kernel_launch, with clusters, cooperative launch and dependent launch. */
+CUBIND_EXPORT cubind_error* cubind_kernel_launch_ex(const cubind_launch* launch,
+                                                    const void* arguments);
 CUBIND_EXPORT void cubind_kernel_free(cubind_kernel* kernel);
+
+/* Other libraries' arrays. These functions use each GPU's primary context. */
+
+/* The GPU whose memory holds `address`. -1 for managed memory and the host's. */
+CUBIND_EXPORT cubind_error* cubind_device_of_address(const void* address, int* device);
+/* Makes later work in `stream` wait for the work that is now in `awaited`. It does not block. */
+CUBIND_EXPORT cubind_error* cubind_stream_wait(int device, void* stream, int awaited_device,
+                                               void* awaited);
+/* Writes a tiled CUtensorMap to `map`, which has 128 bytes and need not be aligned. The arguments
+ * are those of cuTensorMapEncodeTiled, with no interleaving and element strides of 1. */
+CUBIND_EXPORT cubind_error* cubind_tensor_map_encode(int device, void* map, int data_type,
+                                                     uint32_t rank, void* address,
+                                                     const uint64_t* shape, const uint64_t* strides,
+                                                     const uint32_t* box, int swizzle,
+                                                     int l2_promotion, int out_of_bounds_fill);
 
 #ifdef __cplusplus
 }

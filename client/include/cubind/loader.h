@@ -54,30 +54,83 @@ struct LaunchConfig {
   void* stream = nullptr;
 };
 
+// What LaunchEx can do beyond Launch.
+struct LaunchOptions {
+  // Blocks per cluster, from sm_90 on. Each number must divide the grid's. A cluster of more than 8
+  // blocks is allowed, but not every GPU can run one.
+  std::optional<Dim3> cluster;
+  // Run all blocks at once, so that they can synchronise. See Kernel::MaxCooperativeBlocks.
+  bool cooperative = false;
+  // Programmatic dependent launch, from sm_90 on: the kernel may start before the previous one in
+  // the stream ends, and must call cudaGridDependencySynchronize before it reads that one's output.
+  bool dependent_launch = false;
+};
+
+// As much of a kernel parameter's type as the kernel's mangled name or its PTX shows.
+enum class ParameterKind {
+  kUnknown = 0,
+  kBool = 1,
+  kSigned = 2,
+  kUnsigned = 3,
+  kInteger = 4,  // Of either sign, or a bool, an enum or a pointer: PTX does not tell them apart.
+  kFloat = 5,    // `__half`, `float` or `double`, by its size.
+  kBFloat16 = 6,
+  kFloatPair = 7,  // `float2`, `double2` or a complex number.
+  kPointer = 8,
+  kConstPointer = 9,
+  kStruct = 10,
+};
+
+struct KernelParameter {
+  ParameterKind kind = ParameterKind::kUnknown;
+  // In bytes. 0 if it is not known, which happens only with drivers before CUDA 12.4.
+  size_t size = 0;
+};
+
 class LoadedImage;
 
 // A kernel that can be launched. It keeps its module loaded.
 class CUBIND_EXPORT Kernel {
  public:
   // Queues the kernel. A fault while it runs is reported by a later call, such as Synchronize.
-  // Give one argument for each parameter, of the same type. From CUDA 12.4 on, an argument of the
-  // wrong size is refused.
+  // Give one argument for each parameter, of the same type; a CUtensorMap is passed by value. As
+  // far as parameters() knows them, a wrong count or size is refused, and so is an integer for a
+  // floating-point parameter, or the reverse.
   template <typename... Args>
   [[nodiscard]] std::optional<Error> Launch(const LaunchConfig& config, const Args&... args) const {
+    return LaunchEx(config, {}, args...);
+  }
+
+  template <typename... Args>
+  [[nodiscard]] std::optional<Error> LaunchEx(const LaunchConfig& config,
+                                              const LaunchOptions& options,
+                                              const Args&... args) const {
     static_assert((std::is_trivially_copyable_v<Args> && ...),
                   "a kernel's arguments are copied as bytes; for a Buffer, pass data()");
     // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer's own size is meant.
     const std::initializer_list<Argument> list = {Argument{std::addressof(args), sizeof(Args)}...};
-    return LaunchWith(config, list.begin(), list.size());
+    const std::initializer_list<ParameterKind> kinds = {KindOf<Args>()...};
+    return LaunchExWith(config, options, list.begin(), list.size(), kinds.begin());
   }
 
-  // The same, for arguments that are known only at run time.
+  // The same, for arguments that are known only at run time. `kinds` is null or has `count` items.
   struct Argument {
     const void* value;
     size_t size;
   };
   [[nodiscard]] std::optional<Error> LaunchWith(const LaunchConfig& config,
                                                 const Argument* arguments, size_t count) const;
+  [[nodiscard]] std::optional<Error> LaunchExWith(const LaunchConfig& config,
+                                                  const LaunchOptions& options,
+                                                  const Argument* arguments, size_t count,
+                                                  const ParameterKind* kinds = nullptr) const;
+
+  // The most blocks that a cooperative launch without clusters can have on the kernel's GPU.
+  Expected<unsigned> MaxCooperativeBlocks(const Dim3& block, unsigned shared_bytes = 0) const;
+
+  // Empty if not even their number is known: the driver is older than CUDA 12.4, the kernel is
+  // `extern "C"`, and the module was loaded without PTX.
+  const std::optional<std::vector<KernelParameter>>& parameters() const;
 
   // The CUfunction.
   void* handle() const { return function_; }
@@ -85,6 +138,12 @@ class CUBIND_EXPORT Kernel {
  private:
   friend class Module;
   Kernel() = default;
+
+  template <typename T>
+  static constexpr ParameterKind KindOf() {
+    if (std::is_floating_point_v<T>) return ParameterKind::kFloat;
+    return std::is_scalar_v<T> ? ParameterKind::kInteger : ParameterKind::kUnknown;
+  }
 
   std::shared_ptr<const LoadedImage> image_;
   void* function_ = nullptr;
@@ -97,7 +156,11 @@ class CUBIND_EXPORT Module {
   // the image has no code for this GPU, and with kDriverTooOld if it is too new for the driver.
   static Expected<Module> Load(std::string_view image);
   static Expected<Module> Load(const void* image, size_t size);
-  // Loads the result's image and remembers its lowered names, or returns the result's error.
+  // `ptx` is what the image was made from, or just its `.entry` declarations. It is not loaded: it
+  // gives the parameter types of `extern "C"` kernels, which a cubin does not record.
+  static Expected<Module> LoadWithPtx(std::string_view image, std::string_view ptx);
+  // Loads the result's image and remembers its lowered names, or returns the result's error. If
+  // the request's `extra_outputs` had PTX, it is used as by LoadWithPtx.
   static Expected<Module> Load(const Result& result);
 
   // Takes one of the request's name expressions, an `extern "C"` name or a mangled name.

@@ -29,6 +29,7 @@ from cubind._pending import PendingResult
 from cubind._request import Format, LinkInput, Request
 from cubind._resources import KernelInfo
 from cubind._result import Result
+from cubind._tensor_map import TensorMap
 
 __version__ = "0.2.0"
 
@@ -52,6 +53,7 @@ __all__ = [
     "PendingResult",
     "Request",
     "Result",
+    "TensorMap",
     "UnauthorizedError",
     "UnavailableError",
     "UnsupportedArchError",

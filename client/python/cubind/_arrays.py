@@ -1,66 +1,64 @@
-"""CuPy arrays and PyTorch tensors. Neither framework is imported: the caller has done that."""
+"""CuPy arrays and PyTorch tensors. Neither framework is imported: the caller has done that.
+
+Both also speak the protocols of _views.py, but their own attributes are several times as quick to
+read, and a framework knows its current stream.
+"""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from cubind._errors import InvalidRequestError
+NOT_CONTIGUOUS = (
+    "the array is not contiguous; pass a contiguous copy or, if the kernel knows its strides, its "
+    "address"
+)
 
 
-class Array(NamedTuple):
-    framework: str
-    address: int
-    device: int
+class Framework(NamedTuple):
+    name: str
+    locate: Callable[..., tuple[int, int]]
+    """`locate(array, strided=False)` is its address and its GPU, or raises TypeError."""
+    current_stream: Callable[[int], int]
+    """Takes a GPU."""
 
 
-def as_array(value: Any) -> Array | None:
-    """None if `value` belongs to neither framework."""
+def _locate_tensor(tensor: Any, strided: bool = False) -> tuple[int, int]:
+    if not tensor.is_cuda:
+        raise TypeError(f"the tensor is on {tensor.device}; use .cuda(), or .item() for a scalar")
+    if tensor.is_conj() or tensor.is_neg():
+        raise TypeError("the tensor is a lazy view; use .resolve_conj().resolve_neg()")
+    if not (strided or tensor.is_contiguous()):
+        raise TypeError(NOT_CONTIGUOUS)
+    return tensor.data_ptr(), tensor.device.index
+
+
+def _locate_cupy_array(array: Any, strided: bool = False) -> tuple[int, int]:
+    # `flags` makes an object on each call, which would double the cost of this function.
+    if not (strided or getattr(array, "_c_contiguous", False) or array.flags.c_contiguous):
+        raise TypeError(NOT_CONTIGUOUS)
+    return array.data.ptr, array.device.id
+
+
+def _torch_stream(device: int) -> int:
+    return int(sys.modules["torch"].cuda.current_stream(device).cuda_stream)
+
+
+def _cupy_stream(device: int) -> int:
+    handle: int = sys.modules["cupy"].cuda.get_current_stream(device).ptr
+    return handle
+
+
+def framework_of(array_type: type) -> Framework | None:
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    if torch is not None and isinstance(value, torch.Tensor):
-        if not value.is_cuda:
-            raise TypeError(
-                f"the tensor is on {value.device}; use .cuda(), or .item() for a scalar"
-            )
-        if value.is_conj() or value.is_neg():
-            raise TypeError("the tensor is a lazy view; use .resolve_conj().resolve_neg()")
-        contiguous = value.is_contiguous()
-        array = Array("torch", value.data_ptr(), value.device.index)
-    elif cupy is not None and isinstance(value, cupy.ndarray):
-        contiguous = value.flags.c_contiguous
-        array = Array("cupy", value.data.ptr, value.device.id)
-    else:
-        return None
-    if not contiguous:
-        raise TypeError(
-            "the array is not contiguous; pass a contiguous copy or, if the kernel knows its "
-            "strides, its address"
-        )
-    return array
-
-
-def device_of(arrays: Collection[Array]) -> int | None:
-    devices = {array.device for array in arrays}
-    if len(devices) > 1:
-        raise InvalidRequestError(
-            f"the arrays are on the GPUs {sorted(devices)}; move them to one, or give device="
-        )
-    return devices.pop() if devices else None
-
-
-def _current_stream_of(framework: str, device: int) -> int:
-    if framework == "torch":
-        return int(sys.modules["torch"].cuda.current_stream(device).cuda_stream)
-    return int(sys.modules["cupy"].cuda.get_current_stream(device).ptr)
-
-
-def current_stream(arrays: Collection[Array], device: int) -> int:
-    """The current stream of the arrays' framework on `device`, or else the default stream."""
-    streams = {_current_stream_of(name, device) for name in {array.framework for array in arrays}}
-    if len(streams) > 1:
-        raise InvalidRequestError("CuPy and PyTorch have different current streams; give stream=")
-    return streams.pop() if streams else 0
+    if torch is not None and issubclass(array_type, torch.Tensor):
+        # The private function is the one that Triton and Inductor call: it makes no Stream object.
+        quick = getattr(getattr(torch, "_C", None), "_cuda_getCurrentRawStream", _torch_stream)
+        return Framework("torch", _locate_tensor, quick)
+    if cupy is not None and issubclass(array_type, cupy.ndarray):
+        return Framework("cupy", _locate_cupy_array, _cupy_stream)
+    return None
 
 
 def stream_handle(stream: Any) -> int:

@@ -159,9 +159,11 @@ def to_native(request: Request) -> Handle:
             raise TypeError(f"link takes LinkInput of kind {', '.join(_LINK_FIELDS)}, not {item!r}")
         _add_file(handle, _LINK_FIELDS[item.kind], item.name, item.content, request)
 
+    # The PTX gives Result.kernel the parameter types of `extern "C"` kernels.
+    extra_outputs: list[Format] = [*formats_of(request.extra_outputs), "ptx"]
     numbers = [
         (_FORMAT, _format_number(request.format)),
-        *((_EXTRA_OUTPUT, _format_number(name)) for name in formats_of(request.extra_outputs)),
+        *((_EXTRA_OUTPUT, _format_number(name)) for name in dict.fromkeys(extra_outputs)),
         (_DRIVER, _driver_number(request.driver) if request.driver else 0),
         (_DROP_UNSUPPORTED, bool(request.drop_unsupported_targets)),
         (_VERBATIM, bool(request.verbatim)),

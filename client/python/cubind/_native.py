@@ -14,6 +14,7 @@ from cubind._wording import in_pythons_words
 _HANDLE = _ERROR = c_void_p
 _OUT = POINTER(c_void_p)
 _SIZES = POINTER(c_size_t)
+_UINT32S, _UINT64S = POINTER(c_uint32), POINTER(ctypes.c_uint64)
 
 # Each function's return type, followed by its parameter types.
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
@@ -41,18 +42,17 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "resources_number": (c_int64, _HANDLE, c_int, c_size_t),
     "resources_free": (None, _HANDLE),
     "current_device": (_ERROR, POINTER(c_int)),
-    "module_load": (_ERROR, c_char_p, c_size_t, c_int, _OUT),
+    "module_load_with_ptx": (_ERROR, c_char_p, c_size_t, c_char_p, c_size_t, c_int, _OUT),
     "kernel_create": (_ERROR, _HANDLE, c_char_p, _OUT),
     "kernel_parameter_size": (c_int64, _HANDLE, c_size_t),
-    "kernel_launch": (
-        _ERROR,
-        _HANDLE,
-        POINTER(c_uint32),
-        c_uint32,
-        c_void_p,
-        c_char_p,
-        _SIZES,
-        c_size_t,
+    "kernel_parameter_kind": (c_int, _HANDLE, c_size_t),
+    "kernel_max_cooperative_blocks": (_ERROR, _HANDLE, _UINT32S, c_uint32, _UINT32S),
+    "kernel_launch_ex": (_ERROR, c_char_p, c_char_p),
+    "device_of_address": (_ERROR, c_void_p, POINTER(c_int)),
+    "stream_wait": (_ERROR, c_int, c_void_p, c_int, c_void_p),
+    "tensor_map_encode": (
+        *(_ERROR, c_int, c_void_p, c_int, c_uint32, c_void_p),
+        *(_UINT64S, _UINT64S, _UINT32S, c_int, c_int, c_int),
     ),
 }
 _TYPES = ("error", "options", "client", "request", "pending", "result", "module", "kernel")

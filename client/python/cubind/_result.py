@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from cubind._convert import formats_of
 from cubind._errors import Error
-from cubind._kernel import Kernel, Modules
+from cubind._kernel import Kernel
+from cubind._modules import Modules, declarations_in
 from cubind._native import Handle, decode, library, take_error
 from cubind._request import FORMATS, Format, Request, encode
 from cubind._resources import KernelInfo, KernelTable, read_kernels
@@ -89,7 +90,7 @@ def outcome_of(pending: Handle, request: Request) -> Result | Error:
     }
     wanted = formats_of(request.extra_outputs)
     outputs = {name: _bytes(result, _OUTPUT, FORMATS.index(name)) for name in wanted}
-    return Result(
+    made = Result(
         image=_bytes(result, _IMAGE) or b"",
         format=FORMATS[lib.cubind_result_number(result, _FORMAT)],
         lowered_names={name: decode(symbol) for name, symbol in lowered.items() if symbol},
@@ -103,3 +104,5 @@ def outcome_of(pending: Handle, request: Request) -> Result | Error:
         compile_seconds=lib.cubind_result_number(result, _COMPILE_MICROSECONDS) / 1e6,
         in_process=bool(lib.cubind_result_number(result, _IN_PROCESS)),
     )
+    made._modules.ptx = declarations_in(_bytes(result, _OUTPUT, FORMATS.index("ptx")) or b"")
+    return made

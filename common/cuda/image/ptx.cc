@@ -1,54 +1,11 @@
 // Reads just enough PTX to find its version, target and kernels, and to notice a missing end.
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "common/cuda/image/formats.h"
+#include "common/cuda/image/ptx_tokens.h"
 
 namespace cubind {
 namespace {
-
-bool IsPtxWordCharacter(char c) {
-  return absl::ascii_isalnum(c) || c == '_' || c == '$' || c == '%' || c == '.';
-}
-
-// Splits PTX into words, strings and single marks, without comments.
-class PtxTokens {
- public:
-  explicit PtxTokens(std::string_view text) : rest_(text) {}
-
-  // Empty at the end.
-  std::string_view Next() {
-    while (!rest_.empty()) {
-      if (rest_.starts_with("//")) {
-        TakeThrough("\n", 2);
-      } else if (rest_.starts_with("/*")) {
-        TakeThrough("*/", 2);
-      } else if (absl::ascii_isspace(rest_.front())) {
-        Take(1);
-      } else if (rest_.front() == '"') {
-        return TakeThrough("\"", 1);
-      } else {
-        const auto word = std::ranges::find_if_not(rest_, IsPtxWordCharacter) - rest_.begin();
-        return Take(std::max<size_t>(word, 1));
-      }
-    }
-    return {};
-  }
-
- private:
-  std::string_view Take(size_t size) {
-    const std::string_view taken = rest_.substr(0, size);
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  std::string_view TakeThrough(std::string_view end, size_t from) {
-    const size_t at = rest_.find(end, from);
-    return Take(at == std::string_view::npos ? at : at + end.size());
-  }
-
-  std::string_view rest_;
-};
 
 // The CUDA version that introduced a PTX version. Both are numbered as in arch.h. The driver goes
 // by this, not by the toolkit. The two count in step, except that CUDA 12.6 brought no new PTX.

@@ -1,0 +1,179 @@
+"""Turns a launch's arguments into bytes.
+
+Whatever depends only on the arguments' types is decided once, so that a later launch with the same
+types reads each array's address and makes one call of `struct.pack`.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import struct
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cubind._arrays import NOT_CONTIGUOUS, framework_of
+from cubind._modules import Function, Parameter
+from cubind._scalars import FLOATING, Kind, pack_scalar, struct_code
+from cubind._tensor_map import TensorMap
+from cubind._views import Layout, View, view_of
+
+NOT_QUICK = (struct.error, OverflowError)
+
+_ADDRESS = struct.Struct("=Q")
+_UNKNOWN = Parameter(None, Kind.UNKNOWN)
+_NEVER_ARRAYS = (int, float, complex, bytes, type(None), ctypes._SimpleCData, ctypes.Structure)
+
+
+def _refusal(name: str, index: int, why: object) -> TypeError:
+    return TypeError(f"argument {index + 1} of {name}: {why}")
+
+
+class Plan:
+    """Which of a kernel's arguments are arrays, for one list of argument types."""
+
+    def __init__(self, name: str, types: Sequence[type]) -> None:
+        self.name, self.types = name, types
+        found = {index: f for index, cls in enumerate(types) if (f := framework_of(cls))}
+        self.locators = {index: framework.locate for index, framework in found.items()}
+        self.frameworks = set(found.values())
+        numpy = sys.modules.get("numpy")
+        scalars = _NEVER_ARRAYS if numpy is None else (*_NEVER_ARRAYS, numpy.generic)
+        # Only the value can tell whether one of these is an array.
+        self.undecided = [
+            index
+            for index, cls in enumerate(types)
+            if index not in found and not issubclass(cls, scalars)
+        ]
+        self.packers: dict[int, Packer] = {}
+        """By GPU."""
+        self.shortcut: Callable[..., bool] | None = None
+        """Repeats the usual kind of launch, on the GPU that was used last."""
+
+    def locate(self, values: list[Any]) -> set[int]:
+        """Replaces each framework's array with its address, and returns the arrays' GPUs."""
+        devices = set()
+        try:
+            for index, locate in self.locators.items():
+                values[index], device = locate(values[index])
+                devices.add(device)
+        except TypeError as error:
+            raise _refusal(self.name, index, error) from None
+        return devices
+
+    def views(self, values: Sequence[Any]) -> dict[int, View]:
+        """The other arrays, and those behind tensor maps."""
+        views = {}
+        for index in self.undecided:
+            value = values[index]
+            try:
+                is_map = isinstance(value, TensorMap)
+                view = (value._lasting_view or view_of(value.array)) if is_map else view_of(value)
+            except TypeError as error:
+                raise _refusal(self.name, index, error) from None
+            if view:
+                views[index] = view
+        return views
+
+    def export(self, values: list[Any], views: dict[int, View], stream: int) -> None:
+        """Replaces each viewed array with its Layout, and each tensor map with its bytes."""
+        for index, view in views.items():
+            try:
+                # Asked for a tensor map too, because it makes a DLPack producer order its work.
+                layout = None if view.framework else view.layout(stream)
+            except TypeError as error:
+                raise _refusal(self.name, index, error) from None
+            value = values[index]
+            values[index] = bytes(value) if isinstance(value, TensorMap) else layout
+
+
+def _pack_address(address: int, parameter: Parameter) -> bytes:
+    if parameter.kind in FLOATING and parameter.size == _ADDRESS.size:
+        raise TypeError("it is an array, and the parameter a number; use .item()")
+    return _ADDRESS.pack(address)
+
+
+def _pack_layout(layout: Layout, parameter: Parameter) -> bytes:
+    if not layout.is_contiguous():
+        raise TypeError(NOT_CONTIGUOUS)
+    if layout.read_only and parameter.kind is Kind.POINTER:
+        raise TypeError("the array is read-only; declare the parameter a pointer to const")
+    return _pack_address(layout.address, parameter)
+
+
+def _convert(name: str, index: int, parameter: Parameter, is_address: bool, value: Any) -> bytes:
+    try:
+        if is_address:
+            packed = _pack_address(value, parameter)
+        elif isinstance(value, Layout):
+            packed = _pack_layout(value, parameter)
+        else:
+            packed = pack_scalar(value, *parameter)
+    except TypeError as error:
+        raise _refusal(name, index, error) from None
+    if parameter.size not in (None, len(packed)):
+        why = f"it has {len(packed)} bytes, and the parameter {parameter.size}"
+        raise _refusal(name, index, why)
+    return packed
+
+
+class Packer:
+    """Packs a Plan's arguments for a loaded kernel."""
+
+    def __init__(self, plan: Plan, function: Function) -> None:
+        count, known = len(plan.types), function.parameters
+        if known is not None and len(known) != count:
+            raise TypeError(f"{plan.name} takes {len(known)} arguments, not {count}")
+        self._addresses = set(plan.locators)
+        self._parameters = [_UNKNOWN] * count if known is None else known
+        self._converters = [
+            functools.partial(_convert, plan.name, index, parameter, index in self._addresses)
+            for index, parameter in enumerate(self._parameters)
+        ]
+        self._handle = function.handle
+        self.kernel: int = self._handle._as_parameter_.value or 0
+
+        self.sizes = _size_array([size or 0 for size, _ in self._parameters])
+        self.pack_quickly: Callable[..., bytes] | None = None
+        """`pack_quickly(*values)` has the sizes `sizes`. It may raise NOT_QUICK where `pack` would
+        convert or explain. None if a size is not known."""
+        if all(self.sizes):
+            self.pack_quickly = self._quick_packer(plan.types)
+
+    def _quick_packer(self, types: Sequence[type]) -> Callable[..., bytes]:
+        codes = [self._code(index, cls, self.sizes[index]) for index, cls in enumerate(types)]
+        layout = "".join(code or f"{size}s" for code, size in zip(codes, self.sizes))
+        pack = struct.Struct("=" + layout).pack
+        if all(codes):
+            return pack
+        # Referring to `self` would make a cycle, which would delay unloading the module.
+        converted = [(index, self._converters[index]) for index, c in enumerate(codes) if not c]
+
+        def convert_and_pack(*given: Any) -> bytes:
+            values = list(given)
+            for index, convert in converted:
+                values[index] = convert(values[index])
+            return pack(*values)
+
+        return convert_and_pack
+
+    def _code(self, index: int, value_type: type, size: int) -> str | None:
+        kind = self._parameters[index].kind
+        if index not in self._addresses:
+            return struct_code(value_type, size, kind)
+        return "Q" if size == _ADDRESS.size and kind not in FLOATING else None
+
+    def pack(self, values: list[Any]) -> tuple[bytes, ctypes.Array[ctypes.c_size_t]]:
+        """The arguments without padding, and each one's size."""
+        if self.pack_quickly:
+            try:
+                return self.pack_quickly(*values), self.sizes
+            except NOT_QUICK:
+                pass
+        packed = [convert(value) for convert, value in zip(self._converters, values)]
+        return b"".join(packed), _size_array([len(value) for value in packed])
+
+
+def _size_array(sizes: Sequence[int]) -> ctypes.Array[ctypes.c_size_t]:
+    return (ctypes.c_size_t * len(sizes))(*sizes)
