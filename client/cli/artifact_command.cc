@@ -109,10 +109,6 @@ absl::Status FetchOrUpload(const ArtifactFlags& flags) {
         }
         return absl::OkStatus();
       });
-  if (absl::IsUnimplemented(asked)) {
-    return Unavailable("the daemon is too old to keep Artifacts; upgrade it, or run `cubin stop` ",
-                       "if it is your own");
-  }
   return asked.ok() ? afterwards : asked;
 }
 

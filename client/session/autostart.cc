@@ -14,6 +14,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
+#include "common/base/checked_fd.h"
 #include "common/base/files.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
@@ -62,7 +63,7 @@ std::vector<std::string> DaemonEnvironment() {
   return kept;
 }
 
-std::string ReadStart(const UniqueFd& file) {
+std::string ReadStart(const CheckedFd& file) {
   std::array<char, 4096> text{};
   const ssize_t count = pread(file.get(), text.data(), text.size(), 0);
   return std::string(
@@ -80,7 +81,7 @@ absl::StatusOr<Connection> LaunchDaemon(const Address& address, Deadline& deadli
                                 "10m", "--log-file", DaemonLogFile(address)},
                   .environment = DaemonEnvironment()};
   // The daemon's stderr goes to a file in memory. A pipe could fill up, or be held open for ever.
-  const UniqueFd errors(memfd_create("cubind-stderr", MFD_CLOEXEC));
+  const CheckedFd errors(memfd_create("cubind-stderr", MFD_CLOEXEC));
   if (errors) command.descriptors.emplace_back(errors.get(), STDERR_FILENO);
   CUBIND_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
 
@@ -109,7 +110,7 @@ std::string DaemonLogFile(const Address& address) { return BesideSocket(address,
 
 absl::StatusOr<Connection> StartDaemon(const Address& address, Deadline& deadline) {
   const std::string lock_path = BesideSocket(address, ".start");
-  const UniqueFd lock(open(lock_path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  const CheckedFd lock(open(lock_path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!lock) {
     const std::string cause = ErrnoText();
     return Unavailable("cannot make ", Quoted(lock_path), ": ", cause,

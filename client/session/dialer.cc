@@ -162,7 +162,8 @@ absl::StatusOr<std::unique_ptr<GrpcCall>> Dialer::Open(absl::string_view method,
   if (!connection.ok()) return connection.status();
   CUBIND_ASSIGN_OR_RETURN(const std::string token,
                           Authenticate(*connection, where, credentials_, deadline));
-  return GrpcCall::Open(*std::move(connection), where, method, token, route, metadata_);
+  return GrpcCall::Open(*std::move(connection), where, method, token, route, metadata_,
+                        credentials_.server_name);
 }
 
 }  // namespace cubind

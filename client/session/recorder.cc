@@ -7,9 +7,9 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "client/session/recorded_line.h"
+#include "common/base/checked_fd.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
-#include "common/base/unique_fd.h"
 #include "common/files/file_index.h"
 #include "common/files/mounts.h"
 #include "common/records/records.h"
@@ -94,7 +94,7 @@ absl::StatusOr<Digest> Recorder::KeepFiles(const v1::Reads& reads,
 }
 
 absl::Status Recorder::Append(const Digest& id, std::string line) {
-  const UniqueFd fd(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  const CheckedFd fd(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   if (!fd) return CannotWrite(path_);
   // Where the file system has no locks, a line may at worst be written twice.
   while (flock(fd.get(), LOCK_EX) != 0 && errno == EINTR) {

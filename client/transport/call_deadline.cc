@@ -1,10 +1,12 @@
 #include "client/transport/call_deadline.h"
 
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
+
+#include "absl/container/inlined_vector.h"
 
 namespace cubind {
 namespace {
@@ -17,6 +19,13 @@ constexpr milliseconds kDeadlineGrace(100);
 constexpr milliseconds kLongestWait = std::chrono::days(20);
 
 }  // namespace
+
+Canceller::Canceller() : socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)) {}
+
+void Canceller::Cancel() {
+  cancelled_ = true;
+  shutdown(socket_.get(), SHUT_RD);
+}
 
 CallDeadline::CallDeadline(milliseconds silence_limit, milliseconds timeout,
                            const Canceller* canceller)
@@ -38,30 +47,39 @@ absl::Status CallDeadline::Check() const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> CallDeadline::Poll(int fd, short events, Clock::time_point until) const {
-  std::array<pollfd, 2> watched = {
-      pollfd{.fd = fd, .events = events},
-      pollfd{.fd = canceller_ == nullptr ? -1 : canceller_->fd(), .events = POLLIN}};
+void CallDeadline::StartAttempt(milliseconds first_answer_limit) {
+  current_limit_ = std::min(silence_limit_, first_answer_limit);
+  hit_silence_limit_ = false;
+}
+
+absl::StatusOr<bool> CallDeadline::Poll(std::span<pollfd> watched, Clock::time_point until) const {
+  absl::InlinedVector<pollfd, 2> all(watched.begin(), watched.end());
+  all.push_back({.fd = canceller_ == nullptr ? -1 : canceller_->fd(), .events = POLLIN});
   while (true) {
     CUBIND_RETURN_IF_ERROR(Check());
     const auto left = std::chrono::ceil<milliseconds>(std::min(until, deadline_) - Clock::now());
     const int ready =
-        poll(watched.data(), watched.size(), static_cast<int>(std::max<int64_t>(left.count(), 0)));
+        poll(all.data(), all.size(), static_cast<int>(std::max<int64_t>(left.count(), 0)));
     if (ready < 0 && errno != EINTR) return Unavailable("cannot wait: ", ErrnoText());
-    if (ready > 0 && watched[1].revents == 0) return true;
     if (ready == 0 && until < deadline_) return false;
+    if (ready <= 0) continue;
+    if (all.back().revents == 0) break;
+    // Either Check now fails, or the program has closed the Canceller's socket.
+    all.back().fd = -1;
   }
+  std::copy_n(all.begin(), watched.size(), watched.begin());
+  return true;
 }
 
-absl::Status CallDeadline::Await(int fd, short events) {
-  CUBIND_ASSIGN_OR_RETURN(const bool ready, Poll(fd, events, Clock::now() + silence_limit_));
+absl::Status CallDeadline::AwaitAny(std::span<pollfd> watched) {
+  CUBIND_ASSIGN_OR_RETURN(const bool ready, Poll(watched, Clock::now() + current_limit_));
   if (ready) return absl::OkStatus();
   hit_silence_limit_ = true;
-  return Unavailable("it has been silent for ", silence_limit_.count(), " ms");
+  return Unavailable("it has been silent for ", current_limit_.count(), " ms");
 }
 
 absl::Status CallDeadline::Pause(milliseconds pause) const {
-  return Poll(-1, 0, Clock::now() + pause).status();
+  return Poll({}, Clock::now() + pause).status();
 }
 
 }  // namespace cubind

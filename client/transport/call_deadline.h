@@ -1,29 +1,27 @@
 #pragma once
 
-#include <sys/eventfd.h>
-
 #include <atomic>
 #include <chrono>
+#include <span>
 
+#include "common/base/checked_fd.h"
 #include "common/base/net/connection.h"
-#include "common/base/unique_fd.h"
 
 namespace cubind {
 
 // Ends any number of calls, present and future, from another thread or from a signal handler.
 class Canceller {
  public:
-  void Cancel() {
-    cancelled_ = true;
-    eventfd_write(event_.get(), 1);
-  }
+  Canceller();
+  void Cancel();
   bool cancelled() const { return cancelled_; }
-  // Readable once cancelled. Negative if the process had no descriptor to spare.
-  int fd() const { return event_.get(); }
+  // Readable once cancelled. Negative if the process had no descriptor to spare, or has closed it.
+  int fd() const { return socket_.get(); }
 
  private:
   std::atomic<bool> cancelled_{false};
-  const UniqueFd event_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  // Not connected to anything. CheckedFd could not tell an eventfd from one of the program's.
+  const CheckedFd socket_;
 };
 
 // Ends the waits of one RPC: when the request's timeout passes, when the RPC is cancelled, or when
@@ -34,23 +32,32 @@ class CallDeadline final : public Deadline {
   CallDeadline(std::chrono::milliseconds silence_limit, std::chrono::milliseconds timeout,
                const Canceller* canceller);
 
-  // Each fails as cancelled or timeout. Await also fails as unavailable, at the silence limit.
-  absl::Status Await(int fd, short events) override;
+  // Each fails as cancelled or timeout. AwaitAny also fails as unavailable, at the silence limit.
+  absl::Status AwaitAny(std::span<pollfd> watched) override;
   absl::Status StartStep() override { return Check(); }
   absl::Status Pause(std::chrono::milliseconds pause) const override;
   absl::Status Check() const;
 
-  // If so, trying the same daemon again would only double the wait.
+  // Call this before each attempt. The silence limit is at most `first_answer_limit` until the
+  // other side has answered.
+  void StartAttempt(std::chrono::milliseconds first_answer_limit);
+  void Answered() { current_limit_ = silence_limit_; }
+
+  std::chrono::milliseconds silence_limit() const { return silence_limit_; }
+  // Whether this attempt ended in silence, and whether that was at the shorter limit.
   bool hit_silence_limit() const { return hit_silence_limit_; }
-  void ResetSilence() { hit_silence_limit_ = false; }
+  bool hit_first_answer_limit() const {
+    return hit_silence_limit_ && current_limit_ < silence_limit_;
+  }
 
  private:
-  absl::StatusOr<bool> Poll(int fd, short events, Clock::time_point until) const;
+  absl::StatusOr<bool> Poll(std::span<pollfd> watched, Clock::time_point until) const;
 
   const std::chrono::milliseconds silence_limit_;
   const std::chrono::milliseconds timeout_;
   const Clock::time_point deadline_;
   const Canceller* const canceller_;
+  std::chrono::milliseconds current_limit_ = silence_limit_;
   bool hit_silence_limit_ = false;
 };
 

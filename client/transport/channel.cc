@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <tuple>
 
 #include "common/base/digest.h"
@@ -17,100 +18,130 @@ constexpr std::array kRoundPauses = {10ms, 150ms, 700ms};
 // connection, and then drop it.
 constexpr std::array kRestartPauses = {0ms, 200ms};
 constexpr size_t kMostIdleCalls = 32;
+// Load balancers forget an idle TCP connection after a minute or more, and some tell neither end.
+constexpr auto kLongestIdle = 30s;
+// How long a kept TCP connection, or an address with others after it, may take to answer at all. A
+// daemon sends its first heartbeat after one second.
+constexpr std::chrono::milliseconds kPromptAnswer = 2s;
 
 }  // namespace
 
+struct Channel::Attempt {
+  absl::Status status;
+  // Whether another daemon might serve the RPC.
+  bool may_fail_over = false;
+  // Whether the address may be a proxy, with other daemons behind it.
+  bool may_be_proxy = false;
+};
+
 // After a failure, the next attempt is the first of these that applies:
-//  1. The same address, on a new connection. An idle call may have outlived its daemon or its
-//     token, and the user's own daemon may exit at any moment.
+//  1. The same address, on a new connection: see TryAddress.
 //  2. The next address.
-//  3. A new round of all addresses under another route, if one of them spoke HTTP/2 over TCP. That
-//     may be a proxy, with other daemons behind it.
+//  3. The addresses that did not answer promptly, now with the whole silence limit.
+//  4. A new round of all addresses under another route, if one of them may be a proxy.
 absl::Status Channel::Run(Rpc rpc, Open open, Exchange exchange, CallDeadline& deadline) {
-  std::vector<Address> order = Order(rpc.addresses, rpc.route);
-  size_t next = 0;
-  size_t reconnects = 0;
-  size_t round = 0;
-  bool spoke_http2 = false;
-  bool saw_proxy = false;
+  const size_t count = rpc.addresses.size();
   absl::Status failure;
-  while (true) {
-    const Address& where = order[next];
-    deadline.ResetSilence();
-    absl::StatusOr<std::unique_ptr<GrpcCall>> call =
-        rpc.keep_alive && reconnects == 0 ? TakeIdle(where, rpc.route) : nullptr;
-    const bool was_idle = *call != nullptr;
-    if (!was_idle) call = open(where, rpc.route, deadline);
-    absl::Status status = call.ok() ? exchange(**call) : call.status();
-    const bool unavailable = absl::IsUnavailable(status);
-    const bool overloaded = absl::IsResourceExhausted(status);
-    const bool silent = deadline.hit_silence_limit();
-    if (call.ok()) {
-      spoke_http2 = (*call)->spoke_http2();
-      if (rpc.keep_alive && (status.ok() || (overloaded && !(*call)->ended()))) {
-        KeepIdle(*std::move(call), deadline);
-      } else if ((unavailable || absl::IsUnauthenticated(status)) && !silent &&
-                 (rpc.starts_daemon ? reconnects < kRestartPauses.size() : was_idle)) {
-        call->reset();
-        CloseIdle(where);
-        CUBIND_RETURN_IF_ERROR(deadline.Pause(kRestartPauses[reconnects++]));
-        continue;
+  for (size_t round = 0;; ++round) {
+    std::vector<Address> order = Order(rpc.addresses, rpc.route);
+    bool saw_proxy = false;
+    for (size_t i = 0; i < order.size(); ++i) {
+      const Address where = order[i];
+      const Attempt attempt = TryAddress(rpc, where, i + 1 < count, open, exchange, deadline);
+      if (!attempt.may_fail_over) return attempt.status;
+      saw_proxy |= attempt.may_be_proxy;
+
+      // Overload is reported in preference, since it tells the caller that waiting will help.
+      const bool overloaded = absl::IsResourceExhausted(attempt.status);
+      if (overloaded || !absl::IsResourceExhausted(failure)) failure = attempt.status;
+      if (deadline.hit_first_answer_limit()) order.push_back(where);
+      if (deadline.hit_silence_limit()) {
+        // A caller with a very short limit has learnt nothing that holds for other processes.
+        demotions_.AddSilent(where, count > 1 && deadline.silence_limit() >= kPromptAnswer);
+      } else if (!overloaded) {
+        demotions_.AddFailed(where);
       }
     }
-    if (!unavailable && !overloaded) return status;
-
-    // Overload is reported in preference, since it tells the caller that waiting will help.
-    if (overloaded || !absl::IsResourceExhausted(failure)) failure = status;
-    if (unavailable) {
-      saw_proxy |= spoke_http2 && !where.is_unix() && !silent;
-      // A silent daemon costs a long wait each time, so it is tried last for longer.
-      MutexLock lock(mutex_);
-      demoted_until_[where.ToString()] = Deadline::Clock::now() + (silent ? 60s : 1s);
-    }
-    reconnects = 0;
-    spoke_http2 = false;
-    if (++next < order.size()) continue;
-
     if (!absl::IsUnavailable(failure) || !saw_proxy || round == kRoundPauses.size()) break;
-    CUBIND_RETURN_IF_ERROR(deadline.Pause(kRoundPauses[round++]));
+    CUBIND_RETURN_IF_ERROR(deadline.Pause(kRoundPauses[round]));
     rpc.route = Digest::Of(rpc.route).Hex().substr(0, rpc.route.size());
-    order = Order(rpc.addresses, rpc.route);
-    next = 0;
-    saw_proxy = false;
   }
-  if (order.size() == 1 || !absl::IsUnavailable(failure)) return failure;
-  return Unavailable("none of the ", order.size(),
+  if (count == 1 || !absl::IsUnavailable(failure)) return failure;
+  return Unavailable("none of the ", count,
                      " daemons can be used; of the last: ", failure.message());
 }
 
-std::vector<Address> Channel::Order(std::vector<Address> addresses, absl::string_view route) const {
+Channel::Attempt Channel::TryAddress(const Rpc& rpc, const Address& where, bool has_alternative,
+                                     Open open, Exchange exchange, CallDeadline& deadline) {
+  for (size_t reconnects = 0;; ++reconnects) {
+    absl::StatusOr<std::unique_ptr<GrpcCall>> opened =
+        rpc.keep_alive && reconnects == 0 ? TakeIdle(where, rpc.route) : nullptr;
+    const bool was_idle = *opened != nullptr;
+    const bool may_be_forgotten = was_idle && !where.is_unix();
+    const bool prompt = was_idle ? may_be_forgotten : has_alternative;
+    deadline.StartAttempt(prompt ? kPromptAnswer : deadline.silence_limit());
+    if (!was_idle) opened = open(where, rpc.route, deadline);
+    if (!opened.ok()) return {opened.status(), absl::IsUnavailable(opened.status())};
+
+    std::unique_ptr<GrpcCall> call = *std::move(opened);
+    const absl::Status status = exchange(*call);
+    const bool unavailable = absl::IsUnavailable(status);
+    const bool overloaded = absl::IsResourceExhausted(status);
+    const bool silent = deadline.hit_silence_limit();
+    Attempt attempt{.status = status,
+                    .may_fail_over = unavailable || overloaded || call->hung_up(),
+                    .may_be_proxy = unavailable && !where.is_unix() && call->spoke_http2() &&
+                                    !silent && !call->rejected()};
+    if (rpc.keep_alive && (status.ok() || (overloaded && !call->ended()))) {
+      KeepIdle(std::move(call), deadline);
+      return attempt;
+    }
+    if ((!unavailable && !absl::IsUnauthenticated(status)) || call->rejected()) return attempt;
+    // An idle call may have outlived its daemon or its token, and the user's own daemon may exit at
+    // any moment. After silence, a new connection to a frozen daemon would only double the wait.
+    const bool may_be_stale = silent ? may_be_forgotten : was_idle || rpc.starts_daemon;
+    if ((!may_be_stale && !call->closed_by_program()) || reconnects == kRestartPauses.size()) {
+      return attempt;
+    }
+    call.reset();
+    CloseIdle(where);
+    if (absl::Status paused = deadline.Pause(kRestartPauses[reconnects]); !paused.ok()) {
+      return {paused};
+    }
+  }
+}
+
+std::vector<Address> Channel::Order(std::vector<Address> addresses, absl::string_view route) {
   if (addresses.size() == 1) return addresses;
-  const auto now = Deadline::Clock::now();
-  MutexLock lock(mutex_);
   // Rendezvous hashing: when a daemon leaves, only the routes that led to it change.
-  std::ranges::stable_sort(
-      addresses, {}, [&](const Address& address) ABSL_NO_THREAD_SAFETY_ANALYSIS {
-        const std::string name = address.ToString();
-        const auto demoted = demoted_until_.find(name);
-        const bool ranked = !address.is_unix() && !route.empty();
-        return std::tuple(demoted != demoted_until_.end() && demoted->second > now,
-                          !address.is_unix(),
-                          ranked ? Hasher().Add(route).Add(name).Finish().bytes() : "");
-      });
+  std::multimap<std::tuple<bool, bool, std::string>, Address> ranked;
+  for (const Address& address : addresses) {
+    const bool hashed = !address.is_unix() && !route.empty();
+    ranked.emplace(
+        std::tuple(demotions_.Contains(address), !address.is_unix(),
+                   hashed ? Hasher().Add(route).Add(address.ToString()).Finish().bytes() : ""),
+        address);
+  }
+  addresses.clear();
+  for (auto& entry : ranked) addresses.push_back(std::move(entry.second));
   return addresses;
 }
 
 std::optional<Address> Channel::LastIdleAddress() const {
   MutexLock lock(mutex_);
-  return idle_.empty() ? std::nullopt : std::optional(idle_.back()->address());
+  return idle_.empty() ? std::nullopt : std::optional(idle_.back().call->address());
 }
 
 // A proxy routes calls, not messages, so over TCP only the connection is used again.
 std::unique_ptr<GrpcCall> Channel::TakeIdle(const Address& where, absl::string_view route) {
+  const auto expired = Deadline::Clock::now() - kLongestIdle;
   MutexLock lock(mutex_);
+  std::erase_if(idle_, [&](const IdleCall& idle) {
+    return !idle.call->address().is_unix() && idle.since < expired;
+  });
   for (size_t i = idle_.size(); i-- > 0;) {
-    if (idle_[i]->address() != where) continue;
-    std::unique_ptr<GrpcCall> call = std::move(idle_[i]);
+    if (idle_[i].call->address() != where) continue;
+    std::unique_ptr<GrpcCall> call = std::move(idle_[i].call);
     idle_.erase(idle_.begin() + static_cast<ptrdiff_t>(i));
     return where.is_unix() || call->Restart(route).ok() ? std::move(call) : nullptr;
   }
@@ -121,12 +152,12 @@ void Channel::KeepIdle(std::unique_ptr<GrpcCall> call, CallDeadline& deadline) {
   if (!call->address().is_unix() && !call->End(deadline).ok()) return;
   MutexLock lock(mutex_);
   if (idle_.size() == kMostIdleCalls) idle_.erase(idle_.begin());
-  idle_.push_back(std::move(call));
+  idle_.push_back({std::move(call), Deadline::Clock::now()});
 }
 
 void Channel::CloseIdle(const Address& where) {
   MutexLock lock(mutex_);
-  std::erase_if(idle_, [&](const auto& call) { return call->address() == where; });
+  std::erase_if(idle_, [&](const IdleCall& idle) { return idle.call->address() == where; });
 }
 
 }  // namespace cubind

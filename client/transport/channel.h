@@ -1,12 +1,12 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "client/transport/demotions.h"
 #include "client/transport/grpc_call.h"
 #include "common/base/mutex.h"
 
@@ -39,12 +39,22 @@ class Channel {
 
   // Unix sockets come first, as listed. The others are ranked by `route`, alike in every client, or
   // else are as listed. Those that failed recently come last.
-  std::vector<Address> Order(std::vector<Address> addresses, absl::string_view route) const;
+  std::vector<Address> Order(std::vector<Address> addresses, absl::string_view route);
 
   // The address of the call that became idle last.
   std::optional<Address> LastIdleAddress() const;
 
  private:
+  struct Attempt;
+  struct IdleCall {
+    std::unique_ptr<GrpcCall> call;
+    Deadline::Clock::time_point since;
+  };
+
+  // Tries one address, on a new connection if the first one was lost. With `has_alternative`, it
+  // gives up early on an address that does not answer.
+  Attempt TryAddress(const Rpc& rpc, const Address& where, bool has_alternative, Open open,
+                     Exchange exchange, CallDeadline& deadline);
   // Null if there is no idle call to `where`.
   std::unique_ptr<GrpcCall> TakeIdle(const Address& where, absl::string_view route);
   void KeepIdle(std::unique_ptr<GrpcCall> call, CallDeadline& deadline);
@@ -52,9 +62,8 @@ class Channel {
 
   mutable Mutex mutex_;
   // Oldest first. Using one again saves connecting and, on a Unix socket, starting a call.
-  std::vector<std::unique_ptr<GrpcCall>> idle_ ABSL_GUARDED_BY(mutex_);
-  // By address: until when a daemon that failed is tried last.
-  std::map<std::string, Deadline::Clock::time_point> demoted_until_ ABSL_GUARDED_BY(mutex_);
+  std::vector<IdleCall> idle_ ABSL_GUARDED_BY(mutex_);
+  Demotions demotions_;
 };
 
 }  // namespace cubind

@@ -4,6 +4,9 @@
 
 #include <vector>
 
+#include "absl/strings/match.h"
+#include "common/base/text.h"
+
 namespace cubind {
 namespace {
 
@@ -22,6 +25,17 @@ nghttp2_nv HeaderField(absl::string_view name, absl::string_view value) {
 absl::Status Http2Failure(ssize_t code) {
   return Unavailable("it does not speak gRPC (", nghttp2_strerror(static_cast<int>(code)), ")");
 }
+
+std::string AuthorityOf(const Address& address, absl::string_view server_name) {
+  if (address.is_unix()) return "localhost";
+  if (server_name.empty()) return address.ToString();
+  const bool ipv6 = absl::StrContains(server_name, ':');
+  return ipv6 ? absl::StrCat("[", server_name, "]") : std::string(server_name);
+}
+
+// nginx's default limit on a request's body, which counts all the messages of a call.
+constexpr uint64_t kUsualBodyLimit = 1 << 20;
+constexpr char kBodyLimitRemedy[] = "in nginx, set `client_max_body_size 0`";
 
 }  // namespace
 
@@ -93,9 +107,12 @@ GrpcCall::GrpcCall(Connection connection, Address address)
 
 GrpcCall::~GrpcCall() { nghttp2_session_del(session_); }
 
-absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(
-    Connection connection, const Address& address, absl::string_view method,
-    absl::string_view token, absl::string_view route, Metadata metadata) {
+absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(Connection connection,
+                                                         const Address& address,
+                                                         absl::string_view method,
+                                                         absl::string_view token,
+                                                         absl::string_view route, Metadata metadata,
+                                                         absl::string_view server_name) {
   std::unique_ptr<GrpcCall> call(new GrpcCall(std::move(connection), address));
   if (const int failure = Callbacks::StartSession(*call)) {
     return Unavailable("cannot start HTTP/2: ", nghttp2_strerror(failure));
@@ -110,6 +127,7 @@ absl::StatusOr<std::unique_ptr<GrpcCall>> GrpcCall::Open(
                                         NGHTTP2_MAX_WINDOW_SIZE);
 
   call->path_ = absl::StrCat(method.find('/') == 0 ? "" : "/cubind.v1.Compiler/", method);
+  call->authority_ = AuthorityOf(address, server_name);
   call->token_ = std::string(token);
   call->metadata_ = std::move(metadata);
   CUBIND_RETURN_IF_ERROR(call->Restart(route));
@@ -126,12 +144,12 @@ absl::Status GrpcCall::Restart(absl::string_view route) {
   outbox_closed_ = ended_ = false;
   inbox_ = {};
   outcome_ = {};
-  const std::string authority = address_.is_unix() ? "localhost" : address_.ToString();
+  request_bytes_ = 0;
   std::vector<nghttp2_nv> headers = {
       HeaderField(":method", "POST"),
       HeaderField(":scheme", connection_.uses_tls() ? "https" : "http"),
       HeaderField(":path", path_),
-      HeaderField(":authority", authority),
+      HeaderField(":authority", authority_),
       HeaderField("te", "trailers"),
       HeaderField("content-type", "application/grpc"),
       HeaderField("user-agent", "cubind/" CUBIND_VERSION)};
@@ -153,6 +171,7 @@ absl::Status GrpcCall::Restart(absl::string_view route) {
 
 absl::Status GrpcCall::Write(const google::protobuf::MessageLite& message, bool last) {
   CUBIND_RETURN_IF_ERROR(AppendGrpcMessage(message, outbox_));
+  request_bytes_ += message.GetCachedSize();
   outbox_closed_ = last;
   // This fails, harmlessly, if the stream is not waiting for data.
   nghttp2_session_resume_data(session_, stream_id_);
@@ -181,6 +200,8 @@ absl::Status GrpcCall::Exchange(CallDeadline& deadline) {
   received_bytes_ = true;
   const ssize_t used =
       nghttp2_session_mem_recv(session_, reinterpret_cast<const uint8_t*>(received_.data()), count);
+  // On a connection that is used again, the last frames of the call before prove nothing.
+  if (stream_id_ == 1 ? spoke_http2_ : !outcome_.http_status().empty()) deadline.Answered();
   return used < 0 ? Http2Failure(used) : absl::OkStatus();
 }
 
@@ -191,39 +212,85 @@ absl::Status GrpcCall::Read(google::protobuf::MessageLite& message, CallDeadline
     const absl::StatusOr<bool> complete = inbox_.Next(message);
     if (!complete.ok()) return Explain(complete.status(), deadline);
     if (*complete) return absl::OkStatus();
-    if (ended_) break;
+    if (ended_) return EndingStatus(deadline);
     if (const absl::Status status = Exchange(deadline); !status.ok())
       return Explain(status, deadline);
   }
-  const std::optional<absl::Status> status = outcome_.status();
-  // gRPC itself ends calls with no message when a server stops or lacks the method.
-  if (status && !status->ok() && !absl::IsCancelled(*status) && !status->message().empty()) {
-    return *status;
-  }
-  if (status && absl::IsUnimplemented(*status)) {
-    return Explain(Unavailable("it does not know this call"), deadline);
-  }
-  if (status || outcome_.http_status().empty() || outcome_.http_status() == "200") {
-    return Explain(Unavailable("it ended the call without a reply"), deadline);
-  }
-  return Explain(Unavailable("it answered with HTTP status ", outcome_.http_status()), deadline);
 }
 
-absl::Status GrpcCall::Explain(const absl::Status& status, const CallDeadline& deadline) const {
+absl::Status GrpcCall::EndingStatus(const CallDeadline& deadline) {
+  using Code = absl::StatusCode;
+  const absl::Status sent = outcome_.status().value_or(absl::OkStatus());
+  const Code code = outcome_.code().value_or(Code::kCancelled);
+  const auto with_remedy = [&](absl::string_view remedy) {
+    return absl::StrCat("the daemon or proxy at ", address_.ToString(), " answered with ",
+                        outcome_.Describe(), "; ", remedy);
+  };
+  // The daemon always gives a message, which names the remedy.
+  const auto as_sent = [&](absl::string_view remedy) {
+    return sent.message().empty() ? absl::Status(code, with_remedy(remedy)) : sent;
+  };
+  if (sent.ok() && outcome_.http_status() == "413") {
+    return LimitExceeded(with_remedy(absl::StrCat(
+        "a proxy refuses a request of ", HumanBytes(request_bytes_), "; ", kBodyLimitRemedy)));
+  }
+  switch (code) {
+    case Code::kOk:
+    case Code::kCancelled:
+      return Explain(Unavailable("it ended the call without a reply"), deadline);
+    case Code::kUnauthenticated:
+    case Code::kPermissionDenied:
+      return as_sent("check the client's token, and the proxy's access rules");
+    case Code::kUnavailable:
+    case Code::kResourceExhausted:
+    case Code::kDeadlineExceeded:
+    case Code::kInvalidArgument:
+    case Code::kOutOfRange:
+      return as_sent("check that a daemon runs there, read the logs, and try again");
+    case Code::kInternal:
+    case Code::kAborted:
+      // The daemon's probe of a new toolkit has crashed, or has run out of memory.
+      if (address_.is_unix() && absl::EndsWith(path_, "/AddToolkit")) {
+        return as_sent("read the daemon's log");
+      }
+      break;
+    default:
+      break;
+  }
+  // A daemon of any release reports the failure of a compile in a Reply, on the calls that this
+  // client makes. So these codes come from a proxy, another service or gRPC itself, and do not mean
+  // unsupported_arch, compiler_crashed or the like.
+  rejected_ = true;
+  return Unavailable(with_remedy(
+      code == Code::kUnimplemented
+          ? absl::StrCat("it does not know the call ", path_, ". Check the address and the ",
+                         "proxy's routes. If the daemon is older than this client, upgrade it, or ",
+                         "run `cubin stop` if it is your own")
+          : "check that cubind is what runs there, and read the proxy's log"));
+}
+
+absl::Status GrpcCall::Explain(const absl::Status& status, const CallDeadline& deadline) {
   // failed_precondition means that the peer has stopped speaking TLS.
   if (!absl::IsUnavailable(status) && !absl::IsFailedPrecondition(status)) return status;
+  const bool broken_off = !deadline.hit_silence_limit() && !closed_by_program();
   // In TLS 1.3 the client's handshake completes before the daemon has checked the client's
   // certificate, and gRPC refuses a certificate by closing the connection.
-  if (connection_.uses_tls() && !received_bytes_ && !deadline.hit_silence_limit()) {
+  hung_up_ = broken_off && !received_bytes_ && connection_.asked_for_certificate();
+  if (hung_up_) {
     return Unauthorized("the daemon hung up after the TLS handshake, as it does when the client's ",
                         "certificate is missing, expired or not trusted; check --client-cert or ",
                         "CUBIND_CLIENT_CERT");
   }
+  std::string hint;
+  if (!address_.is_unix() && !connection_.uses_tls() && !spoke_http2_) {
+    hint = "; if it uses TLS, give --server-ca or CUBIND_SERVER_CA";
+  } else if (!address_.is_unix() && broken_off && request_bytes_ > kUsualBodyLimit) {
+    // Once the response has begun, nginx can refuse a body only by resetting the stream.
+    hint = absl::StrCat("; a proxy may refuse a request of ", HumanBytes(request_bytes_), ": ",
+                        kBodyLimitRemedy);
+  }
   return Unavailable("the daemon at ", address_.ToString(), " gave no answer: ", status.message(),
-                     "; check that cubind is what runs there, read its log, and try again",
-                     address_.is_unix() || connection_.uses_tls()
-                         ? ""
-                         : "; if it uses TLS, give --server-ca or CUBIND_SERVER_CA");
+                     "; check that cubind is what runs there, read its log, and try again", hint);
 }
 
 }  // namespace cubind

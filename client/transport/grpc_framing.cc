@@ -74,6 +74,35 @@ std::optional<absl::Status> GrpcOutcome::status() const {
   return absl::Status(*code_, message_);
 }
 
+// The table is in doc/http-grpc-status-mapping.md of the gRPC repository.
+std::optional<absl::StatusCode> GrpcOutcome::code() const {
+  int http = 0;
+  if (code_ || !absl::SimpleAtoi(http_status_, &http) || http <= 200) return code_;
+  switch (http) {
+    case 400:
+      return absl::StatusCode::kInternal;
+    case 401:
+      return absl::StatusCode::kUnauthenticated;
+    case 403:
+      return absl::StatusCode::kPermissionDenied;
+    case 404:
+      return absl::StatusCode::kUnimplemented;
+    case 429:
+    case 502:
+    case 503:
+    case 504:
+      return absl::StatusCode::kUnavailable;
+    default:
+      return absl::StatusCode::kUnknown;
+  }
+}
+
+std::string GrpcOutcome::Describe() const {
+  if (!code_) return absl::StrCat("HTTP status ", http_status_);
+  return absl::StrCat("gRPC status ", absl::StatusCodeToString(*code_),
+                      message_.empty() ? "" : " " + Quoted(message_));
+}
+
 void ClearBuffer(std::string& buffer) {
   constexpr size_t kLargestKept = 1 << 20;
   buffer.clear();

@@ -30,6 +30,11 @@ class GrpcOutcome {
   void AddHeader(absl::string_view name, absl::string_view value);
   // Empty if no grpc-status came, as when a proxy or another kind of server answers.
   std::optional<absl::Status> status() const;
+  // The grpc-status or, without one, the code that gRPC gives the HTTP status. Empty if the
+  // response was cut short.
+  std::optional<absl::StatusCode> code() const;
+  // What came, for an error message, such as `HTTP status 403`.
+  std::string Describe() const;
   const std::string& http_status() const { return http_status_; }
 
  private:

@@ -7,10 +7,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "common/base/built_in_folder.h"
+#include "common/base/checked_fd.h"
 #include "common/base/digest.h"
 #include "common/base/files.h"
 #include "common/base/mutex.h"
-#include "common/base/unique_fd.h"
 #include "cubind/v1/lookup.pb.h"
 
 namespace cubind {
@@ -35,7 +35,7 @@ class DigestMemo {
   std::optional<Digest> KeyOf(const FileStamp& stamp);
 
   const std::string& path_;
-  std::optional<UniqueFd> file_;
+  std::optional<CheckedFd> file_;
 };
 
 // What is at a path.

@@ -98,6 +98,9 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> StartServer(
   // The probe's pings would wake each client a second time for each request.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 20);
+  // By default, gRPC closes a connection on which a stub sends keepalive pings more often than
+  // every five minutes, and a unary compile is silent for as long as it lasts. 0 allows any number.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   for (Address& address : listeners.addresses) {
     if (address.is_unix()) continue;
     builder.AddListeningPort(address.ToString(), tcp, &address.port);

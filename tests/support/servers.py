@@ -137,14 +137,17 @@ class Redis(Server):
 
 
 class Nginx(Server):
-    """WebDAV over `root`. `extra` goes into the server's block."""
+    """WebDAV over `root`, or HTTP/2 with nginx's defaults. `extra` goes into the server's block."""
 
-    def __init__(self, extra: str = "", tls: Identity | None = None) -> None:
+    def __init__(self, extra: str = "", tls: Identity | None = None, http2: bool = False) -> None:
         program = needed_program("nginx")
         super().__init__()
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.root = self.folder / "root"
         self.root.mkdir()
+        self.address = f"127.0.0.1:{self.port}"
+        if not http2:
+            extra += "dav_methods PUT; create_full_put_path on; client_max_body_size 128m;"
         if tls:
             extra += f"ssl_certificate {tls.cert}; ssl_certificate_key {tls.key};"
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
@@ -153,8 +156,8 @@ class Nginx(Server):
             http {{
               access_log off; {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
               server {{
-                listen 127.0.0.1:{self.port} {"ssl" if tls else ""}; root {self.root};
-                dav_methods PUT; create_full_put_path on; client_max_body_size 128m; {extra}
+                listen 127.0.0.1:{self.port} {"ssl" if tls else ""} {"http2" if http2 else ""};
+                root {self.root}; {extra}
               }}
             }}""")
         self.command = [program, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]

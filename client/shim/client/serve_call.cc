@@ -80,7 +80,7 @@ std::string PlaceOf(const ProgramCall& call) {
   return absl::StrCat(FromWorkingFolder(call.request.name()), " ", FromWorkingFolder(call.output));
 }
 
-absl::StatusOr<v1::Reply> AskDaemon(ProgramCall& call) {
+absl::StatusOr<v1::Reply> AskDaemon(ProgramCall& call, bool& daemon_unusable) {
   Session session(OptionsOfShim());
   v1::Reply reply = session.Compile(call.request);
   if (reply.error().needs_seed()) {
@@ -93,6 +93,8 @@ absl::StatusOr<v1::Reply> AskDaemon(ProgramCall& call) {
   }
   if (reply.has_command()) return reply;
   const v1::Error& error = reply.error();
+  daemon_unusable =
+      error.kind() == v1::ERROR_KIND_UNAVAILABLE || error.kind() == v1::ERROR_KIND_UNAUTHORIZED;
   const bool refused = error.kind() == v1::ERROR_KIND_INVALID_REQUEST ||
                        error.kind() == v1::ERROR_KIND_LIMIT_EXCEEDED;
   return Uncached(error.lacks_tool() ? Reason::REASON_MISSING_COMPILER
@@ -102,14 +104,14 @@ absl::StatusOr<v1::Reply> AskDaemon(ProgramCall& call) {
 }
 
 absl::StatusOr<int> Serve(const std::string& program, const std::vector<std::string>& arguments,
-                          TallyEvent& event) {
+                          TallyEvent& event, bool& daemon_unusable) {
   const bool nvcc = event.engine == "nvcc";
   CUBIND_ASSIGN_OR_RETURN(ProgramCall call, (nvcc ? engines::nvcc::ReadCall
                                                   : engines::ptxas::ReadCall)(program, arguments));
   event.name = call.request.name();
   CUBIND_RETURN_IF_ERROR(
       CompleteRequest(call, nvcc ? engines::nvcc::GetEngine() : engines::ptxas::GetEngine()));
-  CUBIND_ASSIGN_OR_RETURN(v1::Reply reply, AskDaemon(call));
+  CUBIND_ASSIGN_OR_RETURN(v1::Reply reply, AskDaemon(call, daemon_unusable));
   reply.set_image(
       engines::nvcc::WithOwnPrivateNames(std::move(*reply.mutable_image()), PlaceOf(call)));
   CUBIND_RETURN_IF_ERROR(Replay(call, reply));
@@ -138,13 +140,14 @@ std::optional<int> ServeCall(const std::string& engine, const std::string& progr
                              const std::vector<std::string>& arguments) {
   const auto start = std::chrono::steady_clock::now();
   TallyEvent event{.engine = engine, .pid = getppid(), .program = engine};
-  const absl::StatusOr<int> served = Serve(program, arguments, event);
+  bool daemon_unusable = false;
+  const absl::StatusOr<int> served = Serve(program, arguments, event, daemon_unusable);
   std::optional<int> code;
   if (served.ok()) {
     code = *served;
   } else {
     const Reason::Reason reason = ReasonIn(served.status(), Reason::REASON_OPTION);
-    CountOnDaemon(engine, reason);
+    if (!daemon_unusable) CountOnDaemon(engine, reason);
     event.reason = std::string(served.status().message());
     event.outcome = reason == Reason::REASON_NOT_A_COMPILE ? Outcome::kSkipped : Outcome::kLocal;
     if (reason == Reason::REASON_FAILURE && FallbackPolicy::Required()) {

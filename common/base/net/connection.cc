@@ -1,8 +1,5 @@
 #include "common/base/net/connection.h"
 
-#include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -10,64 +7,17 @@
 #include <array>
 #include <cerrno>
 
-#include "absl/cleanup/cleanup.h"
 #include "common/base/net/address.h"
+#include "common/base/net/connect.h"
 
 namespace cubind {
-namespace {
-
-absl::StatusOr<UniqueFd> ConnectSocket(const sockaddr* address, socklen_t size,
-                                       Deadline& deadline) {
-  UniqueFd fd(socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (!fd) return Unavailable(ErrnoText());
-  // A Unix socket whose backlog is full says EAGAIN, and cannot be polled for room.
-  constexpr int kMostTries = 400;
-  for (int tries = 1; connect(fd.get(), address, size) != 0; ++tries) {
-    if (errno == EINPROGRESS) {
-      CUBIND_RETURN_IF_ERROR(deadline.Await(fd.get(), POLLOUT));
-      int failure = 0;
-      socklen_t failure_size = sizeof failure;
-      getsockopt(fd.get(), SOL_SOCKET, SO_ERROR, &failure, &failure_size);
-      if (failure == 0) break;
-      errno = failure;
-    }
-    if (errno == EACCES && address->sa_family == AF_UNIX) {
-      return Unauthorized("this user may not connect to the daemon's socket; ask its owner for ",
-                          "access, or unset CUBIND_ADDRESS to use a daemon of your own");
-    }
-    if (errno != EAGAIN || tries == kMostTries) return Unavailable(ErrnoText());
-    CUBIND_RETURN_IF_ERROR(deadline.Pause(std::chrono::milliseconds(5)));
-  }
-  return fd;
-}
-
-absl::StatusOr<UniqueFd> ConnectTcp(const Address& address, Deadline& deadline) {
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  const int failure =
-      getaddrinfo(address.host.c_str(), absl::StrCat(address.port).c_str(), &hints, &found);
-  if (failure != 0) return absl::NotFoundError(gai_strerror(failure));
-  const absl::Cleanup free_list = [found] { freeaddrinfo(found); };
-
-  absl::StatusOr<UniqueFd> fd = Unavailable("the name has no address");
-  for (const addrinfo* next = found; next != nullptr && !fd.ok(); next = next->ai_next) {
-    CUBIND_RETURN_IF_ERROR(deadline.StartStep());
-    fd = ConnectSocket(next->ai_addr, next->ai_addrlen, deadline);
-  }
-  const int on = 1;
-  if (fd.ok()) setsockopt(fd->get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  return fd;
-}
-
-}  // namespace
 
 absl::StatusOr<Connection> Connection::Open(const Address& address, Deadline& deadline) {
   if (!address.is_unix()) {
-    CUBIND_ASSIGN_OR_RETURN(UniqueFd fd, ConnectTcp(address, deadline));
+    CUBIND_ASSIGN_OR_RETURN(CheckedFd fd, ConnectTcp(address, deadline));
     return Connection(std::move(fd), false);
   }
-  const UnixSocketName name(address.path);
-  CUBIND_ASSIGN_OR_RETURN(UniqueFd fd, ConnectSocket(name.get(), UnixSocketName::kSize, deadline));
+  CUBIND_ASSIGN_OR_RETURN(CheckedFd fd, ConnectUnix(address.path, deadline));
   ucred peer{};
   socklen_t size = sizeof peer;
   const bool own_user =
@@ -75,11 +25,11 @@ absl::StatusOr<Connection> Connection::Open(const Address& address, Deadline& de
   return Connection(std::move(fd), own_user);
 }
 
-Connection::Connection(UniqueFd socket, bool peer_is_own_user)
+Connection::Connection(CheckedFd socket, bool peer_is_own_user)
     : socket_(std::move(socket)), owner_(getpid()), peer_is_own_user_(peer_is_own_user) {}
 
 Connection::~Connection() {
-  if (socket_ && owner_ == getpid()) shutdown(socket_.get(), SHUT_RDWR);
+  if (owner_ == getpid() && socket_) shutdown(socket_.get(), SHUT_RDWR);
 }
 
 bool Connection::IsPrivate() const {
@@ -98,6 +48,12 @@ absl::Status Connection::StartTls(std::shared_ptr<const TlsContext> context,
   const auto handshake = [](const LibSsl& ssl, SSL* session) { return ssl.SSL_connect(session); };
   CUBIND_RETURN_IF_ERROR(RunTls(handshake, deadline));
   return tls_->CheckProtocol(session_.get());
+}
+
+bool Connection::asked_for_certificate() const {
+  // A server lists its signature algorithms only in a CertificateRequest.
+  return uses_tls() && tls_->ssl().SSL_get_sigalgs(session_.get(), -1, nullptr, nullptr, nullptr,
+                                                   nullptr, nullptr) > 0;
 }
 
 absl::Status Connection::Send(absl::string_view bytes, Deadline& deadline) {
@@ -159,7 +115,9 @@ absl::Status Connection::SendRaw(absl::string_view bytes, Deadline& deadline) {
 
 absl::StatusOr<size_t> Connection::ReceiveRaw(std::span<char> buffer, Deadline& deadline) {
   while (true) {
-    CUBIND_RETURN_IF_ERROR(deadline.Await(socket_.get(), POLLIN));
+    const int fd = socket_.get();
+    if (fd < 0) return Unavailable("the program has closed the connection's descriptor");
+    CUBIND_RETURN_IF_ERROR(deadline.Await(fd, POLLIN));
     const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);
     if (count > 0) {
       deadline.AddProgress(count);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <poll.h>
 #include <sys/types.h>
 
 #include <chrono>
@@ -9,10 +10,10 @@
 #include <thread>
 
 #include "absl/functional/function_ref.h"
+#include "common/base/checked_fd.h"
 #include "common/base/net/address.h"
 #include "common/base/net/tls.h"
 #include "common/base/status.h"
-#include "common/base/unique_fd.h"
 
 namespace cubind {
 
@@ -24,8 +25,12 @@ class Deadline {
 
   virtual ~Deadline() = default;
 
-  // Waits until `fd` is ready for `events`, as poll names them.
-  virtual absl::Status Await(int fd, short events) = 0;
+  // Waits until one of `watched` is ready, and sets `revents` as poll does.
+  virtual absl::Status AwaitAny(std::span<pollfd> watched) = 0;
+  absl::Status Await(int fd, short events) {
+    pollfd watched{.fd = fd, .events = events};
+    return AwaitAny({&watched, 1});
+  }
   // Called before each round trip that opens a connection. An error ends the attempt.
   virtual absl::Status StartStep() = 0;
   virtual absl::Status Pause(std::chrono::milliseconds pause) const {
@@ -40,7 +45,8 @@ class Deadline {
 // inherits it. Errors are the Deadline's, or else unavailable with the bare cause.
 class Connection {
  public:
-  // Tries each address of the host in turn. A name that cannot be resolved is not_found.
+  // Uses whichever of the host's addresses connects first, giving each a short head start on the
+  // next. A name that cannot be resolved is not_found.
   static absl::StatusOr<Connection> Open(const Address& address, Deadline& deadline);
 
   Connection(Connection&&) = default;
@@ -62,16 +68,20 @@ class Connection {
   // Whether the bytes are encrypted or stay on this machine.
   bool IsPrivate() const;
   bool uses_tls() const { return tls_ != nullptr; }
+  // Whether the server asked for the client's certificate in the TLS handshake.
+  bool asked_for_certificate() const;
+  // Whether the host program has closed the descriptor. Send and Receive then fail.
+  bool closed_by_program() const { return !socket_; }
 
  private:
-  Connection(UniqueFd socket, bool peer_is_own_user);
+  Connection(CheckedFd socket, bool peer_is_own_user);
   absl::Status SendRaw(absl::string_view bytes, Deadline& deadline);
   absl::StatusOr<size_t> ReceiveRaw(std::span<char> buffer, Deadline& deadline);
   // Repeats a call of OpenSSL until it returns 1, carrying bytes between its buffers and the
   // socket.
   absl::Status RunTls(absl::FunctionRef<int(const LibSsl&, SSL*)> call, Deadline& deadline);
 
-  UniqueFd socket_;
+  CheckedFd socket_;
   pid_t owner_;
   bool peer_is_own_user_;
   std::shared_ptr<const TlsContext> tls_;

@@ -21,7 +21,7 @@
   X(SSL_get_rbio) X(SSL_get_wbio) \
   X(SSL_set_alpn_protos) X(SSL_get0_alpn_selected) X(SSL_get0_param) X(SSL_set1_host) \
   X(SSL_connect) X(SSL_read_ex) X(SSL_write_ex) X(SSL_get_error) X(SSL_get_verify_result) \
-  X(X509_VERIFY_PARAM_set1_ip_asc) X(X509_verify_cert_error_string)
+  X(X509_VERIFY_PARAM_set1_ip_asc) X(X509_verify_cert_error_string) X(SSL_get_sigalgs)
 // clang-format on
 
 namespace cubind {

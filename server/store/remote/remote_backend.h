@@ -32,9 +32,8 @@ class TransferDeadline final : public Deadline {
     when_ = Clock::now() + timeout_;
     return absl::OkStatus();
   }
-  absl::Status Await(int fd, short events) override {
-    pollfd watched{.fd = fd, .events = events};
-    while (poll(&watched, 1, MillisecondsLeft()) <= 0) {
+  absl::Status AwaitAny(std::span<pollfd> watched) override {
+    while (poll(watched.data(), watched.size(), MillisecondsLeft()) <= 0) {
       if (passed()) return Error();
     }
     return absl::OkStatus();
