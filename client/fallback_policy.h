@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cstdio>
 #include <cstdlib>
 #include <string>
 #include <string_view>
 
+#include "client/host_guards.h"
 #include "cubind/error.h"
 
 namespace cubind {
@@ -37,9 +37,7 @@ class FallbackPolicy {
   // too, the daemon is not asked for a while, and that pause doubles each time.
   void FellBack(const Error& cause) {
     if (!warned_.exchange(true)) {
-      const std::string line =
-          "cubind: compiling in this process, without the cache: " + cause.message + "\n";
-      std::fputs(line.c_str(), stderr);
+      PrintWarning("cubind: compiling in this process, without the cache: " + cause.message + "\n");
     }
     const bool lasting = cause.kind == ErrorKind::kUnavailable ||
                          cause.kind == ErrorKind::kUnauthorized ||

@@ -6,6 +6,7 @@
 #include <new>
 #include <optional>
 
+#include "client/host_guards.h"
 #include "cubind/client.h"
 #include "cubind/cubind.h"
 
@@ -38,6 +39,7 @@ cubind_error* Guarded(const Call& call, const Pointee*... required) noexcept {
   if ((!required || ...)) {
     return NewCError(ErrorKind::kInvalidRequest, "an argument that is required is NULL");
   }
+  const PthreadCancelGuard guard;
   try {
     const MaybeError error = call();
     return error ? NewCError(error->kind, error->message.c_str()) : nullptr;

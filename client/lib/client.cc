@@ -12,6 +12,7 @@
 #include <tuple>
 #include <utility>
 
+#include "client/host_guards.h"
 #include "client/lib/backend.h"
 #include "client/lib/bind_request.h"
 #include "client/lib/local_gpu.h"
@@ -61,7 +62,10 @@ struct PendingResult::State {
 class Client::Impl {
  public:
   explicit Impl(ClientOptions options) : options_(std::move(options)) {}
-  ~Impl() { delete backend_.load(); }
+  ~Impl() {
+    const PthreadCancelGuard guard;
+    delete backend_.load();
+  }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
 
@@ -84,6 +88,7 @@ class Client::Impl {
 Client::Client(ClientOptions options) : impl_(std::make_shared<Impl>(std::move(options))) {}
 
 Result Client::Compile(const Request& request) const {
+  const WriteSignalGuard guard;
   const Expected<Target> target = TargetOf(request);
   if (!target) return FailedResult(target.error());
   const Expected<Backend*> backend = impl_->GetBackend();
@@ -92,6 +97,7 @@ Result Client::Compile(const Request& request) const {
 }
 
 PendingResult Client::CompileAsync(Request request) const {
+  const WriteSignalGuard guard;
   PendingResult pending(std::make_unique<PendingResult::State>());
   PendingResult::State& state = *pending.state_;
   const std::optional<Error> unbound = BindToCaller(request);
@@ -102,6 +108,7 @@ PendingResult Client::CompileAsync(Request request) const {
   }
 
   state.client = impl_;
+  // The thread inherits the signals that `guard` blocks.
   try {
     state.thread = std::jthread(
         [&state, backend = *backend, request = std::move(request)](const std::stop_token& stop) {
@@ -121,6 +128,7 @@ Result Client::Find(Request request) const {
 }
 
 Expected<Capabilities> Client::GetCapabilities(const Request& request) const {
+  const WriteSignalGuard guard;
   const Expected<Target> target = request.target.arch.empty() ? request.target : TargetOf(request);
   if (!target) return target.error();
   const Expected<Backend*> backend = impl_->GetBackend();
@@ -129,12 +137,14 @@ Expected<Capabilities> Client::GetCapabilities(const Request& request) const {
 }
 
 Expected<ToolkitInfo> Client::AddToolkit(const std::string& path) const {
+  const WriteSignalGuard guard;
   const Expected<Backend*> backend = impl_->GetBackend();
   if (!backend) return backend.error();
   return (*backend)->AddToolkit(path);
 }
 
 Expected<ToolkitInfo> Client::MatchToolkit(const std::string& library) const {
+  const WriteSignalGuard guard;
   const Expected<Backend*> backend = impl_->GetBackend();
   if (!backend) return backend.error();
   return (*backend)->MatchToolkit(library);
@@ -151,6 +161,9 @@ PendingResult& PendingResult::operator=(PendingResult&& other) noexcept {
 
 PendingResult::~PendingResult() {
   if (state_ != nullptr && state_->Inherited()) std::ignore = state_.release();
+  // Joining the thread is a cancellation point.
+  const PthreadCancelGuard guard;
+  state_.reset();
 }
 
 void PendingResult::Cancel() {

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "client/host_guards.h"
 #include "client/lib/backend.h"
 #include "client/shim/functions.h"
 #include "client/shim/programs.h"
@@ -23,8 +24,8 @@ ClientOptions OptionsFromEnvironment() {
     if (std::from_chars(text, end, seconds).ptr == end && seconds >= 0.001 && seconds <= kDay) {
       options.silence_limit = std::chrono::milliseconds(std::llround(1000 * seconds));
     } else {
-      std::fprintf(stderr, "cubind: ignoring %s, which must be a number of seconds such as 2.5\n",
-                   kSilenceVariable);
+      PrintWarning(std::string("cubind: ignoring ") + kSilenceVariable +
+                   ", which must be a number of seconds such as 2.5\n");
     }
   }
   return options;
@@ -39,6 +40,7 @@ Programs& the_programs = *new Programs(OptionsFromEnvironment(), the_rescue);
 // No exception may reach a caller written in C. Those that can arise are for want of memory.
 template <typename Body>
 int Guarded(int out_of_memory, const Body& body) noexcept {
+  const PthreadCancelGuard guard;
   try {
     return body();
   } catch (const std::exception&) {

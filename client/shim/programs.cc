@@ -8,6 +8,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "client/host_guards.h"
 #include "client/shim/request_tally.h"
 #include "client/shim/table_lock.h"
 
@@ -160,7 +161,7 @@ int Programs::Serve(State& state, const std::function<int()>& compile_in_process
   const std::string log =
       std::string("cubind: CUBIND_REQUIRED forbids compiling in this process: ") + Name(failure) +
       ": " + result.error->message + "\n";
-  if (!reported_required_.exchange(true)) std::fputs(log.c_str(), stderr);
+  if (!reported_required_.exchange(true)) PrintWarning(log);
   return TakeAnswer(state, kInternalError, {.log = log});
 }
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdio>
 #include <initializer_list>
 #include <utility>
 #include <vector>
 
+#include "client/host_guards.h"
 #include "client/shim/functions.h"
 #include "client/shim/library.h"
 #include "client/shim/table_lock.h"
@@ -208,8 +208,8 @@ int PtxRescue::Load(std::string_view image, Use use, const Loader& load) {
   const std::string cause = substitute ? "the driver refused that too, with error " +
                                              std::to_string(result) + "; install a newer driver"
                                        : substitute.error().message;
-  std::fprintf(stderr, "cubind: cannot replace PTX that is too new for the driver with %s: %s\n",
-               use == Use::kLink ? "an older version" : arch.c_str(), cause.c_str());
+  PrintWarning("cubind: cannot replace PTX that is too new for the driver with " +
+               (use == Use::kLink ? "an older version" : arch) + ": " + cause + "\n");
   return load(nullptr);
 }
 

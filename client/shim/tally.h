@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
+#include "client/host_guards.h"
 #include "client/shim/variables.h"
 #include "common/base/unique_fd.h"
 
@@ -65,8 +66,10 @@ inline bool IsTallied() { return std::getenv(kTallyVariable) != nullptr; }
 // Returns false outside `cubin run`, or after it has ended.
 inline bool Tally(const TallyEvent& event) {
   const char* path = std::getenv(kTallyVariable);
+  if (path == nullptr) return false;
+  const WriteSignalGuard guard;
   // Opened each time, because programs close descriptors that they do not know.
-  const UniqueFd file(path == nullptr ? -1 : open(path, O_WRONLY | O_APPEND | O_CLOEXEC));
+  const UniqueFd file(open(path, O_WRONLY | O_APPEND | O_CLOEXEC));
   if (!file) return false;
   const std::string line =
       nlohmann::json(event).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";

@@ -14,10 +14,12 @@ import contextlib
 import functools
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -32,6 +34,19 @@ _current_compile: ContextVar[contextlib.ExitStack] = ContextVar("cubind_triton_c
 
 class _ArtifactError(Exception):
     pass
+
+
+@contextlib.contextmanager
+def _harmless_writes() -> Iterator[None]:
+    """Ignores a failed write, even if the program lets SIGPIPE or SIGXFSZ end it."""
+    numbers = {signal.SIGPIPE, signal.SIGXFSZ}
+    blocked = numbers - set(signal.pthread_sigmask(signal.SIG_BLOCK, numbers))
+    try:
+        yield
+    except OSError:
+        signal.sigtimedwait(blocked, 0)
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, blocked)
 
 
 class _ArtifactCommand:
@@ -50,6 +65,14 @@ class _ArtifactCommand:
                 stderr=subprocess.DEVNULL,
             )
         self._lines = self._socket.makefile("rb")
+        self._identity = os.fstat(self._socket.fileno())
+
+    def _owns_socket(self) -> bool:
+        """False if the program has closed the descriptor, and may have used its number again."""
+        try:
+            return os.path.samestat(os.fstat(self._socket.fileno()), self._identity)
+        except OSError:
+            return False
 
     def read(self) -> Any:
         line = self._lines.readline()
@@ -61,12 +84,16 @@ class _ArtifactCommand:
         return answer
 
     def upload(self, suffixes: list[str]) -> None:
+        if not self._owns_socket():
+            raise _ArtifactError("the program closed cubind's descriptor during the compile")
         self._socket.sendall(" ".join(suffixes).encode() + b"\n", socket.MSG_NOSIGNAL)
         self.read()
 
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
+        if not self._owns_socket():
+            self._socket.detach()
         self._lines.close()
         self._socket.close()
 
@@ -96,7 +123,7 @@ class _Failures:
         if not self._warned:
             self._warned = True
             line = f"cubind: keeping a Triton kernel in Triton's own folder only: {cause}\n"
-            with contextlib.suppress(OSError):
+            with _harmless_writes():
                 os.write(2, line.encode(errors="replace"))
 
 
@@ -189,7 +216,7 @@ class _KernelManager:
         spent = time.time_ns() // 1000 - self._event["start_micros"]
         event = {"engine": "triton", "spent_micros": spent, "compile_micros": 0, "pid": os.getpid()}
         event["program"] = os.path.basename(sys.executable)
-        with contextlib.suppress(KeyError, OSError):
+        with contextlib.suppress(KeyError), _harmless_writes():
             tally = os.open(os.environ["CUBIND_TALLY"], os.O_WRONLY | os.O_APPEND)
             with open(tally, "wb", buffering=0) as file:
                 file.write(json.dumps(event | self._event).encode() + b"\n")

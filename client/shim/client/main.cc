@@ -18,6 +18,8 @@ int main(int argc, char** argv) {
     std::fputs("cubind-shim-client is started by the shim, and is of no use alone\n", stderr);
     return 2;
   }
+  // An output that is over `ulimit -f` is then left to the real compiler, with no file left behind.
+  std::signal(SIGXFSZ, SIG_IGN);
   const std::optional<int> code =
       cubind::shim::ServeCall(argv[1], argv[3], {argv + 4, argv + argc});
   const auto byte = static_cast<unsigned char>(code.value_or(0));

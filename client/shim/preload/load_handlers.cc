@@ -9,6 +9,8 @@
 #include <cstring>
 #include <ctime>
 
+#include "client/host_guards.h"
+
 namespace cubind::shim {
 namespace {
 
@@ -45,6 +47,7 @@ void PathBesideShim(const char* name, char* path, size_t size) {
 // answer.
 const Handlers* LoadHandlers() {
   if (loaded_handlers != nullptr || load_failed) return loaded_handlers;
+  const WriteSignalGuard guard;
   const int64_t start = NowMicros();
   char path[PATH_MAX];
   PathBesideShim(CUBIND_HANDLERS_FILE, path, sizeof path);
@@ -53,7 +56,8 @@ const Handlers* LoadHandlers() {
   if (entry != nullptr) {
     loaded_handlers = reinterpret_cast<decltype(&cubind_shim_handlers)>(entry)(NowMicros() - start);
   } else if (!load_failed.exchange(true)) {
-    fprintf(stderr, "cubind: compiling in this process, without the cache: %s; reinstall cubind\n",
+    dprintf(STDERR_FILENO,
+            "cubind: compiling in this process, without the cache: %s; reinstall cubind\n",
             dlerror());  // NOLINT(concurrency-mt-unsafe): per thread in glibc.
   }
   return loaded_handlers;
