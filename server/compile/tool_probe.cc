@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <future>
+
 #include "common/base/text.h"
 
 namespace cubind {
@@ -36,6 +38,12 @@ absl::StatusOr<Tool> ProbeTool(Tool tool, Shortcuts* shortcuts, WorkerPool& pool
   spdlog::info("toolkit {} at {}", CudaVersionName(tool.version), Quoted(tool.files.front()));
   pool.Adopt(std::move(worker), std::make_shared<const Tool>(tool));
   return tool;
+}
+
+absl::Status RunWithTicks(const std::function<void()>& work, const Tick& tick) {
+  const std::future<void> done = std::async(std::launch::async, work);
+  while (done.wait_for(kTickInterval) != std::future_status::ready) CUBIND_RETURN_IF_ERROR(tick());
+  return absl::OkStatus();
 }
 
 }  // namespace cubind

@@ -14,4 +14,8 @@ absl::StatusOr<Tool> HashTool(const Engine& engine, Tool tool);
 // be null.
 absl::StatusOr<Tool> ProbeTool(Tool tool, Shortcuts* shortcuts, WorkerPool& pool);
 
+// Does `work`, such as those steps, on another thread, so that a client gets its heartbeats
+// meanwhile.
+absl::Status RunWithTicks(const std::function<void()>& work, const Tick& tick);
+
 }  // namespace cubind

@@ -16,6 +16,7 @@
 #include "client/warm/manifest.h"
 #include "common/base/files.h"
 #include "common/cuda/image/image.h"
+#include "common/cuda/toolkit_places.h"
 #include "common/records/artifact.h"
 #include "common/records/envelope.h"
 #include "engines/nvcc/plan/options.h"
@@ -213,6 +214,16 @@ std::string ArtifactRecord() {
   return ToRecord(entry);
 }
 
+bool ToolkitPlaces(absl::string_view input) {
+  const auto groups = DecodeToolkitPlaces(input);
+  for (const std::vector<std::string>& group : groups) {
+    for (const std::string& place : group)
+      Require(!place.empty() && !absl::StrContains(place, '\0'));
+  }
+  // A whole list has ended its last group.
+  return groups.back().empty();
+}
+
 }  // namespace
 
 std::vector<Target> Targets() {
@@ -256,6 +267,7 @@ std::vector<Target> Targets() {
       {"sources",
        Sources,
        {"#if A // c\n#include <a>\n#endif\nf(\")\"); /* c */\n#include \"b\"\n"}},
+      {"toolkit_places", ToolkitPlaces, {EncodeOwnToolkitPlaces()}},
   };
 }
 
