@@ -73,6 +73,7 @@ def test_a_pending_result_is_a_future_and_a_coroutine(client, kernel):
     results = [*asyncio.run(main()), asyncio.run(others[2])]
     assert [result.image for result in results] == [oracle.compile(s).image for s in sources]
     refused = client.compile_async(sources[0], format="elf")
+    assert isinstance(refused, cubind.PendingResult)
     assert refused.exception().request is refused.request
 
 

@@ -6,6 +6,8 @@
 help(cubind.compile) lists the arguments, and docs/python.md is the manual.
 """
 
+from typing import TYPE_CHECKING
+
 from cubind._client import Client
 from cubind._default_client import as_completed, compile, compile_async, compile_many
 from cubind._errors import (
@@ -25,11 +27,22 @@ from cubind._errors import (
     UnsupportedArchError,
 )
 from cubind._kernel import Kernel
-from cubind._pending import PendingResult
 from cubind._request import Format, LinkInput, Request
 from cubind._resources import KernelInfo
 from cubind._result import Result
 from cubind._tensor_map import TensorMap
+
+if TYPE_CHECKING:
+    from cubind._pending import PendingResult
+else:
+
+    def __getattr__(name: str) -> type:
+        if name != "PendingResult":
+            raise AttributeError(f"module 'cubind' has no attribute {name!r}")
+        from cubind._pending import PendingResult
+
+        return PendingResult
+
 
 __version__ = "0.2.0"
 

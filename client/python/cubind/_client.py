@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Literal, TypedDict, overload
 
 from cubind import _batch
 from cubind._convert import to_native, words
+from cubind._dispatcher import Dispatcher
 from cubind._errors import Error, InvalidRequestError
 from cubind._native import Handle, check, library
-from cubind._pending import Dispatcher, PendingResult, failed
 from cubind._request import (
     Arch,
     Content,
@@ -29,6 +29,8 @@ from cubind._result import Result
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from cubind._pending import PendingResult
 
 _ADDRESS, _ALLOW_READ, _SILENCE_LIMIT_MS, _FALLBACK = 100, 101, 110, 111
 
@@ -141,13 +143,18 @@ class Client:
 
         Arguments:
         """
-        request, client = _request_from(source, fields), self._open_handle()
+        from cubind._pending import PendingResult
+
+        pending, client = PendingResult(_request_from(source, fields)), self._open_handle()
         try:
-            native = to_native(request)
+            native = to_native(pending.request)
             check(library().cubind_request_bind(native))
         except Error as error:
-            return failed(request, error)
-        return self._dispatcher.submit(request, client, native)
+            error.request = pending.request
+            pending._finish(error)
+        else:
+            self._dispatcher.submit(pending, client, native)
+        return pending
 
     def as_completed(
         self, requests: Iterable[Request], *, jobs: int = 64, progress: bool = False

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Literal, overload
 from cubind._batch import Outcomes
 from cubind._client import Client, RequestFields
 from cubind._errors import Error
-from cubind._pending import PendingResult
 from cubind._request import Content, Request
 from cubind._result import Result
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from cubind._pending import PendingResult
 
 
 @functools.lru_cache(maxsize=8)
