@@ -277,16 +277,20 @@ def test_a_call_that_the_daemon_failed_is_not_then_counted_there(daemon, tmp_pat
     assert (done.code, list(done.files), counter.accepted) == (0, ["k.cubin"], 1)
 
 
-@pytest.mark.parametrize("transport", ["unix", "tcp"])
-def test_a_stub_that_sends_keepalive_pings_keeps_its_long_compile(daemon, pb, transport):
+def test_a_stub_that_sends_keepalive_pings_keeps_its_long_compile(daemon, pb):
+    """The stub pings once a second. By default, gRPC's server hangs up at the fourth ping."""
     options = {
-        "grpc.keepalive_time_ms": 100,
+        "grpc.keepalive_time_ms": 1000,
         "grpc.http2.max_pings_without_data": 0,
         "grpc.enable_http_proxy": 0,
         "grpc.default_authority": "localhost",
     }
-    address = daemon.address if transport == "unix" else tcp_address(daemon)
-    with grpc.insecure_channel(address, list(options.items())) as channel:
-        request = rpc.request(ENDLESS, timeout_ms=1500)
-        refusal = refusal_of(lambda: pb.CompilerStub(channel).Compile(request, timeout=60))
-    assert refusal.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+
+    def ending(address):
+        with grpc.insecure_channel(address, list(options.items())) as channel:
+            request = rpc.request(ENDLESS, timeout_ms=5500)
+            return refusal_of(lambda: pb.CompilerStub(channel).Compile(request, timeout=60)).code()
+
+    with ThreadPoolExecutor(2) as threads:
+        codes = list(threads.map(ending, [daemon.address, tcp_address(daemon)]))
+    assert codes == [grpc.StatusCode.DEADLINE_EXCEEDED] * 2
