@@ -33,16 +33,18 @@ BATCH = 500
 Launch = Callable[[], object]
 
 
-def measure(launches: Mapping[str, Launch], runs: int, wait: Launch) -> dict[str, float]:
+def measure(
+    launches: Mapping[str, Launch], runs: int, wait: Launch, clock: Callable[[], float]
+) -> dict[str, float]:
     """The median seconds of each launch. They take turns, and a first round is not counted."""
     times: dict[str, list[float]] = {name: [] for name in launches}
     for _ in range(runs + 1):
         for name, launch in launches.items():
             wait()
-            began = time.perf_counter()
+            began = clock()
             for _ in range(BATCH):
                 launch()
-            times[name].append((time.perf_counter() - began) / BATCH)
+            times[name].append((clock() - began) / BATCH)
     wait()
     return {name: median(seconds[1:]) for name, seconds in times.items()}
 
@@ -71,7 +73,7 @@ def on_gpu(runs: int, gpu_name: str) -> str:
         "tensors": lambda: saxpy(1, SIZE, 2.0, tx, ty, SIZE),
         "triton": lambda: triton_saxpy[(1,)](2.0, tx, triton_y, SIZE, SIZE),
     }
-    seconds = measure(launches, runs, torch.cuda.synchronize)
+    seconds = measure(launches, runs, torch.cuda.synchronize, time.perf_counter)
     for name, output in zip(launches, (y, raw_y, ty, triton_y)):
         if output.tolist() != [2 * BATCH * (runs + 1)] * SIZE:
             raise BenchError(f"the launches of `{name}` gave a wrong result")
@@ -95,9 +97,10 @@ def on_stand_in(runs: int, library: Path) -> str:
     launches: dict[str, Launch] = {
         name: functools.partial(saxpy, 1, SIZE, 2.0, x, x, SIZE) for name, x in arrays.items()
     }
-    rows = [[name, duration(s)] for name, s in measure(launches, runs, lambda: None).items()]
+    seconds = measure(launches, runs, lambda: None, time.thread_time)
+    rows = [[name, duration(each)] for name, each in seconds.items()]
     return f"No GPU: the driver and the arrays are stand-ins; {describe_runs(runs)}\n\n" + markdown(
-        ["arguments", "cubind's own time"], rows
+        ["arguments", "cubind's CPU time"], rows
     )
 
 

@@ -89,6 +89,15 @@ def test_a_repeated_launch_does_what_a_first_one_does(scale):
     assert len(set(map(str, first))) == len(calls)
 
 
+def test_a_module_is_unloaded_with_its_last_kernel(scale):
+    launches = "[own(1, 1, 2.0, x) for x in (Tensor(8), Tensor(8), None)]"
+    use = f"(lambda own: {launches} and driver.live_modules())(pickle.loads(pickle.dumps(k)))"
+    # Without the cycle collector, which could run at any later time.
+    assert scale.run([f"[__import__('gc').disable(), {use}, driver.live_modules()]"]) == [
+        [None, 1, 0]
+    ]
+
+
 def test_the_shape_and_options_reach_the_driver(result):
     empty, (plain,), (allow, full), (one,), blocks = Launcher(result, "nothing", []).run(
         [

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "cubind/cubind.h"
 #include "tests/loader/mock_driver.h"
 
 namespace cubind {
@@ -193,6 +194,37 @@ TEST_F(Loader, CooperativeLimitIsTheOccupancyOfEveryMultiprocessor) {
   Mock().launch_result = 720;
   EXPECT_THAT(Outcome(Scale().LaunchEx({{801}}, {.cooperative = true}, 1.0F, kNoMemory)),
               AllOf(StartsWith("limit_exceeded"), HasSubstr("cooperative grid of 801x1x1")));
+}
+
+TEST_F(Loader, CInterfaceLaunchesPackedArgumentsAndRefusesWhatIsMissingOrUnknown) {
+  const auto outcome = [](cubind_error* error) {
+    std::string message = error == nullptr ? "ok" : cubind_error_message(error);
+    cubind_error_free(error);
+    return message;
+  };
+  const std::string image = Sample("zstd.fatbin");
+  cubind_module* module = nullptr;
+  cubind_kernel* kernel = nullptr;
+  ASSERT_EQ(outcome(cubind_module_load(image.data(), image.size(), 1, &module)), "ok");
+  ASSERT_EQ(outcome(cubind_kernel_create(module, "scale", &kernel)), "ok");
+  cubind_module_free(module);
+
+  const uint32_t shape[] = {1, 2, 3, 4, 5, 6};
+  const size_t sizes[] = {4, 8};
+  const char* arguments = "aaaabbbbbbbb";
+  EXPECT_EQ(outcome(cubind_kernel_launch(kernel, shape, 7, nullptr, arguments, sizes, 2)), "ok");
+  EXPECT_THAT(outcome(cubind_kernel_launch(kernel, nullptr, 0, nullptr, arguments, sizes, 2)),
+              HasSubstr("NULL"));
+  EXPECT_THAT(outcome(cubind_kernel_launch(kernel, shape, 0, nullptr, nullptr, sizes, 2)),
+              HasSubstr("NULL"));
+  const cubind_launch unknown{.kernel = kernel, .flags = 8};
+  EXPECT_EQ(outcome(cubind_kernel_launch_ex(&unknown, nullptr)), "unknown launch flags: 8");
+  EXPECT_THAT(Mock().calls,
+              ElementsAre(AllOf(HasSubstr(R"("gpu": 1)"),
+                                HasSubstr(R"([1, 2, 3], "block": [4, 5, 6], "shared": 7)"),
+                                HasSubstr(R"(["61616161", "6262626262626262"])"))));
+  cubind_kernel_free(kernel);
+  EXPECT_EQ(Mock().live_modules, 0);
 }
 
 TEST_F(Loader, SharedMemoryLimitIsRaisedAndNeverLowered) {

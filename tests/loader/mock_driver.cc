@@ -200,6 +200,7 @@ const char* MockTakeCalls() {
   Mock().calls.clear();
   return json.c_str();
 }
+int MockLiveModules() { return Mock().live_modules; }
 int MockLiveEvents() { return Mock().live_events; }
 
 int cuMemAlloc_v2(void** memory, size_t bytes) {

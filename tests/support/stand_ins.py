@@ -30,6 +30,9 @@ class Driver:
         array, count = (ctypes.c_size_t * len(sizes))(*sizes), ctypes.c_size_t(len(sizes))
         self._library.MockSetKernel(symbol.encode(), array, count, reported, logs)
 
+    def live_modules(self) -> int:
+        return int(self._library.MockLiveModules())
+
     def take_calls(self) -> list[dict[str, Any]]:
         assert self._library.MockLiveEvents() == 0
         return list(json.loads(self._library.MockTakeCalls()))
