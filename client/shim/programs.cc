@@ -23,11 +23,13 @@ constexpr int kNameExpressionNotValid = 10;
 constexpr int kInternalError = 11;
 constexpr int kCancelled = 16;
 
-std::string LibraryOf(const void* function) {
+// An empty Job for the libnvrtc that has this function.
+Job JobFor(const void* function) {
   Dl_info info{};
-  if (dladdr(function, &info) == 0) return "";
+  if (dladdr(function, &info) == 0) return {};
   std::error_code ignored;
-  return std::filesystem::absolute(info.dli_fname, ignored);
+  return {.library = std::filesystem::absolute(info.dli_fname, ignored),
+          .library_base = info.dli_fbase};
 }
 
 bool HasNull(Strings strings, int count) {
@@ -67,7 +69,7 @@ int Programs::Create(int (*real)(Program*, const char*, const char*, int, String
   if (code != 0 || source == nullptr || HasNull(contents, count) || HasNull(names, count)) {
     return code;
   }
-  State state{.job = {.library = LibraryOf(reinterpret_cast<const void*>(real))}};
+  State state{.job = JobFor(reinterpret_cast<const void*>(real))};
   Request& request = state.job.request;
   request.source = source;
   request.name = name == nullptr || *name == '\0' ? "default_program" : name;
@@ -181,7 +183,7 @@ Result Programs::AskDaemon(const State& state) {
 }
 
 Result Programs::Send(const State& state) {
-  Expected<std::string> pin = pins_.Get(client_, state.job.library);
+  Expected<std::string> pin = pins_.Get(client_, state.job.library, state.job.library_base);
   if (!pin) return Failed(pin.error());
   Request request = state.job.request;
   request.toolkit = *std::move(pin);

@@ -20,6 +20,8 @@ namespace cubind::shim {
 struct Job {
   // The path of that libnvrtc.
   std::string library;
+  // Where it is loaded.
+  const void* library_base = nullptr;
   Request request;
 };
 

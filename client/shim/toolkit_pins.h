@@ -11,8 +11,9 @@ namespace cubind::shim {
 // Thread-safe, and usable after fork().
 class ToolkitPins {
  public:
-  // What Request::toolkit must be for the libnvrtc at `library`. Asks the daemon the first time.
-  Expected<std::string> Get(const Client& client, const std::string& library);
+  // What Request::toolkit must be for the libnvrtc that was loaded from `library` to `base`. Asks
+  // the daemon the first time, and fails if the file has been replaced by another version.
+  Expected<std::string> Get(const Client& client, const std::string& library, const void* base);
   void Forget(const std::string& library);
 
  private:

@@ -1,5 +1,6 @@
-"""A daemon that cannot be told of the program's NVRTC, as on another machine."""
+"""A daemon that lacks the program's NVRTC: it is on another machine, or NVRTC was upgraded."""
 
+import shutil
 import socket
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from support import shim
 from support.cli import Cubin
 from support.daemon import Daemon
+from support.toolkit_copies import other_nvrtc
 
 
 @pytest.fixture(scope="module")
@@ -72,3 +74,34 @@ def test_a_header_that_it_may_not_read_is_compiled_in_process_until_allowed(
     assert refused.counts == (0, 0, 1)
     assert "--allow-read" in refused.warnings[0]
     assert shim.run(remote, command, "--allow-read", header).counts == (0, 1, 0)
+
+
+@pytest.mark.parametrize("upgrade", ["before the first compile", "after it"])
+def test_a_program_keeps_its_own_nvrtc_through_an_upgrade(
+    start_daemon, toolkit, extra_toolkit, kernel, tmp_path, upgrade
+):
+    if not toolkit.version.startswith("13.") or toolkit.version == "13.5":
+        pytest.skip("needs a default toolkit of CUDA 13 other than 13.5")
+    # The program's NVRTC is the one whose builtins the system's library path cannot supply.
+    own = other_nvrtc(extra_toolkit("13.5"), tmp_path / "toolkit")
+    early = upgrade == "before the first compile"
+    # NVRTC opens its builtins at the first compile, so a later upgrade may remove them.
+    builtins = own.builtins if early else None
+    command = shim.script(
+        f"""
+        import glob, shutil
+        nvrtc = Nvrtc({str(own.library)!r}, {builtins and str(builtins)!r})
+        {early} or build({kernel()!r})
+        for path in glob.glob("toolkit/lib/*"):
+            os.remove(path)
+        for path in {str(toolkit.library)!r}, {str(toolkit.builtins)!r}:
+            shutil.copy(path, "toolkit/lib")
+        print(build({kernel()!r})["ptx"])
+        """,
+        extra_toolkit("12.9"),
+    )
+    served = shim.run(Cubin(start_daemon(toolkits=[own]).env, tmp_path), command)
+    shutil.rmtree(own.root)
+    assert "release 13.5" in served.stdout
+    assert served.counts == (0, 0 if early else 1, 1)
+    assert "has been replaced" in served.warnings[0]
