@@ -10,7 +10,7 @@ namespace cubind {
 namespace {
 
 // The prefix reads each of kReadNames in another way. It mentions LT without reading it, and saves
-// PM, if the compiler knows that pragma. The rest has a warning, a name that depends on a line and
+// PM, if the compiler knows that pragma. The rest has warnings, a name that depends on a line and
 // a column, and kernels whose order follows from their name expressions.
 constexpr char kPrefixProbeSource[] = R"(#define JOIN(a, b) a##b
 #define KNOWN(a, b) defined(a##b)
@@ -20,6 +20,7 @@ constexpr char kPrefixProbeSource[] = R"(#define JOIN(a, b) a##b
 #endif
 #undef QF
 #include "probe.h"
+static __device__ int never_used;
 template <int N> __global__ void probe(int* out) {
   __shared__ int tile[LT];
   int unused;
@@ -106,7 +107,13 @@ absl::Status ProbePrefixReuse(const Tool& tool, Worker& worker, const Tick& tick
   if (hello.layout().empty()) return Unavailable("a worker's memory cannot be saved here");
   if (!tool.features.contains(kRandomSeedOption))
     return Unavailable("it names symbols after the process id");
-  CUBIND_RETURN_IF_ERROR(CompareResumed(PrefixProbeJob(tool, /*line_info=*/false), worker, tick));
+  return CompareResumed(PrefixProbeJob(tool, /*line_info=*/false), worker, tick);
+}
+
+absl::Status ProbeLineInfoReuse(const Tool& tool, Worker& worker, const Tick& tick) {
+  CUBIND_RETURN_IF_ERROR(worker.AwaitHello(tick).status());
+  // The probe searches the worker's memory for names, and must not find an earlier job's.
+  worker.Rewind(nullptr, /*wipe=*/true);
   return CompareResumed(PrefixProbeJob(tool, /*line_info=*/true), worker, tick);
 }
 

@@ -8,4 +8,7 @@ namespace cubind {
 // another text, with the result of a plain compile. Otherwise says what went wrong.
 absl::Status ProbePrefixReuse(const Tool& tool, Worker& worker, const Tick& tick);
 
+// The same under -lineinfo, for a Tool that has passed the first probe. Any idle worker will do.
+absl::Status ProbeLineInfoReuse(const Tool& tool, Worker& worker, const Tick& tick);
+
 }  // namespace cubind

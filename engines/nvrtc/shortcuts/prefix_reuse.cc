@@ -2,6 +2,7 @@
 #include <map>
 
 #include "absl/strings/match.h"
+#include "engines/nvrtc/shortcuts/line_info_gate.h"
 #include "engines/nvrtc/shortcuts/prefix_probe.h"
 #include "engines/nvrtc/shortcuts/staged_compile.h"
 
@@ -40,8 +41,10 @@ class PrefixReuse final : public Shortcuts {
     }
     MutexLock lock(mutex_);
     TenantsPrefixes& own = tenants_[tenant.name];
-    return std::make_unique<StagedCompile>(plan, tenant, *std::move(staging), states_, own.history,
-                                           own.parses);
+    auto staged = std::make_unique<StagedCompile>(plan, tenant, *std::move(staging), states_,
+                                                  own.history, own.parses);
+    if (plan.job.real_directory().empty()) return staged;
+    return line_info_.Guard(*plan.tool, std::move(staged));
   }
 
   void Forget(bool all) override { states_.DropIdle(std::chrono::minutes(all ? 0 : 5)); }
@@ -54,6 +57,7 @@ class PrefixReuse final : public Shortcuts {
   };
 
   WarmStates states_;
+  LineInfoGate line_info_;
   Mutex mutex_;
   std::map<std::string, TenantsPrefixes> tenants_ ABSL_GUARDED_BY(mutex_);
 };
