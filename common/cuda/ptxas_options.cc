@@ -11,7 +11,7 @@ namespace cubind {
 namespace {
 
 constexpr absl::string_view kPtxasFlags =
-    "v verbose O0 O1 O2 O3 m64 warn-spills warn-on-spills warn-lmem-usage "
+    "v verbose v2 verbose2 O0 O1 O2 O3 O4 m64 warn-spills warn-on-spills warn-lmem-usage "
     "warn-on-local-memory-usage "
     "warn-double-usage warn-on-double-precision-use Werror warning-as-error w disable-warnings "
     "disable-optimizer-constants disable-optimizer-consts suppress-stack-size-warning "
@@ -22,7 +22,8 @@ constexpr absl::string_view kPtxasFlags =
     "return-at-end ewp extensible-whole-program opt-fp-atomics optimize-float-atomics "
     "sp-bounds-check "
     "make-errors-visible-at-exit legacy-bar-warp-wide-behavior g-tmem-access-check "
-    "g-tensor-memory-access-check gno-tmem-access-check gno-tensor-memory-access-check";
+    "g-tensor-memory-access-check gno-tmem-access-check gno-tensor-memory-access-check "
+    "annotate compiler-annotations astoolspatch compile-as-tools-patch";
 
 constexpr absl::string_view kPtxasOptionsWithValues =
     "O opt-level Ofc Ofast-compile m machine maxrregcount func-maxrregcount "
@@ -31,7 +32,8 @@ constexpr absl::string_view kPtxasOptionsWithValues =
     "regUsageLevel "
     "register-usage-level fmad minnctapersm maxntid allow-expensive-optimizations "
     "device-stack-protector "
-    "pic position-independent-code e entry";
+    "pic position-independent-code e entry split-compile sanitize enable-func-clone-sc "
+    "regAllocOptLevel";
 
 }  // namespace
 
@@ -44,7 +46,8 @@ PtxasOption ClassifyPtxasOption(absl::string_view name) {
 absl::Status CheckPtxasOptions(absl::string_view list) {
   for (const absl::string_view word :
        absl::StrSplit(list, absl::ByAnyChar(", \t"), absl::SkipEmpty())) {
-    const bool is_value = std::all_of(word.begin(), word.end(), absl::ascii_isalnum);
+    const bool is_value =
+        std::ranges::all_of(word, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
     const std::pair<absl::string_view, absl::string_view> sides =
         absl::StrSplit(word, absl::MaxSplits('=', 1));
     const bool safe = ClassifyPtxasOption(OptionName(word)) != PtxasOption::kNotKnownToBeSafe;

@@ -5,9 +5,13 @@
 #include "common/base/paths.h"
 
 namespace cubind {
+namespace {
 
-std::string ClientPath(const Mounts& mounts, absl::string_view working_directory,
-                       absl::string_view path) {
+// How every stable name begins, after a folder.
+constexpr absl::string_view kInnerName = "/__cubind/";
+
+std::string Resolve(const Mounts& mounts, absl::string_view working_directory,
+                    absl::string_view path) {
   const v1::Mount* best = nullptr;
   for (const v1::Mount& mount : mounts) {
     if (IsInside(path, mount.name()) &&
@@ -26,6 +30,22 @@ std::string ClientPath(const Mounts& mounts, absl::string_view working_directory
   if (folder == ".") return JoinPath(working_directory, path);
   if (absl::StartsWith(folder, "/")) return JoinPath(folder, path);
   return JoinPath(JoinPath(working_directory, folder), path);
+}
+
+}  // namespace
+
+std::string ClientPath(const Mounts& mounts, absl::string_view working_directory,
+                       absl::string_view path) {
+  // For `#include __FILE__`, the compiler joins a stable name to each folder that it searches. Each
+  // part is resolved from the one before it, as the real name would have been.
+  size_t at = path.find(kInnerName);
+  std::string resolved = Resolve(mounts, working_directory, path.substr(0, at == 0 ? 1 : at));
+  while (at != absl::string_view::npos) {
+    path.remove_prefix(at + 1);
+    at = path.find(kInnerName);
+    resolved = Resolve(mounts, resolved, path.substr(0, at));
+  }
+  return resolved;
 }
 
 }  // namespace cubind

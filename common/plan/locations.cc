@@ -46,6 +46,26 @@ bool ClimbsOut(absl::string_view relative) {
   return false;
 }
 
+// `#include __FILE__` makes a path in which one stable name follows another. If the later one
+// stands for an absolute folder, the real path starts there, so what comes before it is dropped.
+std::string WithoutOuterFolders(std::string text, const std::vector<v1::Mount>& mounts) {
+  if (!absl::StrContains(text, "/__cubind/")) return text;
+  for (const v1::Mount& mount : mounts) {
+    if (!absl::StartsWith(mount.folder(), "/") || mount.name() == mount.folder()) continue;
+    const std::string inner = absl::StrCat("/", mount.name(), "/");
+    std::string kept;
+    absl::string_view rest = text;
+    for (size_t at = 0; (at = rest.find(inner)) != absl::string_view::npos;) {
+      const absl::string_view before = rest.substr(0, at + 1);
+      const size_t outer = before.find("__cubind/", before.find_last_of(" \t\n\"") + 1);
+      absl::StrAppend(&kept, before.substr(0, outer));
+      rest.remove_prefix(before.size());
+    }
+    text = absl::StrCat(kept, rest);
+  }
+  return text;
+}
+
 }  // namespace
 
 Locations::Locations(std::string program_name, bool real)
@@ -138,7 +158,9 @@ Locations::Replacements Locations::CallersNames() const {
 }
 
 std::string Locations::RestoreLog(const std::string& log) const {
-  return log.empty() ? log : absl::StrReplaceAll("\n" + log, CallersNames()).substr(1);
+  if (log.empty()) return log;
+  return absl::StrReplaceAll(WithoutOuterFolders("\n" + log, client_mounts_), CallersNames())
+      .substr(1);
 }
 
 std::string Locations::RestoreDepfile(const std::string& text) const {
@@ -146,7 +168,7 @@ std::string Locations::RestoreDepfile(const std::string& text) const {
   for (auto& [stable, shown] : names) {
     for (std::string* name : {&stable, &shown}) absl::StrReplaceAll({{" ", "\\ "}}, name);
   }
-  return absl::StrReplaceAll(text, names);
+  return absl::StrReplaceAll(WithoutOuterFolders(text, client_mounts_), names);
 }
 
 }  // namespace cubind

@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/plan/error_kind.h"
 #include "common/plan/install_hint.h"
+#include "common/plan/own_name.h"
 
 namespace cubind {
 namespace {
@@ -121,6 +122,8 @@ uint64_t LargestOutputBytes(const v1::Entry& entry) {
 
 absl::Status FillReply(const Build& build, v1::Reply& reply) {
   for (const Step& step : build.steps) {
+    if (build.request.verbatim() && step.outcome.set != nullptr)
+      CUBIND_RETURN_IF_ERROR(CheckOwnNameNotSought(step.plan, *step.outcome.set));
     const std::string& declined = step.outcome.entry->declined();
     if (declined.empty()) continue;
     *reply.mutable_error() = ToError(InvalidRequest(declined));

@@ -15,6 +15,8 @@
 #include "client/warm/line_reader.h"
 #include "client/warm/manifest.h"
 #include "common/base/files.h"
+#include "common/cuda/image/formats.h"
+#include "common/cuda/image/framing.h"
 #include "common/cuda/image/image.h"
 #include "common/cuda/toolkit_places.h"
 #include "common/records/artifact.h"
@@ -66,6 +68,8 @@ bool Signatures(absl::string_view input) {
 }
 
 bool Images(absl::string_view input) {
+  const std::string_view bytes(input.data(), input.size());
+  Require(LinksOnlyWithLto(bytes) || !IsLtoIr(bytes));
   const absl::StatusOr<ImageInfo> image = ReadImage(input);
   if (!image.ok()) return false;
   Require(!image->Targets().empty());

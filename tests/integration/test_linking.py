@@ -1,9 +1,15 @@
 """Device linking."""
 
+import shutil
+
 import pytest
 
+from support import oracle
 from support.build import ROOT
 from support.images import nvidia_program, run
+from support.machine_code import fingerprint
+from support.nvjitlink import link_ltoir, linker_of
+from support.toolkit_copies import copy_nvrtc
 
 DO_WHILE = ROOT / "kernels/do_while.cu"
 
@@ -68,6 +74,78 @@ def test_an_object_from_nvcc_is_linked(link, cubin, tmp_path):
     run(nvcc, "-arch=sm_90", "-dc", "lib/twice.cu", "-o", "twice.o", cwd=tmp_path)
     link("--link", "twice.o")
     assert kernels_in(cubin, "out") == ["go", "other"]
+
+
+@pytest.mark.parametrize("name", ["twice.o", "twice.fatbin", "twice.a"])
+def test_an_object_from_nvcc_with_only_lto_ir_is_linked(link, cubin, tmp_path, name):
+    nvcc = nvidia_program("nvcc") or pytest.skip("needs nvcc")
+    mode = ["-fatbin", "-rdc=true"] if name == "twice.fatbin" else ["-dc"]
+    run(nvcc, "-gencode=arch=compute_90,code=lto_90", *mode, "lib/twice.cu", cwd=tmp_path)
+    if name == "twice.a":
+        run("ar", "rc", name, "twice.o", cwd=tmp_path)
+    link("--link", name)
+    assert kernels_in(cubin, "out") == ["go", "other"]
+
+
+ARITHMETIC = """extern "C" __global__ void go(float* x, int n) {
+  x[0] = x[1] * x[2] + x[3];
+  x[4] = x[5] / x[6] + sqrtf(x[7]);
+  switch (n) {
+    case 0: x[30] = 1; break;
+    case 1: x[32] *= x[2]; break;
+    case 2: x[44] /= 3; break;
+    case 3: x[55] -= 7; break;
+    case 4: x[66] = x[1]; break;
+  }
+}
+"""
+FAST = ["-prec-div=0", "-prec-sqrt=0"]
+
+
+@pytest.mark.parametrize(
+    ("options", "for_linker"),
+    [
+        (["--fmad=false"], ["-fma=0"]),
+        (["-prec-div", "false"], ["-prec-div=0"]),
+        (["--ftz=true"], ["-ftz=1"]),
+        (["--use_fast_math"], ["-ftz=1", *FAST]),
+        (["--ftz=false", "--use_fast_math", "--fmad=false"], ["-fma=0", *FAST]),
+        (["-Xptxas", "-O0"], ["-Xptxas=-O0"]),
+        (["-jtd=0"], ["-jump-table-density=0"]),
+        (["-Ofc=mid"], ["-Ofc=mid"]),
+    ],
+)
+def test_options_reach_the_linker_when_it_generates_the_code(
+    daemon, pb, toolkit, options, for_linker
+):
+    options = ["-dlto", *options]
+    ltoir = oracle.compile(ARITHMETIC, options=options).ltoir
+    expected = fingerprint(link_ltoir(toolkit, ltoir, for_linker))
+    assert expected != fingerprint(link_ltoir(toolkit, ltoir, []))
+    reply = daemon.compile(ARITHMETIC, options=options, format=pb.FORMAT_CUBIN)
+    assert fingerprint(reply.image) == expected
+
+
+def test_the_report_of_ptxas_comes_from_an_optimising_link(link):
+    options = ["-dlto", "-Xptxas=-v", "--device-stack-protector=true"]
+    assert "registers" in link("--link", "lib/twice.cu", "--", *options)["log"]
+
+
+@pytest.mark.parametrize("options", [[], ["--", "-dlto"]])
+def test_a_linker_older_than_its_compiler_is_named_as_the_cause(
+    start_daemon, toolkit, extra_toolkit, tmp_path, options
+):
+    if not toolkit.version.startswith("13.") or toolkit.at_least(13, 5):
+        pytest.skip("needs a default toolkit of CUDA 13 before 13.5")
+    root = copy_nvrtc(extra_toolkit("13.5"), tmp_path / "mixed")
+    (root / "lib/libnvJitLink.so.13").symlink_to(linker_of(toolkit))
+    flags = ["main.cu", "--arch", "sm_90", "--link", "lib/twice.cu", *options]
+    cubin = start_daemon(toolkits=[root]).cubin
+    error = cubin.json("compile", *flags, cwd=tmp_path, expect=None)["error"]
+    shutil.rmtree(root)
+    assert error["kind"] == "invalid_request"
+    assert f"nvJitLink {toolkit.version} is too old" in error["message"]
+    assert "nvidia-nvjitlink>=13.5" in error["message"]
 
 
 def test_link_time_optimisation_inlines_across_sources(link, tmp_path):

@@ -8,12 +8,14 @@ from typing import Any
 
 from support import oracle
 from support.daemon import Daemon
-from support.toolkits import Toolkit
+from support.toolkits import Toolkit, default_toolkit
 
 # Slow enough to parse that saving it pays by its second use, even on a fast machine.
 PADDING = "".join(f"template <class T> struct Pad{i} {{ T a, b; }};\n" for i in range(2500))
 HEAVY = f"#pragma once\n#define JOIN(a, b) a##b\n{PADDING}#include <value.h>\n"
 _TIMING = re.compile("Compile time = .*")
+# Plain NVRTC warns if one is unused, but not after the `#line` of the effective request.
+_PRIVATE_DECLARATION = re.compile("static |const |namespace ")
 INCLUDE = "#include <heavy.h>\n"
 
 
@@ -53,6 +55,8 @@ class Bench:
             reply = self.daemon.cubin.json(*arguments, cwd=self.folder, expect=None)
             expected = plain.result()
         log = expected.log.decode().replace("__cubind/1/", "include/")
+        if _PRIVATE_DECLARATION.search(source):
+            log = self._log_of_direct_call(source, name, options, expressions)
         log = log.replace("__cubind/src/cubind-program.cu", name)
         assert _TIMING.sub("", reply["log"]) == _TIMING.sub("", log)
         assert ("error" not in reply) == expected.ok
@@ -60,6 +64,19 @@ class Bench:
             assert (self.folder / "out").read_bytes() == expected.image
             assert reply["lowered_names"] == expected.lowered_names
         return reply
+
+    def _log_of_direct_call(
+        self, source: str, name: str, options: list[str], expressions: Sequence[str]
+    ) -> str:
+        folders = (self.toolkit or default_toolkit()).include_folders
+        return oracle.plain(
+            source,
+            name=name,
+            options=[*options, "-arch=sm_90", *(f"-I{folder}" for folder in folders)],
+            name_expressions=expressions,
+            toolkit=self.toolkit,
+            cwd=self.folder,
+        ).log.decode()
 
     def stat(self, name: str) -> int:
         return int(self.daemon.stats()[name])

@@ -5,6 +5,7 @@
 #include "common/plan/outputs.h"
 #include "engines/link/plan/engine.h"
 #include "engines/nvrtc/plan/compile_plan.h"
+#include "engines/nvrtc/plan/link_options.h"
 #include "engines/nvrtc/plan/nvrtc.h"
 #include "tests/unit/support.h"
 
@@ -82,6 +83,33 @@ TEST(Plan, CodeThatWillBeLinkedIsSeededByItsSourceUnlessTheCallerChose) {
   EXPECT_THAT(Case{.options = {"-rdc=false"}}.Effective(), Contains("-frandom-seed=0"));
   EXPECT_THAT((Case{.options = {"-dc", "-frandom-seed=7"}}.Effective()),
               testing::Not(Contains(seed)));
+}
+
+TEST(Plan, AValueThatStandsApartGivesTheSameKey) {
+  EXPECT_EQ((Case{.options = {"--dopt", "on", "-maxrregcount", "32"}}.Key()),
+            (Case{.options = {"--dopt=on", "-maxrregcount=32"}}.Key()));
+}
+
+// Release 0.1 lost some warnings, so its Entries must miss where one could fail the compile.
+TEST(Plan, OnlyWarningsThatAreErrorsAddToTheReleasedKey) {
+  const auto added = [](const Case& c) {
+    std::string transcript;
+    EXPECT_TRUE(KeyOf(c.MakePlan().value(), Tenant(), &transcript).ok());
+    return transcript.find("warnings: ") != std::string::npos;
+  };
+  EXPECT_TRUE(added({.options = {"--diag-error", "177"}}));
+  EXPECT_TRUE(added({.options = {"-Werror=all-warnings"}}));
+  EXPECT_TRUE(added({.source = "#pragma nv_diag_error 177"}));
+  EXPECT_FALSE(added({.options = {"-Xptxas", "-Werror", "--diag-suppress=177", "-Derror"}}));
+  EXPECT_FALSE(added({.options = {"--diag-error=177", "-lineinfo"}}));
+}
+
+TEST(Plan, DefaultsAndPlainLinksAddNoLinkOptions) {
+  const auto of = [](const std::vector<std::string>& words, bool lto) {
+    return LinkOptionsOf(ParseOptions(words).value(), lto);
+  };
+  EXPECT_TRUE(of({"--fmad=false", "-Xptxas=-O1", "--use_fast_math"}, /*lto=*/false).empty());
+  EXPECT_TRUE(of({"--fmad=false", "--fmad=true", "-ftz=false", "-Ofc=0"}, /*lto=*/true).empty());
 }
 
 TEST(Plan, OnlyOptionsThatLeaveStateBehindTaintTheWorker) {

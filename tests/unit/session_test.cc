@@ -30,6 +30,8 @@ TEST(ClientPath, MountsComeFirstAndThenTheWorkingDirectory) {
   AddMount(mounts, "m/10", "relative");
   AddMount(mounts, "m/1/deep", "/");
   AddMount(mounts, "real/", "real/");
+  AddMount(mounts, "__cubind/1", "/absolute");
+  AddMount(mounts, "__cubind/2", "relative");
   for (const auto& [path, expected] : {std::pair{"m/src/a.h", "/cwd/a.h"},
                                        {"m/src", "/cwd"},
                                        {"m/1/../a.h", "/usr/include/../a.h"},
@@ -38,6 +40,9 @@ TEST(ClientPath, MountsComeFirstAndThenTheWorkingDirectory) {
                                        {"m/100/a.h", "/cwd/m/100/a.h"},
                                        {"m/1/deep/a.h", "/a.h"},
                                        {"real/a.h", "/cwd/real/a.h"},
+                                       {"__cubind/2/x/__cubind/1/a.h", "/absolute/a.h"},
+                                       {"__cubind/1/x/__cubind/2/a.h", "/absolute/x/relative/a.h"},
+                                       {"/__cubind/a.h", "/__cubind/a.h"},
                                        {"/abs/a.h", "/abs/a.h"}}) {
     EXPECT_EQ(ClientPath(mounts, "/cwd", path), expected) << path;
   }

@@ -157,7 +157,34 @@ class FatbinReader {
   uint64_t budget_ = kMaxImageBytes;
 };
 
+bool AreAllLtoIr(std::string_view entries) {
+  bool found = false;
+  while (const auto entry = RecordAt<FatbinEntry>(entries, 0)) {
+    const auto stored = Slice(entries, entry->payload_offset, entry->payload_size);
+    if (!stored || entry->payload_offset < sizeof(FatbinEntry) ||
+        entry->kind == FatbinEntry::kPtx || entry->kind == FatbinEntry::kCubin ||
+        entry->kind == FatbinEntry::kGroup) {
+      return false;
+    }
+    found |= entry->kind == FatbinEntry::kLtoIr;
+    entries.remove_prefix(entry->payload_offset + stored->size());
+  }
+  return found;
+}
+
 }  // namespace
+
+bool LinksOnlyWithLto(std::string_view input) {
+  if (IsLtoIr(input)) return true;
+  constexpr std::string_view kMagic = "\x50\xed\x55\xba";
+  for (size_t at = 0; (at = input.find(kMagic)) != std::string_view::npos;) {
+    input.remove_prefix(at);
+    const auto entries = FatbinEntries(input);
+    if (entries && AreAllLtoIr(*entries)) return true;
+    input.remove_prefix(entries ? entries->data() + entries->size() - input.data() : kMagic.size());
+  }
+  return false;
+}
 
 absl::StatusOr<std::vector<Code>> ReadFatbin(std::string_view bytes) {
   FatbinReader reader;

@@ -12,6 +12,10 @@ absl::StatusOr<Code> ReadCubin(std::string_view bytes);
 absl::StatusOr<Code> ReadPtx(std::string_view text);
 absl::StatusOr<std::vector<Code>> ReadFatbin(std::string_view bytes);
 
+// Whether a linker's input is LTO-IR, or holds a fatbin that has LTO-IR and no other code. The
+// input may be a fatbin, a host object or an archive of those.
+bool LinksOnlyWithLto(std::string_view input);
+
 // Whether `text` starts, comments aside, with PTX's `.version`.
 bool IsPtx(std::string_view text);
 

@@ -77,6 +77,7 @@ class LinkEngine final : public Engine {
     internal::Job& job = plan.job;
     job.add_arguments("-arch=" + selection.arch.Name());
     job.mutable_arguments()->Add(build.link_options.begin(), build.link_options.end());
+    job.add_environment(absl::StrCat(kCompilerVersion, selection.tool->version));
     auto compiled = compiles.begin();
     *job.add_inputs() = CompiledInput(build.request.name(), **compiled++);
     // A library that is named twice is read once, or a small request could cost gigabytes.

@@ -4,13 +4,21 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "common/base/shared_library.h"
 #include "common/base/unique_fd.h"
+#include "common/cuda/arch.h"
 #include "common/cuda/c_strings.h"
+#include "common/cuda/image/formats.h"
 #include "common/cuda/image/framing.h"
+#include "common/plan/install_hint.h"
+#include "engines/link/plan/engine.h"
 #include "server/worker/child/executor.h"
 
 namespace cubind::engines::link {
@@ -38,6 +46,10 @@ struct NvJitLink {
   int (*cubin)(Handle, char*);
   int (*log_size)(Handle, size_t*);
   int (*log)(Handle, char*);
+  int (*info_size)(Handle, size_t*);
+  int (*info)(Handle, char*);
+  // As in Tool::version. 0 if it is too old to say.
+  int version;
 };
 
 absl::StatusOr<NvJitLink> LoadNvJitLink(const std::string& library) {
@@ -51,7 +63,13 @@ absl::StatusOr<NvJitLink> LoadNvJitLink(const std::string& library) {
   if (find("Create", api.create) && find("Destroy", api.destroy) && find("AddData", api.add) &&
       find("Complete", api.complete) && find("GetLinkedCubinSize", api.cubin_size) &&
       find("GetLinkedCubin", api.cubin) && find("GetErrorLogSize", api.log_size) &&
-      find("GetErrorLog", api.log)) {
+      find("GetErrorLog", api.log) && find("GetInfoLogSize", api.info_size) &&
+      find("GetInfoLog", api.info)) {
+    int (*version)(unsigned*, unsigned*) = nullptr;
+    unsigned major = 0;
+    unsigned minor = 0;
+    if (find("Version", version)) version(&major, &minor);
+    api.version = static_cast<int>(1000 * major + 10 * minor);
     return api;
   }
   return Unavailable(library, " is not nvJitLink");
@@ -80,13 +98,24 @@ absl::StatusOr<std::string> StandardErrorOf(const Call& call) {
   return text;
 }
 
-absl::StatusOr<v1::Entry> Link(const NvJitLink& api, const internal::Job& job) {
-  std::vector<const char*> options = AsCStrings(job.arguments());
-  for (const v1::Header& input : job.inputs()) {
-    if (TypeOfInput(input.content()) != LinkInputType::kLtoIr) continue;
-    options.push_back("-lto");
-    break;
+// If the linker is older than the compiler of the job's sources: a message that says so.
+std::optional<std::string> VersionMismatch(const NvJitLink& api, const internal::Job& job) {
+  int compiler = 0;
+  if (job.environment().empty() ||
+      !absl::SimpleAtoi(absl::StripPrefix(job.environment(0), kCompilerVersion), &compiler) ||
+      api.version >= compiler) {
+    return std::nullopt;
   }
+  const std::string wanted = CudaVersionName(compiler);
+  return absl::StrCat("nvJitLink ", api.version == 0 ? "before 12.3" : CudaVersionName(api.version),
+                      " is too old to link code that CUDA ", wanted, " has compiled; pip install '",
+                      WheelName("nvjitlink", compiler), ">=", wanted, "' beside that toolkit");
+}
+
+absl::StatusOr<internal::JobResult> Link(const NvJitLink& api, const internal::Job& job) {
+  std::vector<const char*> options = AsCStrings(job.arguments());
+  const auto needs_lto = [](const v1::Header& input) { return LinksOnlyWithLto(input.content()); };
+  if (std::ranges::any_of(job.inputs(), needs_lto)) options.push_back("-lto");
   // Its own cache would load libcuda. Versions that do not know this option have no cache.
   options.push_back("-no-cache");
   NvJitLink::Handle handle = nullptr;
@@ -97,6 +126,11 @@ absl::StatusOr<v1::Entry> Link(const NvJitLink& api, const internal::Job& job) {
   if (code != 0) code = api.create(&handle, options.size() - 1, options.data());
 
   std::string log;
+  if (code != 0)
+    log =
+        absl::StrCat("error: nvJitLink refuses one of ", absl::StrJoin(job.arguments(), " "), "\n");
+  // The first input is always the compiler's own output.
+  bool took_first = false;
   const auto link = [&] {
     // nvJitLinkComplete succeeds after a failed add, so each add is checked.
     for (const v1::Header& input : job.inputs()) {
@@ -104,6 +138,7 @@ absl::StatusOr<v1::Entry> Link(const NvJitLink& api, const internal::Job& job) {
       const LinkInputType type = TypeOfInput(input.content());
       const size_t size = input.content().size() + (type == LinkInputType::kPtx ? 1 : 0);
       code = api.add(handle, type, input.content().c_str(), size, input.name().c_str());
+      took_first |= code == 0;
       if (code != 0) {
         log =
             absl::StrCat(input.name(),
@@ -116,16 +151,24 @@ absl::StatusOr<v1::Entry> Link(const NvJitLink& api, const internal::Job& job) {
   // A symbol that is defined twice is only printed, and the link then succeeds with the first.
   CUBIND_ASSIGN_OR_RETURN(const std::string printed, StandardErrorOf(link));
   log += printed;
-  const std::string errors = ReadLinkerOutput(handle, api.log_size, api.log);
-  log += errors.substr(0, errors.find('\0'));
+  for (const std::string& text : {ReadLinkerOutput(handle, api.info_size, api.info),
+                                  ReadLinkerOutput(handle, api.log_size, api.log)}) {
+    log += text.substr(0, text.find('\0'));
+  }
   if (!log.empty() && log.back() != '\n') log += '\n';
 
-  v1::Entry entry;
+  internal::JobResult result;
+  v1::Entry& entry = *result.mutable_entry();
   if (code == 0) entry.set_cubin(ReadLinkerOutput(handle, api.cubin_size, api.cubin));
   entry.set_failed(entry.cubin().empty() || absl::StrContains(log, "Undefined reference") ||
                    absl::StrContains(log, "error   :"));
   entry.set_log(entry.failed() && log.empty() ? absl::StrCat("nvJitLink error ", code, "\n") : log);
-  return entry;
+  const std::optional<std::string> mismatch = VersionMismatch(api, job);
+  if (entry.failed() && mismatch && (!took_first || absl::StrContains(log, "newer"))) {
+    result.set_fault(internal::JobResult::FAULT_OPTION);
+    entry.set_log(*mismatch);
+  }
+  return result;
 }
 
 class Linker final : public Executor {
@@ -134,9 +177,7 @@ class Linker final : public Executor {
 
   absl::StatusOr<internal::JobResult> Run(const internal::ToWorker& message,
                                           DaemonPipe& /*daemon*/) override {
-    internal::JobResult result;
-    CUBIND_ASSIGN_OR_RETURN(*result.mutable_entry(), Link(api_, message.job()));
-    return result;
+    return Link(api_, message.job());
   }
 
  private:

@@ -54,7 +54,9 @@ constexpr Spelling kSpellings[] = {
      "Wmissing-launch-bounds Wext-lambda-captures-this Wno-deprecated-declarations "
      "Wno-deprecated-gpu-targets resource-usage:res-usage extensible-whole-program:ewp no-compress "
      "display-error-number:err-no no-display-error-number:no-err-no source-in-ptx:src-in-ptx "
-     "forward-unknown-to-host-compiler forward-unknown-to-host-linker forward-unknown-opts",
+     "forward-unknown-to-host-compiler forward-unknown-to-host-linker forward-unknown-opts "
+     "no-align-double no-device-link:nodlink compile-as-tools-patch:astoolspatch "
+     "relocatable-ptx:reloc-ptx",
      false, Role::kPlain},
     {"optimize:O Ofast-compile:Ofc dopt std machine:m threads:t split-compile maxrregcount ftz "
      "prec-div "
@@ -62,7 +64,7 @@ constexpr Spelling kSpellings[] = {
      "brief-diagnostics:brief-diag "
      "jump-table-density:jtd device-stack-protector compress-mode frandom-seed ftemplate-depth "
      "ftemplate-backtrace-limit static-global-template-stub device-entity-has-hidden-visibility "
-     "optimization-info:opt-info Xcudafe Xfatbin",
+     "optimization-info:opt-info entries:e sanitize Xcudafe Xfatbin",
      true, Role::kPlain},
 };
 

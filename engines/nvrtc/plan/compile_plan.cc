@@ -5,7 +5,8 @@
 #include "absl/strings/match.h"
 #include "common/base/paths.h"
 #include "common/base/source_text.h"
-#include "common/cuda/image/framing.h"
+#include "common/cuda/image/formats.h"
+#include "common/plan/own_name.h"
 #include "engines/nvrtc/plan/engine.h"
 #include "engines/nvrtc/plan/nvrtc.h"
 #include "engines/nvrtc/plan/std_headers.h"
@@ -76,13 +77,19 @@ void AddCallersOptions(const v1::Request& request, const std::vector<Option>& op
   }
 }
 
+bool IncludesItself(const v1::Request& request, const Program& program) {
+  const std::string name = Locations(std::string(program.name), /*real=*/true).ProgramName();
+  return IncludesName(program.source, name, /*is_source=*/true) ||
+         std::ranges::any_of(request.headers(), [&](const v1::Header& header) {
+           return IncludesName(header.content(), name, /*is_source=*/false);
+         });
+}
+
 // Returns whether the code will be linked with other code.
 bool AddLinkageOptions(const v1::Request& request, const std::vector<Option>& options,
                        internal::Job& job) {
   if (FindOption(options, OptionRole::kLto) != nullptr) return true;
-  // The optimiser sees only LTO-IR, and would drop a function that only SASS calls.
-  const auto is_lto_ir = [](const v1::LinkInput& input) { return IsLtoIr(input.object()); };
-  if (request.format() == v1::FORMAT_LTOIR || std::ranges::any_of(request.link(), is_lto_ir)) {
+  if (NeedsLtoIr(request)) {
     job.add_arguments("-dlto");
     return true;
   }
@@ -93,6 +100,14 @@ bool AddLinkageOptions(const v1::Request& request, const std::vector<Option>& op
 }
 
 }  // namespace
+
+bool NeedsLtoIr(const v1::Request& request) {
+  // The optimiser sees only LTO-IR, and would drop a function that only SASS calls.
+  const auto needs_lto = [](const v1::LinkInput& input) {
+    return LinksOnlyWithLto(input.object());
+  };
+  return request.format() == v1::FORMAT_LTOIR || std::ranges::any_of(request.link(), needs_lto);
+}
 
 TargetOptions TargetOptionsOf(const std::vector<Option>& options) {
   const Option* arch = FindOption(options, OptionRole::kArch);
@@ -105,7 +120,7 @@ TargetOptions TargetOptionsOf(const std::vector<Option>& options) {
 absl::StatusOr<Plan> PlanCompile(const v1::Request& request, const std::vector<Option>& options,
                                  const Program& program, const Selection& selection) {
   const Tool& tool = *selection.tool;
-  const bool real_paths = program.real_paths ||
+  const bool real_paths = program.real_paths || IncludesItself(request, program) ||
                           FindOption(options, OptionRole::kLineInfo) != nullptr ||
                           FindOption(options, OptionRole::kDebug) != nullptr;
   Plan plan{.engine = &engines::nvrtc::GetEngine(),

@@ -5,6 +5,9 @@
 
 namespace cubind {
 
+// Whether the request's sources must be compiled to LTO-IR even without `-dlto`.
+bool NeedsLtoIr(const v1::Request& request);
+
 TargetOptions TargetOptionsOf(const std::vector<Option>& options);
 
 // The effective request for one source and arch. docs/architecture.md lists how it differs from

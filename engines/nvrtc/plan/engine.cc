@@ -2,24 +2,33 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "absl/strings/match.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
 #include "engines/nvrtc/plan/compile_plan.h"
+#include "engines/nvrtc/plan/link_options.h"
 #include "engines/nvrtc/plan/nvcc_flags.h"
 
 namespace cubind::engines::nvrtc {
 namespace {
 
-// The options that nvJitLink must be given too.
-std::vector<std::string> LinkOptionsOf(const std::vector<Option>& options) {
-  std::vector<std::string> link;
-  if (FindOption(options, OptionRole::kLineInfo) != nullptr) link.emplace_back("-lineinfo");
-  if (FindOption(options, OptionRole::kDebug) != nullptr) link.emplace_back("-g");
-  if (const Option* registers = FindOption(options, OptionRole::kMaxRegisters)) {
-    link.push_back("-maxrregcount=" + registers->value);
-  }
-  return link;
+// Whether a warning could fail the compile, as far as the job shows.
+bool MayPromoteWarnings(const internal::Job& job) {
+  const auto has_pragma = [](const v1::Header& input) {
+    return absl::StrContains(input.content(), "diag_error");
+  };
+  const auto may_be_option = [](const std::string& word) {
+    return absl::StrContains(word, "error");
+  };
+  if (std::ranges::any_of(job.inputs(), has_pragma)) return true;
+  if (std::ranges::none_of(job.arguments(), may_be_option)) return false;
+  const absl::StatusOr<std::vector<Option>> options =
+      ParseOptions({job.arguments().begin(), job.arguments().end()});
+  return !options.ok() || std::ranges::any_of(*options, [](const Option& option) {
+    return option.IsNamed("Werror warning-as-error diag-error");
+  });
 }
 
 // The Tool is libnvrtc and its builtins. A job's inputs are the source and the in-memory headers.
@@ -64,7 +73,7 @@ class NvrtcEngine final : public Engine {
     CUBIND_ASSIGN_OR_RETURN(build.targets, ChooseTargets(build.request, target_options,
                                                          build.tools_of(name()), build.limits));
     build.lto = target_options.lto;
-    build.link_options = LinkOptionsOf(parsed.options);
+    build.link_options = LinkOptionsOf(parsed.options, build.lto || NeedsLtoIr(build.request));
     build.notes = std::move(parsed.notes);
     return build.AddCompiles([&](const Program& program, const Selection& selection) {
       return PlanCompile(build.request, parsed.options, program, selection);
@@ -88,6 +97,9 @@ class NvrtcEngine final : public Engine {
   void WriteKey(const internal::Job& job, KeyWriter& key) const override {
     key.Add("program", job.inputs(0).name()).Add("directory", job.real_directory());
     if (job.clean_files()) key.Add("files", "cleaned");
+    // Under stable names, release 0.1 lost the warnings about unused file-scope names. Its Entries
+    // must not answer where such a warning is an error.
+    if (job.real_directory().empty() && MayPromoteWarnings(job)) key.Add("warnings", "complete");
     for (const std::string& option : job.arguments()) key.Add("option", option);
     for (const std::string& name : job.name_expressions()) key.Add("name expression", name);
     for (const v1::Header& header : HeadersOf(job)) {

@@ -19,6 +19,8 @@ enum class Takes {
   kValue,        // `-name=value`
   kValueOrNext,  // The same, or `-name` and then the value as the next word.
   kValueAnyhow,  // The same, or joined: `-Ivalue`.
+  // As kValueOrNext, but two words become one, so that both forms have one Key.
+  kValueOrNextAsOne,
 };
 
 struct Spelling {
@@ -36,33 +38,43 @@ constexpr Spelling kSpellings[] = {
     {"I include-path", kValueAnyhow, kIncludeFolder},
     {"D U define-macro undefine-macro", kValueAnyhow, kPlain},
     {"arch gpu-architecture", kValueOrNext, kArch},
-    {"std ftz prec-sqrt prec-div fmad dopt builtin-move-forward builtin-initializer-list jtd "
-     "jump-table-density version-ident dQ brief-diagnostics brief-diag device-stack-protector",
-     kValue, kPlain},
+    {"std", kValue, kPlain},
+    {"ftz prec-sqrt prec-div fmad dopt builtin-move-forward builtin-initializer-list jtd "
+     "jump-table-density version-ident dQ brief-diagnostics brief-diag device-stack-protector "
+     "fmax-errors",
+     kValueOrNextAsOne, kPlain},
     {"default-device device-as-default-execution-space use_fast_math extra-device-vectorization "
      "restrict minimal w disable-warnings device-int128 device-float128 no-source-include ewp "
      "extensible-whole-program display-error-number err-no no-display-error-number no-err-no "
-     "Wreorder",
+     "Wreorder Wconversion utf-8",
      kNothing, kPlain},
     {"diag-error diag-warn diag-suppress", kValueOrNext, kPlain},
     {"include pre-include", kValueOrNext, kPreInclude},
     {"frandom-seed", kValue, kRandomSeed},
     {"no-cache", kNothing, kNoCache},
-    {"rdc relocatable-device-code", kValue, kRelocatable},
+    {"rdc relocatable-device-code", kValueOrNextAsOne, kRelocatable},
     {"dc device-c", kNothing, kRelocatable, "true"},
     {"dw device-w", kNothing, kRelocatable, "false"},
     {"dlto dlink-time-opt", kNothing, kLto},
     {"lineinfo generate-line-info", kNothing, kLineInfo},
     {"G device-debug", kNothing, kDebug},
-    {"maxrregcount", kValue, kMaxRegisters},
+    {"maxrregcount", kValueOrNextAsOne, kMaxRegisters},
     {"Xptxas ptxas-options", kValueOrNext, kPtxas},
-    {"Ofc Ofast-compile opt-info optimization-info", kValueOrNext, kTainting},
-    {"split-compile modify-stack-limit Werror warning-as-error", kValue, kTainting},
-    {"gen-opt-lto no-lineinfo-inlined-at no-lineinfo-ia", kNothing, kTainting},
+    {"Ofc Ofast-compile", kValueOrNext, kTainting},
+    {"opt-info optimization-info cuda-api-version nvvm-version", kValue, kTainting},
+    {"split-compile modify-stack-limit Werror warning-as-error discard-value-names",
+     kValueOrNextAsOne, kTainting},
+    {"gen-opt-lto no-lineinfo-inlined-at no-lineinfo-ia fassociative-math ffinite-math-only "
+     "fno-signed-zeros numba-debug uumn simt-only diagnose-implicit-tile-var",
+     kNothing, kTainting},
     {"pch", kNothing, kPrecompiled},
-    {"pch-dir pch-verbose pch-messages instantiate-templates-in-pch", kValue, kPrecompiled},
+    {"pch-dir", kValue, kPrecompiled},
+    {"pch-verbose pch-messages instantiate-templates-in-pch", kValueOrNextAsOne, kPrecompiled},
     {"create-pch use-pch time fdevice-time-trace fdevice-syntax-only optix-ir use-bundled-headers "
-     "enable-tile Xnvvm Xcudafe Xopt",
+     "generate-builtins genbuiltins enable-cache-trace Xnvvm Xcudafe Xopt "
+     // These make Tile IR, which is one more output.
+     "enable-tile tile-only tile-preview default-tile tile-as-default-execution-space "
+     "skip-cuda-tile-packaging",
      kNothing, kUnsupported},
 };
 
@@ -126,12 +138,17 @@ absl::StatusOr<std::vector<Option>> ParseOptions(const std::vector<std::string>&
       }
       value = words[++i];
       option.words.push_back(words[i]);
+      if (spelling->takes == kValueOrNextAsOne) option.words = {absl::StrCat(word, "=", *value)};
     }
     if (value) option.value = std::string(absl::StripAsciiWhitespace(*value));
     CUBIND_RETURN_IF_ERROR(CheckValue(option));
     options.push_back(std::move(option));
   }
   return options;
+}
+
+bool Option::IsNamed(absl::string_view names) const {
+  return Lists(names, OptionName(absl::StripAsciiWhitespace(words.front())));
 }
 
 const Option* FindOption(const std::vector<Option>& options, OptionRole role) {

@@ -34,9 +34,12 @@ enum class OptionRole {
 };
 
 struct Option {
+  // Whether it is one of these, which spaces separate and which have no dashes in front.
+  bool IsNamed(absl::string_view names) const;
+
   OptionRole role;
   std::string value;
-  // As given: one word, or two if the value stood apart.
+  // What NVRTC is to be given: one word, or two if the value stays apart.
   std::vector<std::string> words;
 };
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "common/plan/key.h"
+#include "common/plan/own_name.h"
 #include "engines/nvrtc/plan/engine.h"
 
 namespace cubind {
@@ -42,6 +43,8 @@ absl::Status Staging::FindSourceAndName() {
           "or question mark");
     }
     file_name_ = absl::StrCat("\"", name, "\"");
+    if (IncludesName(source_, name, /*is_source=*/true))
+      return Unavailable("the source includes itself");
   }
   if (source_.size() > kLargestSource) return Unavailable("the source is larger than 1 MiB");
   if (absl::StrContains(source_, kTrace)) return Unavailable("the source has the word ", kTrace);
@@ -143,8 +146,10 @@ internal::ToWorker Staging::Stage(size_t from_cut, size_t to_cut) const {
 }
 
 std::string Staging::LastHead(size_t from_cut, DefineSet late) const {
-  // The file is named kTrace here, so that Finish notices any message about these macros.
-  std::string text = LineDirective(from_cut, /*named=*/false);
+  // The worker reads the file's name from the first line. The file is then named kTrace, so that
+  // Finish notices any message about these macros.
+  std::string text =
+      LineDirective(from_cut, /*named=*/true) + LineDirective(from_cut, /*named=*/false);
   for (size_t i = 0; i < defines_.size(); ++i) {
     if (!HasDefine(late, i)) continue;
     absl::StrAppend(&text, "#define ", defines_[i].name, " ", defines_[i].value, "\n");

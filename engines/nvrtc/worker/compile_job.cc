@@ -1,5 +1,6 @@
 // Runs NVRTC with the daemon's files. A job with `room` takes its source from the daemon in stages.
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "common/base/text.h"
 #include "common/plan/plan.h"
 #include "engines/nvrtc/plan/nvrtc.h"
@@ -57,6 +58,13 @@ internal::Hello ProbeNvrtc(const Nvrtc& nvrtc) {
   return hello;
 }
 
+// The file name in the `#line` directive that `text` starts with, or empty.
+absl::string_view LineNameOf(absl::string_view text) {
+  text = text.substr(0, text.find('\n'));
+  if (!absl::StartsWith(text, "#line ") || !absl::ConsumeSuffix(&text, "\"")) return "";
+  return text.substr(text.find('"') + 1);
+}
+
 class RunningCompile {
  public:
   RunningCompile(const internal::ToWorker& job, DaemonPipe& daemon)
@@ -70,6 +78,7 @@ class RunningCompile {
   internal::JobResult Run(const Nvrtc& nvrtc) {
     if (job_.room() != 0) job_.mutable_inputs(0)->set_content(StagedSource::Blank(job_.room()));
     const Interposer interposer(files_);
+    NameMainFile(job_.inputs(0).content());
     internal::JobResult result = nvrtc.Compile(job_);
     AddPaths(result);
     if (!files_.problem().ok()) {
@@ -80,6 +89,12 @@ class RunningCompile {
   }
 
  private:
+  // Under stable names, the source and each of its stages start with cubind's own `#line`.
+  void NameMainFile(absl::string_view text) const {
+    if (job_.real_directory().empty())
+      Interposer::TreatAsMainFile(LineNameOf(text), job_.inputs(0).name());
+  }
+
   void AddPaths(internal::JobResult& result) const {
     result.mutable_paths()->Add(files_.paths().begin(), files_.paths().end());
   }
@@ -88,10 +103,12 @@ class RunningCompile {
     internal::FromWorker paused;
     paused.mutable_result()->set_paused_bytes(daemon_.SavedBytes());
     AddPaths(*paused.mutable_result());
+    NameMainFile("");  // The next stage replaces the text that holds the name.
     stage_ = daemon_.NextJob(std::move(paused));
     // NVRTC is in the middle of a compile, so the worker can serve no other kind of message.
     if (!stage_.has_resume()) _exit(1);
     files_.Rebind(stage_);
+    NameMainFile(stage_.resume().text());
     // If the write fails, NVRTC reports an #error that Staging::Finish recognises.
     source_.Write(stage_.resume().text(), stage_.resume().last());
   }

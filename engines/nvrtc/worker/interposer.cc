@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdint>
 #include <cstring>
 #include <ctime>
 
@@ -15,17 +16,29 @@ namespace {
 
 // Global, because the replaced libc functions cannot be given a pointer.
 VirtualFiles* interposed_files = nullptr;
+absl::string_view main_line_name;
+absl::string_view main_program_name;
 
 }  // namespace
 
 Interposer::Interposer(VirtualFiles& files) { interposed_files = &files; }
-Interposer::~Interposer() { interposed_files = nullptr; }
+
+Interposer::~Interposer() {
+  interposed_files = nullptr;
+  TreatAsMainFile("", "");
+}
+
+void Interposer::TreatAsMainFile(absl::string_view line_name, absl::string_view program_name) {
+  main_line_name = line_name;
+  main_program_name = program_name;
+}
 
 int ReplacedStat(const char* path, struct stat* status) CUBIND_REPLACES("stat");
 int ReplacedXstat(int version, const char* path, struct stat* status) CUBIND_REPLACES("__xstat");
 FILE* ReplacedFopen(const char* path, const char* mode) CUBIND_REPLACES("fopen");
 char* ReplacedGetcwd(char* buffer, size_t size) CUBIND_REPLACES("getcwd");
 time_t ReplacedTime(time_t* result) CUBIND_REPLACES("time");
+int ReplacedStrcmp(const char* left, const char* right) CUBIND_REPLACES("strcmp");
 
 int ReplacedStat(const char* path, struct stat* status) {
   if (interposed_files != nullptr) return interposed_files->Stat(path, *status);
@@ -61,6 +74,14 @@ time_t ReplacedTime(time_t* result) {
   if (interposed_files == nullptr) clock_gettime(CLOCK_REALTIME, &now);
   if (result != nullptr) *result = now.tv_sec;
   return now.tv_sec;
+}
+
+int ReplacedStrcmp(const char* left, const char* right) {
+  if (!main_line_name.empty() && *left == main_line_name.front() &&
+      *right == main_program_name.front() && left == main_line_name && right == main_program_name) {
+    return 0;
+  }
+  return std::strncmp(left, right, PTRDIFF_MAX);
 }
 
 }  // namespace cubind

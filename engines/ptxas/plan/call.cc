@@ -19,7 +19,7 @@ absl::StatusOr<Arguments> ParseArguments(const std::vector<std::string>& words) 
       continue;
     }
     const std::string name(OptionName(word));
-    if (Lists("version V help h list-version version-ls", name)) {
+    if (Lists("version V help h list-version version-ls list-arch arch-ls", name)) {
       return Uncached(Reason::REASON_NOT_A_COMPILE,
                       absl::StrCat("ptxas ", Quoted(word), " is not a compile"));
     }
