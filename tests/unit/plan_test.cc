@@ -97,11 +97,10 @@ TEST(Plan, OnlyWarningsThatAreErrorsAddToTheReleasedKey) {
     EXPECT_TRUE(KeyOf(c.MakePlan().value(), Tenant(), &transcript).ok());
     return transcript.find("warnings: ") != std::string::npos;
   };
-  EXPECT_TRUE(added({.options = {"--diag-error", "177"}}));
+  EXPECT_TRUE(added({.options = {"--warning-as-error", "reorder,all-warnings"}}));
   EXPECT_TRUE(added({.options = {"-Werror=all-warnings"}}));
-  EXPECT_TRUE(added({.source = "#pragma nv_diag_error 177"}));
-  EXPECT_FALSE(added({.options = {"-Xptxas", "-Werror", "--diag-suppress=177", "-Derror"}}));
-  EXPECT_FALSE(added({.options = {"--diag-error=177", "-lineinfo"}}));
+  EXPECT_FALSE(added({.options = {"-Werror=reorder", "-Xptxas", "-Werror", "--diag-error=177"}}));
+  EXPECT_FALSE(added({.options = {"-Werror=all-warnings", "-lineinfo"}}));
 }
 
 TEST(Plan, DefaultsAndPlainLinksAddNoLinkOptions) {

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
+#include "common/cuda/option_words.h"
 #include "engines/nvrtc/plan/compile_plan.h"
 #include "engines/nvrtc/plan/link_options.h"
 #include "engines/nvrtc/plan/nvcc_flags.h"
@@ -14,20 +16,12 @@
 namespace cubind::engines::nvrtc {
 namespace {
 
-// Whether a warning could fail the compile, as far as the job shows.
-bool MayPromoteWarnings(const internal::Job& job) {
-  const auto has_pragma = [](const v1::Header& input) {
-    return absl::StrContains(input.content(), "diag_error");
-  };
-  const auto may_be_option = [](const std::string& word) {
-    return absl::StrContains(word, "error");
-  };
-  if (std::ranges::any_of(job.inputs(), has_pragma)) return true;
-  if (std::ranges::none_of(job.arguments(), may_be_option)) return false;
-  const absl::StatusOr<std::vector<Option>> options =
-      ParseOptions({job.arguments().begin(), job.arguments().end()});
-  return !options.ok() || std::ranges::any_of(*options, [](const Option& option) {
-    return option.IsNamed("Werror warning-as-error diag-error");
+// Whether it has --warning-as-error=all-warnings. `--diag-error` and its pragma do not count, since
+// they report an unused name in any file.
+bool FailsOnAnyWarning(const internal::Job& job) {
+  return std::ranges::any_of(job.arguments(), [](const std::string& word) {
+    return absl::StrContains(word, "all-warnings") &&
+           Lists("Werror warning-as-error", OptionName(absl::StripAsciiWhitespace(word)));
   });
 }
 
@@ -99,7 +93,7 @@ class NvrtcEngine final : public Engine {
     if (job.clean_files()) key.Add("files", "cleaned");
     // Under stable names, release 0.1 lost the warnings about unused file-scope names. Its Entries
     // must not answer where such a warning is an error.
-    if (job.real_directory().empty() && MayPromoteWarnings(job)) key.Add("warnings", "complete");
+    if (job.real_directory().empty() && FailsOnAnyWarning(job)) key.Add("warnings", "complete");
     for (const std::string& option : job.arguments()) key.Add("option", option);
     for (const std::string& name : job.name_expressions()) key.Add("name expression", name);
     for (const v1::Header& header : HeadersOf(job)) {
