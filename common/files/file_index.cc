@@ -216,7 +216,11 @@ bool GivesLookups(const google::protobuf::RepeatedPtrField<v1::Lookup>& lookups,
 
 std::optional<FileFacts> ExamineBuiltIn(const BuiltInFolder& folder, absl::string_view path) {
   if (!IsInside(path, folder.path)) return std::nullopt;
-  if (path == folder.path) return FileFacts{.kind = v1::Lookup::KIND_FOLDER};
+  // The hash of a subfolder's name serves as its inode.
+  if (folder.HasFolder(path)) {
+    const uint64_t inode = path == folder.path ? 0 : std::hash<std::string>()(std::string(path));
+    return FileFacts{.kind = v1::Lookup::KIND_FOLDER, .stamp = {.inode = inode}};
+  }
   const std::optional<absl::string_view> content = folder.ContentAt(path);
   if (!content) return FileFacts{};
   // The file's address in this program's memory serves as its inode.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "common/cuda/discovery.h"
 #include "common/plan/build.h"
 #include "common/plan/key.h"
@@ -22,6 +23,26 @@ class Engine : public ToolFinder {
   // Writes every part of the job that can change its output. Keys are a stored format: what a
   // release has written here must stay as it is.
   virtual void WriteKey(const internal::Job& job, KeyWriter& key) const = 0;
+
+  // Makes the Plan's result. An engine may need several passes, each a variant of the Plan. They
+  // must follow from the Plan and the earlier passes alone, and the result must name all their
+  // paths.
+  using RunPass = absl::FunctionRef<absl::StatusOr<internal::JobResult>(const Plan&)>;
+  virtual absl::StatusOr<internal::JobResult> Run(const Plan& plan, RunPass run_pass) const {
+    return run_pass(plan);
+  }
+
+  // Whether a result with the Plan's Key, and with Lookups that its files give, answers the Plan.
+  // It may not if an earlier release made it. `read` gives the contents of those files.
+  using ReadFiles =
+      absl::FunctionRef<absl::StatusOr<std::vector<std::string>>(const std::vector<std::string>&)>;
+  virtual absl::StatusOr<bool> Accepts(const Plan& /*plan*/, const v1::LookupSet& /*set*/,
+                                       ReadFiles /*read*/) const {
+    return true;
+  }
+
+  // What to do about a failed compile, as a clause for the error's message. May be empty.
+  virtual std::string Remedy(const Plan& /*plan*/, absl::string_view /*log*/) const { return ""; }
 
   // True if its jobs compile source, and false if they only combine compiled code. Compiles are
   // counted and explained, and their Tools are probed and keep their workers.

@@ -3,12 +3,9 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
 #include "common/base/text.h"
+#include "common/plan/compile_error.h"
 #include "common/plan/error_kind.h"
-#include "common/plan/install_hint.h"
 #include "common/plan/own_name.h"
 
 namespace cubind {
@@ -41,20 +38,6 @@ std::string JoinedLogs(const Build& build) {
 v1::Format FormatMade(const v1::Entry& entry) {
   if (!entry.cubin().empty()) return v1::FORMAT_CUBIN;
   return entry.ltoir().empty() ? v1::FORMAT_PTX : v1::FORMAT_LTOIR;
-}
-
-void SetCompileError(v1::Reply& reply) {
-  constexpr size_t kLongestMessage = 1000;
-  absl::string_view cause;
-  for (const absl::string_view line : absl::StrSplit(reply.log(), '\n', absl::SkipWhitespace())) {
-    const bool error = absl::StrContains(line, "error") || absl::StrContains(line, "fatal");
-    if (error || cause.empty()) cause = line;
-    if (error) break;
-  }
-  cause = absl::StripAsciiWhitespace(cause.substr(0, kLongestMessage));
-  v1::Error& error = *reply.mutable_error();
-  error.set_kind(v1::ERROR_KIND_COMPILE_ERROR);
-  error.set_message(EscapeInvalidUtf8(cause) + MissingHeaderHint(cause, reply.toolkit()));
 }
 
 absl::Status SetImage(const Build& build, v1::Reply& reply) {
@@ -137,19 +120,19 @@ absl::Status FillReply(const Build& build, v1::Reply& reply) {
   reply.mutable_notes()->Add(build.notes.begin(), build.notes.end());
   *reply.mutable_effective_options() = first.job.arguments();
   reply.set_log(JoinedLogs(build));
-  bool failed = false;
+  const Plan* failed = nullptr;
   for (const Step& step : build.steps) {
     reply.set_cache(std::max(reply.cache(), step.outcome.tier));
     reply.set_compile_micros(reply.compile_micros() + step.outcome.entry->compile_micros());
-    failed |= step.outcome.entry->failed();
+    if (failed == nullptr && step.outcome.entry->failed()) failed = &step.plan;
     if (step.outcome.not_stored) reply.set_not_stored(true);
     if (step.outcome.tier != v1::CACHE_TIER_MISS) continue;
     if (step.outcome.run.worker() != 0) *reply.add_worker_runs() = step.outcome.run;
     if (reply.prefix_reuse_lost().empty()) reply.set_prefix_reuse_lost(step.outcome.shortcut_lost);
   }
   if (build.request.has_command()) SetCommandResult(build, reply);
-  if (failed) SetCompileError(reply);
-  if (!failed && !build.request.has_command()) return SetImage(build, reply);
+  if (failed != nullptr) *reply.mutable_error() = CompileErrorOf(*failed, reply.log());
+  if (failed == nullptr && !build.request.has_command()) return SetImage(build, reply);
   return absl::OkStatus();
 }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
+#include "common/plan/install_hint.h"
 
 namespace cubind {
 namespace {
@@ -73,7 +74,8 @@ std::string RemedyForArch(const WantedTarget& wanted, const Tools& toolkits) {
     return absl::StrCat("They have no such variant: ask for ", other.arch.Name(), ".");
   }
   const int number = wanted.arch.number;
-  if (number < 50) return "CUDA 11.8 was the last to build for any GPU before sm_50.";
+  if (number < 50)
+    return "CUDA 11.8 was the last to build for any GPU before sm_50, and is too old for cubind.";
   if (number < 75) {
     return "CUDA 12.9 is the last that builds for sm_50 to sm_72: install "
            "nvidia-cuda-nvrtc-cu12 and give its folder to the daemon with --toolkit.";
@@ -116,7 +118,8 @@ absl::StatusOr<Selection> ChooseTarget(const WantedTarget& wanted, const Tools& 
 absl::StatusOr<Tools> PinnedToolkits(absl::string_view pin, const Tools& toolkits) {
   if (toolkits.empty()) {
     return Unavailable(
-        "the daemon has no toolkit; install one (pip install nvidia-cuda-nvrtc) and give its "
+        "the daemon has no toolkit from CUDA 12 or later (CUDA 11 is too old); install one (pip "
+        "install nvidia-cuda-nvrtc) and give its "
         "folder to the daemon with --toolkit or CUDA_HOME");
   }
   if (pin.empty()) return toolkits;
@@ -124,6 +127,8 @@ absl::StatusOr<Tools> PinnedToolkits(absl::string_view pin, const Tools& toolkit
   int version = 0;
   if (!digest) {
     CUBIND_ASSIGN_OR_RETURN(version, ParseCudaVersion(pin));
+    if (version / 1000 == 11)
+      return InvalidRequest("cannot use the toolkit ", Quoted(pin), ": ", kCudaTooOld);
   }
   const int precision = absl::StrContains(pin, '.') ? 1 : 1000;
   Tools pinned;

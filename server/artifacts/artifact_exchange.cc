@@ -33,7 +33,7 @@ ArtifactExchange::ArtifactExchange(Services& services, Workspace& workspace, Tur
       digest_(DigestOfArtifact(tenant, key)) {}
 
 absl::StatusOr<bool> ArtifactExchange::Look(ResultCache::Reach reach) {
-  const Locations none;
+  const Plan none;
   LookupSource files(none, caller_, services_.toolkit_files, 0);
   absl::flat_hash_set<Digest> mismatched;
   CUBIND_ASSIGN_OR_RETURN(const std::optional<Outcome> outcome,

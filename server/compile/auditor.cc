@@ -147,11 +147,14 @@ absl::StatusOr<std::optional<v1::Entry>> Auditor::RunInTurn(const Audit& audit,
                       .background = true,
                       .memory = audit.plan.engine->JobMemory(),
                       .idle_turn = &turn};
-  internal::ToWorker message;
-  *message.mutable_job() = audit.plan.job;
-  CUBIND_ASSIGN_OR_RETURN(const auto lease, services_.pool.Acquire(ticket, tick));
-  if (audit.plan.taints) lease->Retire();
-  CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, lease->worker().Run(message, serve, tick));
+  const auto run_pass = [&](const Plan& pass) -> absl::StatusOr<internal::JobResult> {
+    internal::ToWorker message;
+    *message.mutable_job() = pass.job;
+    CUBIND_ASSIGN_OR_RETURN(const auto lease, services_.pool.Acquire(ticket, tick));
+    if (pass.taints) lease->Retire();
+    return lease->worker().Run(message, serve, tick);
+  };
+  CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, audit.plan.engine->Run(audit.plan, run_pass));
   CUBIND_RETURN_IF_ERROR(audit.plan.tool->CheckUnchanged());
   if (result.fault() != internal::JobResult::FAULT_NONE) return Unavailable("the plain job failed");
   if (other_paths) return std::nullopt;

@@ -42,6 +42,8 @@ absl::StatusOr<std::optional<Outcome>> Flight::Join(const Call& call, LookupSour
     }
     if (result) {
       CUBIND_ASSIGN_OR_RETURN(Outcome outcome, *std::move(result));
+      CUBIND_ASSIGN_OR_RETURN(const bool accepted, files.Accepts(*outcome.set));
+      if (!accepted) return std::nullopt;
       outcome.tier = std::min(outcome.tier, v1::CACHE_TIER_JOINED);
       return outcome;
     }

@@ -27,16 +27,22 @@ std::vector<std::string> PathsIn(const SetPtr& set) {
   return paths;
 }
 
-absl::StatusOr<internal::JobResult> RunShortcutOrPlain(std::unique_ptr<Shortcut>& shortcut,
+absl::StatusOr<internal::JobResult> RunShortcutOrPlain(const Plan& plan,
+                                                       std::unique_ptr<Shortcut>& shortcut,
                                                        Worker& worker, FileView& view,
                                                        const Tick& tick) {
-  if (!shortcut) return worker.Run(view.PlainJob(), view.Server(), tick);
+  const auto run_plain = [&] {
+    internal::ToWorker message;
+    *message.mutable_job() = plan.job;
+    return worker.Run(view.WithAnswers(std::move(message)), view.Server(), tick);
+  };
+  if (!shortcut) return run_plain();
   CUBIND_ASSIGN_OR_RETURN(std::optional<internal::JobResult> result,
                           shortcut->Run(worker, view, tick));
   const std::string lost = shortcut->WhyLost();
   if (!result) {
     shortcut.reset();
-    CUBIND_ASSIGN_OR_RETURN(result, worker.Run(view.PlainJob(), view.Server(), tick));
+    CUBIND_ASSIGN_OR_RETURN(result, run_plain());
   }
   result->set_shortcut_lost(lost);
   return *std::move(result);
@@ -68,7 +74,7 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
                                        LookupSource& files, Flight& flight) {
   constexpr int kAttempts = 3;
   const Digest prediction = PredictionKey(plan);
-  std::unique_ptr<Shortcut> shortcut = ShortcutFor(plan, call.tenant);
+  bool shortcuts_allowed = true;
   for (int attempt = 1;; ++attempt) {
     FileView view(plan, files, texts_, services_.options.limits);
     const SetPtr predicted = predictions_.Get(prediction);
@@ -77,14 +83,23 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
     if (predicted == nullptr && plan.tool->IsProgram() && !plan.search_path.empty()) {
       CUBIND_RETURN_IF_ERROR(view.Explore(plan.job.inputs(0).content(), nullptr));
     }
-    absl::StatusOr<internal::JobResult> result = RunInWorker(plan, call, view, flight, shortcut);
+    bool shortcut = false;
+    std::optional<std::chrono::nanoseconds> time;
+    absl::StatusOr<internal::JobResult> result = plan.engine->Run(plan, [&](const Plan& pass) {
+      std::unique_ptr<Shortcut> way = shortcuts_allowed ? ShortcutFor(pass, call.tenant) : nullptr;
+      absl::StatusOr<internal::JobResult> made = RunInWorker(pass, call, view, flight, way, time);
+      shortcut |= way != nullptr;
+      return made;
+    });
+    if (time && plan.engine->Compiles() && call.hooks.idle_turn == nullptr)
+      counters_.CountCompile(plan.tool->engine, *time);
     if (!result.ok() && view.changed() && attempt < kAttempts) continue;
     // A program's paused and overlapping steps count towards its memory limit.
     const bool crowded = absl::IsAborted(result.status()) && plan.tool->IsProgram();
     const std::string made_with = shortcut ? ShortcutDigest(*plan.tool).bytes() : "";
     const bool withdrawn = result.ok() && services_.withdrawals.Contains(made_with);
     if ((absl::IsInternal(result.status()) || crowded || withdrawn) && shortcut) {
-      shortcut.reset();
+      shortcuts_allowed = false;
       continue;
     }
     CUBIND_RETURN_IF_ERROR(result.status());
@@ -110,9 +125,9 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
   }
 }
 
-absl::StatusOr<internal::JobResult> JobRunner::RunInWorker(const Plan& plan, const Call& call,
-                                                           FileView& view, Flight& flight,
-                                                           std::unique_ptr<Shortcut>& shortcut) {
+absl::StatusOr<internal::JobResult> JobRunner::RunInWorker(
+    const Plan& plan, const Call& call, FileView& view, Flight& flight,
+    std::unique_ptr<Shortcut>& shortcut, std::optional<std::chrono::nanoseconds>& total_time) {
   size_t published = 0;
   const auto publish = [&] {
     if (std::exchange(published, view.size()) != view.size()) flight.Publish(view.SetSoFar());
@@ -141,13 +156,13 @@ absl::StatusOr<internal::JobResult> JobRunner::RunInWorker(const Plan& plan, con
 
   Worker& worker = lease->worker();
   const auto start = std::chrono::steady_clock::now();
-  absl::StatusOr<internal::JobResult> result = RunShortcutOrPlain(shortcut, worker, view, tick);
+  absl::StatusOr<internal::JobResult> result =
+      RunShortcutOrPlain(plan, shortcut, worker, view, tick);
   // The next request is most likely to be like this one.
   if (!plan.taints) worker.Rewind(shortcut ? shortcut->BestStart() : nullptr);
   if (worker.killed()) shortcut.reset();
   const auto time = std::chrono::steady_clock::now() - start;
-  if (plan.engine->Compiles() && ticket.idle_turn == nullptr)
-    counters_.CountCompile(plan.tool->engine, time);
+  total_time = total_time.value_or(std::chrono::nanoseconds(0)) + time;
   if (result.ok()) *result->mutable_run() = RunThatEndsNow(worker, time);
   // Those who joined would each wait as long again. After a crash they try for themselves.
   if (absl::IsDeadlineExceeded(result.status()) && time >= worker.time_limit()) {

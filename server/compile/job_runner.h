@@ -22,10 +22,11 @@ class JobRunner {
 
  private:
   std::unique_ptr<Shortcut> ShortcutFor(const Plan& plan, const Tenant& tenant) const;
-  // Resets `shortcut` unless the result, or the crash, came from it.
-  absl::StatusOr<internal::JobResult> RunInWorker(const Plan& plan, const Call& call,
-                                                  FileView& view, Flight& flight,
-                                                  std::unique_ptr<Shortcut>& shortcut);
+  // Resets `shortcut` unless the result, or the crash, came from it. Adds to `total_time` if a
+  // worker ran.
+  absl::StatusOr<internal::JobResult> RunInWorker(
+      const Plan& plan, const Call& call, FileView& view, Flight& flight,
+      std::unique_ptr<Shortcut>& shortcut, std::optional<std::chrono::nanoseconds>& total_time);
 
   Services& services_;
   Counters& counters_;

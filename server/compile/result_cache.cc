@@ -32,7 +32,8 @@ absl::StatusOr<std::optional<Outcome>> ResultCache::Find(const Digest& key, Look
     while (!sets.empty()) {
       CUBIND_ASSIGN_OR_RETURN(const std::optional<size_t> match, files.FirstMatch(sets));
       if (!match) break;
-      if (std::optional<Outcome> outcome = Load(key, sets[*match])) {
+      CUBIND_ASSIGN_OR_RETURN(const bool accepted, files.Accepts(*sets[*match]));
+      if (std::optional<Outcome> outcome = accepted ? Load(key, sets[*match]) : std::nullopt) {
         for (auto faster = tiers.begin(); faster != tier; ++faster) {
           if (faster->name == v1::CACHE_TIER_SHARED) break;
           List(key, outcome->set->digest, *faster->store);

@@ -47,8 +47,7 @@ class Workspace {
   absl::StatusOr<Outcome> RunAndStore(Plan plan, const Digest& key, const Call& call,
                                       LookupSource& files, Flight& flight, const LeasePtr& lease);
   LookupSource FilesOf(const Plan& plan, const Call& call) {
-    return {plan.locations, call.caller, services_.toolkit_files,
-            services_.options.limits.file_bytes};
+    return {plan, call.caller, services_.toolkit_files, services_.options.limits.file_bytes};
   }
 
   Services& services_;

@@ -206,9 +206,12 @@ absl::StatusOr<internal::ServedFile> FileView::Serve(const std::string& path) {
   served.set_content(text->content);
   // A toolkit's header leads to the client only through the client's include folders, which are
   // searched first.
+  const auto front = std::ranges::find_if(plan_.search_path, [&](const std::string& folder) {
+    return !plan_.locations.built_in_folder().HasFolder(folder);
+  });
   const bool leads_to_client =
       !plan_.locations.InToolkit(path) ||
-      (!plan_.search_path.empty() && !plan_.locations.InToolkit(plan_.search_path.front()));
+      (front != plan_.search_path.end() && !plan_.locations.InToolkit(*front));
   if (leads_to_client && !predicted_.contains(&lookup) && followed_.insert(&lookup).second) {
     CUBIND_RETURN_IF_ERROR(FollowIncludes({&lookup}, nullptr));
   }

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "common/files/file_index.h"
-#include "common/plan/locations.h"
 #include "common/plan/outcome.h"
+#include "common/plan/plan.h"
 #include "server/lookup/caller.h"
 
 namespace cubind {
@@ -16,15 +16,19 @@ namespace cubind {
 // costs a second when the client has to be sent a set.
 class LookupSource {
  public:
-  LookupSource(const Locations& locations, Caller& caller, FileIndex& toolkit_files,
-               uint64_t size_limit)
-      : locations_(locations),
+  LookupSource(const Plan& plan, Caller& caller, FileIndex& toolkit_files, uint64_t size_limit)
+      : plan_(plan),
+        locations_(plan.locations),
         caller_(caller),
         toolkit_files_(toolkit_files),
         size_limit_(size_limit) {}
 
   // The position of a set whose Lookups these files give, if there is one.
   absl::StatusOr<std::optional<size_t>> FirstMatch(const std::vector<SetPtr>& sets);
+
+  // Whether the Plan's engine takes a result with this matching set. It seldom asks the client
+  // anything, but may then read each of its files.
+  absl::StatusOr<bool> Accepts(const NamedSet& set);
 
   // What is at each path, in the form of an Answer but with the path filled in.
   absl::StatusOr<std::vector<v1::Lookup>> Examine(const std::vector<std::string>& paths);
@@ -39,6 +43,7 @@ class LookupSource {
   FileFacts ExamineToolkit(FileIndex::Scan& scan, const std::string& path) const;
   std::string ReadToolkit(const std::string& path) const;
 
+  const Plan& plan_;
   const Locations& locations_;
   Caller& caller_;
   FileIndex& toolkit_files_;

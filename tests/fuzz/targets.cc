@@ -22,6 +22,7 @@
 #include "common/records/artifact.h"
 #include "common/records/envelope.h"
 #include "engines/nvcc/plan/options.h"
+#include "engines/nvrtc/plan/nvcc_flags.h"
 #include "engines/nvrtc/plan/nvrtc_options.h"
 #include "engines/nvrtc/shortcuts/staging.h"
 #include "engines/ptxas/plan/call.h"
@@ -118,6 +119,15 @@ bool Options(absl::string_view input) {
   Require(kept == words);
   for (const Define& define : SortDefines(*options).movable)
     Require(absl::StrContains(words.at(define.option + define.words - 1), define.name));
+  return true;
+}
+
+// Translating nvcc's flags and lists lets through nothing that NVRTC's own options would not.
+bool NvccFlags(absl::string_view input) {
+  const absl::StatusOr<RequestOptions> translated = TranslateOptions(absl::StrSplit(input, '\n'));
+  if (!translated.ok()) return false;
+  for (const Option& option : translated->options)
+    Require(option.role == OptionRole::kFlagHeader || ParseOptions(option.words).ok());
   return true;
 }
 
@@ -253,6 +263,9 @@ std::vector<Target> Targets() {
       {"options",
        Options,
        {"-I\nx\n-DTILE=1\n--std=c++17\n-arch=sm_90\n-Xptxas=-O1,-v\n-rdc=true"}},
+      {"nvcc_flags",
+       NvccFlags,
+       {"-O3\n-Xptxas\n-O3,-v\n-DA=1,B=2\n-isystem a,b\n--extended-lambda\n-Werror=reorder,x"}},
       {"program_options",
        ProgramOptions,
        {"-c\nk.cu\n-I\nx,y\n-DN=\\\"a\\\"\n-Xcompiler=-fPIC,-O3\n-gencode\narch=compute_90,code=sm_"

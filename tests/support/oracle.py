@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,7 @@ class Compiled:
     ltoir: bytes
     log: bytes  # With the names that the compiler saw.
     lowered_names: dict[str, str]
-    options: list[str]  # As NVRTC was given them.
+    options: list[str]  # As NVRTC was given them, except for the folders that no reply lists.
 
     @property
     def ok(self) -> bool:
@@ -192,22 +192,27 @@ def compile(
             effective.append(f"-arch={arch}")
             for number, folder in enumerate(toolkit.include_folders):
                 effective.append("-I" + layout.link(f"__cubind/toolkit{number}", folder))
-            layout.link("__cubind/std", ROOT / "engines/nvrtc/plan/std_headers")
+            ours = layout.link("__cubind/std", ROOT / "engines/nvrtc/plan/std_headers")
             effective.append("-I__cubind/std")
         if toolkit.at_least(12, 9) and "frandom-seed" not in names:
             seed = hashlib.sha256(text).hexdigest() if _is_linked(parsed) else "0"
             effective.append("-frandom-seed=" + seed)
         if toolkit.at_least(12, 9) and "no-cache" not in names:
             effective.append("--no-cache")
-        return plain(
+        given = list(effective)
+        if not verbatim:
+            given.insert(given.index("-I__cubind/std"), f"-I{ours}/added")
+            given.insert(0, f"-I{ours}/first")
+        compiled = plain(
             text,
             name=program,
-            options=effective,
+            options=given,
             headers=headers,
             name_expressions=name_expressions,
             toolkit=toolkit,
             cwd=start if real else root,
         )
+        return replace(compiled, options=effective)
 
 
 def compile_file(path: Path | str, *, cwd: Path | str | None = None, **request: Any) -> Compiled:

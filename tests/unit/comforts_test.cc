@@ -68,6 +68,14 @@ TEST(NvccFlags, AreTranslatedOrDroppedWithANote) {
            {"-Xptxas|-v|-res-usage", "-Xptxas|-v|-Xptxas=-v", 1},
            {"-Xcudafe|--diag_suppress=177|-Xcudafe|--diag_suppress=by_name", "--diag-suppress=177",
             1},
+           {"-Xptxas|-O3,-v|-Xptxas=-maxrregcount,32 -w|-Xptxas=-maxntid=1,2,3",
+            "-Xptxas=-O3|-Xptxas=-v|-Xptxas=-maxrregcount=32|-Xptxas=-w|-Xptxas=-maxntid=1,2,3", 0},
+           {"-DA,B=2|-D|C=1,D=2|-UE,F|-DG=1\\,2", "-DA|-DB=2|-DC=1|-DD=2|-UE|-UF|-DG=1,2", 0},
+           {"-DA=1,2|-DB=x,y|-DC=P<a,b>|-DD(a,b)=a|-DE=f(a,b=1)|-DF='\\\\,'",
+            "-DA=1,2|-DB=x,y|-DC=P<a,b>|-DD(a,b)=a|-DE=f(a,b=1)|-DF='\\\\,'", 0},
+           {"-isystem|a,b|-Ic, d|-include|e.h,f.cuh|-include|g,h.h",
+            "-Ic, d|--pre-include=e.h|--pre-include=f.cuh|-include|g,h.h|-Ia,b|-Ia|-Ib", 0},
+           {"-Werror|cross-execution-space-call,reorder", "--warning-as-error=reorder", 1},
        }) {
     const absl::StatusOr<RequestOptions> translated = Translate(row.given);
     ASSERT_TRUE(translated.ok()) << row.given << ": " << translated.status();

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 
+#include "absl/strings/str_replace.h"
 #include "client/session/session.h"
 #include "common/base/files.h"
 #include "common/base/paths.h"
@@ -33,7 +34,9 @@ class StdHeaderFiles {
     if (mkdtemp(name.data()) == nullptr) return;
     folder_ = name;
     for (const BuiltInFolder::File& header : StdHeaders().files) {
-      WriteFileAtomically(JoinPath(folder_, header.name), header.content).IgnoreError();
+      const std::string path = JoinPath(folder_, header.name);
+      std::filesystem::create_directories(std::string(FolderOf(path)), ignored);
+      WriteFileAtomically(path, header.content).IgnoreError();
     }
   }
   ~StdHeaderFiles() {
@@ -85,14 +88,18 @@ void StartPathsAtWorkingDirectory(v1::Request& request, std::vector<Option>& opt
   }
 }
 
-internal::JobResult CompileWithStdHeaders(const Nvrtc& nvrtc, internal::Job job) {
-  auto& options = *job.mutable_arguments();
-  const auto option =
-      std::find(options.begin(), options.end(), absl::StrCat("-I", kStdHeaderFolder));
-  if (option == options.end()) return nvrtc.Compile(job);
+absl::StatusOr<internal::JobResult> CompileWithStdHeaders(const Nvrtc& nvrtc, const Plan& plan) {
+  if (!plan.job.clean_files()) return nvrtc.Compile(plan.job);
   const StdHeaderFiles files;
-  *option = "-I" + files.folder();
-  return nvrtc.Compile(job);
+  return plan.engine->Run(plan, [&](const Plan& pass) {
+    internal::Job job = pass.job;
+    for (std::string& argument : *job.mutable_arguments())
+      absl::StrReplaceAll({{kStdHeaderFolder, files.folder()}}, &argument);
+    internal::JobResult result = nvrtc.Compile(job);
+    // Nothing tracks the files here, so each pass counts as having read the integer types.
+    result.add_paths(JoinPath(kFirstHeaderFolder, "cuda/std/cstdint"));
+    return result;
+  });
 }
 
 // What the daemon refuses may still be something that NVRTC takes.
@@ -107,7 +114,7 @@ absl::StatusOr<std::vector<Option>> LocalOptions(const v1::Request& request) {
 absl::StatusOr<Outcome> RunLocally(const Plan& plan) {
   CUBIND_ASSIGN_OR_RETURN(const Nvrtc nvrtc, Nvrtc::Load(plan.tool->files));
   const auto start = std::chrono::steady_clock::now();
-  internal::JobResult result = CompileWithStdHeaders(nvrtc, plan.job);
+  CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, CompileWithStdHeaders(nvrtc, plan));
   v1::Entry& entry = *result.mutable_entry();
   if (result.fault() != internal::JobResult::FAULT_NONE) return Unavailable(Quoted(entry.log()));
   entry.set_compile_micros((std::chrono::steady_clock::now() - start) /

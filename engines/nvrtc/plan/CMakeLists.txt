@@ -1,11 +1,11 @@
 cubind_library(common_plan)
 
 # std_headers/ is compiled in, as one `{"name", R"(content)"},` for each file.
-file(GLOB std_headers CONFIGURE_DEPENDS std_headers/*)
+file(GLOB_RECURSE std_headers CONFIGURE_DEPENDS std_headers/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${std_headers})
 set(table "")
 foreach(path IN LISTS std_headers)
-  cmake_path(GET path FILENAME name)
+  file(RELATIVE_PATH name "${CMAKE_CURRENT_SOURCE_DIR}/std_headers" "${path}")
   file(READ "${path}" content)
   string(APPEND table "{\"${name}\", R\"header(${content})header\"},\n")
 endforeach()

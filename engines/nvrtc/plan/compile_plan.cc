@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "common/base/paths.h"
 #include "common/base/source_text.h"
 #include "common/cuda/image/formats.h"
@@ -65,6 +66,8 @@ void AddCallersOptions(const v1::Request& request, const std::vector<Option>& op
     if (role == OptionRole::kIncludeFolder && !option.value.empty()) {
       plan.search_path.push_back(plan.locations.AddClientFolder(option.value));
       job.add_arguments("-I" + plan.search_path.back());
+    } else if (role == OptionRole::kFlagHeader) {
+      plan.pre_includes.push_back(option.value);
     } else if (role == OptionRole::kPreInclude) {
       plan.pre_includes.push_back(StablePreInclude(option.value, request, plan));
       job.add_arguments("--pre-include=" + plan.pre_includes.back());
@@ -83,6 +86,23 @@ bool IncludesItself(const v1::Request& request, const Program& program) {
          std::ranges::any_of(request.headers(), [&](const v1::Header& header) {
            return IncludesName(header.content(), name, /*is_source=*/false);
          });
+}
+
+// The folders that get no argument here are not in the Key. CompileInPasses gives them to NVRTC.
+void AddStandardFolders(const Toolkit& toolkit, Plan& plan) {
+  std::vector<std::string>& search_path = plan.search_path;
+  search_path.emplace(search_path.begin(), kFirstHeaderFolder);
+  for (const std::string& folder : toolkit.include_folders) {
+    plan.job.add_arguments("-I" +
+                           search_path.emplace_back(plan.locations.AddToolkitFolder(folder)));
+  }
+  // CUDA 12's wheels have a folder each.
+  for (absl::string_view folder : toolkit.include_folders) {
+    if (absl::ConsumeSuffix(&folder, "/cuda_runtime/include"))
+      search_path.push_back(plan.locations.AddToolkitFolder(JoinPath(folder, "curand/include")));
+  }
+  search_path.emplace_back(kAddedHeaderFolder);
+  plan.job.add_arguments("-I" + search_path.emplace_back(kStdHeaderFolder));
 }
 
 // Returns whether the code will be linked with other code.
@@ -140,11 +160,7 @@ absl::StatusOr<Plan> PlanCompile(const v1::Request& request, const std::vector<O
   AddCallersOptions(request, options, plan);
   if (!request.verbatim()) {
     job.add_arguments("-arch=" + selection.arch.Name());
-    for (const std::string& folder : tool.toolkit.include_folders) {
-      plan.search_path.push_back(plan.locations.AddToolkitFolder(folder));
-      job.add_arguments("-I" + plan.search_path.back());
-    }
-    job.add_arguments("-I" + plan.search_path.emplace_back(kStdHeaderFolder));
+    AddStandardFolders(tool.toolkit, plan);
   }
   const bool linked = AddLinkageOptions(request, options, job);
   // Without a seed, private symbols are named after the process id. With one seed for all,

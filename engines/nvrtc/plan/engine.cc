@@ -9,9 +9,13 @@
 #include "common/base/paths.h"
 #include "common/base/process.h"
 #include "common/cuda/option_words.h"
+#include "common/plan/install_hint.h"
 #include "engines/nvrtc/plan/compile_plan.h"
 #include "engines/nvrtc/plan/link_options.h"
 #include "engines/nvrtc/plan/nvcc_flags.h"
+#include "engines/nvrtc/plan/passes.h"
+#include "engines/nvrtc/plan/remedy.h"
+#include "engines/nvrtc/plan/stored_results.h"
 
 namespace cubind::engines::nvrtc {
 namespace {
@@ -38,7 +42,7 @@ class NvrtcEngine final : public Engine {
     return Glob(place,
                 "{.,lib64,lib,targets/*/lib,lib/*-linux-gnu,"
                 "{.,nvidia,lib/python3*/{site,dist}-packages/nvidia}/{cu[0-9]*,cuda_nvrtc}/lib}"
-                "/libnvrtc.so.[0-9][0-9]");
+                "/libnvrtc.so.{[0-9][0-9],11.[0-9]}");
   }
 
   // One folder may hold the builtins of several versions.
@@ -54,6 +58,7 @@ class NvrtcEngine final : public Engine {
 
   absl::StatusOr<std::vector<std::string>> WithParts(
       const std::vector<std::string>& files) const override {
+    if (absl::StrContains(BaseNameOf(files.front()), ".so.11.")) return Unavailable(kCudaTooOld);
     if (files.back().empty()) return Unavailable("there is no libnvrtc-builtins beside it");
     return files;
   }
@@ -86,6 +91,17 @@ class NvrtcEngine final : public Engine {
       }
     }
     return "-Ofc=" + level;
+  }
+
+  absl::StatusOr<internal::JobResult> Run(const Plan& plan, RunPass run_pass) const override {
+    return CompileInPasses(plan, run_pass);
+  }
+  absl::StatusOr<bool> Accepts(const Plan& plan, const v1::LookupSet& set,
+                               ReadFiles read) const override {
+    return AcceptsStoredResult(plan, set, read);
+  }
+  std::string Remedy(const Plan& plan, absl::string_view log) const override {
+    return RemedyForHostCode(plan, log);
   }
 
   void WriteKey(const internal::Job& job, KeyWriter& key) const override {

@@ -14,19 +14,22 @@ constexpr NvccFlag kNvccFlags[] = {
     {"code gpu-code", true, Treatment::kCode},
     {"Xcompiler compiler-options", true, Treatment::kHostOptions, kHostOnly},
     {"Xcudafe", true, Treatment::kFrontEndOptions},
-    {"expt-relaxed-constexpr", false, Treatment::kReplace, "--device-as-default-execution-space"},
+    {"expt-relaxed-constexpr", false, Treatment::kReplace, "--device-as-default-execution-space",
+     "__CUDACC_RELAXED_CONSTEXPR__"},
+    {"expt-extended-lambda extended-lambda", false, Treatment::kDefine, "",
+     "__CUDACC_EXTENDED_LAMBDA__"},
+    {"default-stream", true, Treatment::kDefaultStream, kHostOnly,
+     "CUDA_API_PER_THREAD_DEFAULT_STREAM"},
     {"res-usage resource-usage", false, Treatment::kReplace, "-Xptxas=-v"},
     {"use-fast-math", false, Treatment::kReplace, "--use_fast_math"},
     {"O0 O1 O2 O3 O4 Os Og Ofast", false, Treatment::kDrop,
      "it concerns only host code, and device code is optimised anyway"},
     {"g debug", false, Treatment::kDrop, "it concerns only host code; -G debugs device code"},
-    {"expt-extended-lambda extended-lambda", false, Treatment::kDrop,
-     "NVRTC has no host code to pass lambdas from; write them without __device__"},
     {"m64 pg profile shared fPIC pthread Wall Wextra Wno-deprecated-declarations "
      "forward-unknown-to-host-compiler forward-unknown-to-host-linker forward-unknown-opts "
      "allow-unsupported-compiler use-local-env",
      false, Treatment::kDrop, kHostOnly},
-    {"O optimize ccbin compiler-bindir Xlinker linker-options cudart default-stream L* "
+    {"O optimize ccbin compiler-bindir Xlinker linker-options cudart L* "
      "library-path",
      true, Treatment::kDrop, kHostOnly},
     {"c compile keep Wno-deprecated-gpu-targets no-compress", false, Treatment::kDrop,

@@ -12,6 +12,8 @@ enum class Treatment {
   kDrop,     // `text` says why.
   kRefuse,   // `text` says what to do instead.
   kReplace,  // `text` is NVRTC's option.
+  kDefine,   // It only defines `macro`.
+  kDefaultStream,
   kSystemInclude,
   kGenerateCode,
   kCode,
@@ -25,6 +27,8 @@ struct NvccFlag {
   bool takes_value;
   Treatment treatment;
   absl::string_view text;
+  // What nvcc defines for it. One of kFlagHeaders.
+  absl::string_view macro;
 };
 
 struct SpelledNvccFlag {

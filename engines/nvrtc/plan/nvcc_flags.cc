@@ -10,6 +10,8 @@
 #include "absl/strings/str_split.h"
 #include "common/base/text.h"
 #include "engines/nvrtc/plan/nvcc_flag_table.h"
+#include "engines/nvrtc/plan/nvcc_lists.h"
+#include "engines/nvrtc/plan/std_headers.h"
 
 namespace cubind {
 namespace {
@@ -51,7 +53,15 @@ class Translator {
     notes_.push_back(absl::StrCat("dropped ", Quoted(spelling), ": ", why));
   }
 
+  void Define(absl::string_view macro, const std::string& spelling) {
+    for (const FlagHeader& header : kFlagHeaders) {
+      if (header.macro == macro)
+        flag_headers_.push_back({OptionRole::kFlagHeader, std::string(header.path), {spelling}});
+    }
+  }
+
   std::deque<std::string> words_;
+  std::vector<Option> flag_headers_;
   std::vector<std::string> translated_;
   std::vector<std::string> system_includes_;
   // `-code` takes the place of `-arch`, and `-gencode` adds to either.
@@ -68,6 +78,7 @@ absl::StatusOr<RequestOptions> Translator::Run() {
   codes_.insert(codes_.end(), generated_.begin(), generated_.end());
   if (!codes_.empty()) translated_.push_back("-arch=" + absl::StrJoin(codes_, ","));
   CUBIND_ASSIGN_OR_RETURN(std::vector<Option> options, ParseOptions(translated_));
+  options.insert(options.end(), flag_headers_.begin(), flag_headers_.end());
   return RequestOptions{std::move(options), std::move(notes_)};
 }
 
@@ -126,6 +137,13 @@ absl::Status Translator::Treat(const NvccFlag& flag, const std::string& spelling
     case Treatment::kReplace:
       translated_.emplace_back(flag.text);
       notes_.push_back(absl::StrCat(Quoted(spelling), " became ", flag.text));
+      Define(flag.macro, spelling);
+      break;
+    case Treatment::kDefine:
+      Define(flag.macro, spelling);
+      break;
+    case Treatment::kDefaultStream:
+      value == "per-thread" ? Define(flag.macro, spelling) : Drop(spelling, flag.text);
       break;
     case Treatment::kSystemInclude:
       system_includes_.push_back(value);
@@ -202,8 +220,10 @@ absl::Status Translator::AddFrontEndOptions(const std::string& spelling, absl::s
 
 absl::StatusOr<RequestOptions> TranslateOptions(const std::vector<std::string>& words) {
   absl::StatusOr<std::vector<Option>> options = ParseOptions(words);
-  if (options.ok()) return RequestOptions{*std::move(options)};
-  return Translator(words).Run();
+  CUBIND_ASSIGN_OR_RETURN(RequestOptions translated, options.ok()
+                                                         ? RequestOptions{*std::move(options)}
+                                                         : Translator(words).Run());
+  return SplitLists(std::move(translated));
 }
 
 absl::StatusOr<RequestOptions> OptionsOf(const v1::Request& request) {

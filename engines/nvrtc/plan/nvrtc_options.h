@@ -16,6 +16,8 @@ enum class OptionRole {
   kTainting,
   kIncludeFolder,
   kPreInclude,
+  // A flag of nvcc that defines a macro. The value is the path of one of kFlagHeaders.
+  kFlagHeader,
   kArch,
   kRandomSeed,
   kNoCache,

@@ -19,7 +19,7 @@ internal::Hello DescribeProgram(const std::string& program, const std::string& a
   if (!version.ok()) {
     hello.set_problem(EscapeInvalidUtf8(version.status().message()));
   } else if (hello.version() < 12000 || archs.empty()) {
-    hello.set_problem("it is not from CUDA 12 or later");
+    hello.set_problem("it is too old: it is not from CUDA 12 or later");
   }
   return hello;
 }

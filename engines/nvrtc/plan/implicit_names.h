@@ -1,0 +1,14 @@
+// nvcc begins every source with <cuda_runtime.h>, and so with much of the C and C++ libraries.
+#pragma once
+
+#include <vector>
+
+#include "absl/strings/string_view.h"
+
+namespace cubind {
+
+// The headers that declare the names which `log` calls undefined, where nvcc needs no #include for
+// them. A header may be listed more than once.
+std::vector<absl::string_view> HeadersForMissingNames(absl::string_view log);
+
+}  // namespace cubind

@@ -1,0 +1,17 @@
+// Compiles a source that was written for nvcc. Most sources take one pass. If NVRTC refuses
+// something that nvcc takes, another pass follows with a remedy for it. Remedies wait for that
+// refusal because each could break a source that compiles without it: one that defines `uint`
+// itself, for example. docs/sources.md lists them.
+#pragma once
+
+#include "common/plan/engine.h"
+
+namespace cubind {
+
+// Whether a path or a log shows that the compiler has reached the headers of glibc or libstdc++.
+bool ShowsHostLibrary(absl::string_view text);
+
+// Engine::Run for NVRTC.
+absl::StatusOr<internal::JobResult> CompileInPasses(const Plan& plan, Engine::RunPass run_pass);
+
+}  // namespace cubind

@@ -1,0 +1,2 @@
+#pragma once
+// In C++, `and`, `or` and the rest are keywords.

@@ -1,0 +1,2 @@
+#pragma once
+// NVRTC has va_list and its macros built in.
