@@ -110,6 +110,14 @@ def test_the_package_works_without_docstrings(daemon):
     assert run_python(code, daemon.env | {"PYTHONOPTIMIZE": "2"}) == "cubin\n"
 
 
+@pytest.mark.parametrize("source", ["int main() {}", "#include <iostream>"])
+def test_host_code_names_the_engine_that_compiles_it(client, source):
+    with pytest.raises(cubind.CompileError) as caught:
+        client.compile(source, arch="sm_90")
+    log, _, remedy = str(caught.value).rpartition("\n")
+    assert log == caught.value.log.rstrip() and remedy.endswith('use engine="nvcc"')
+
+
 def test_an_error_says_each_thing_once(client):
     with pytest.raises(cubind.CompileError) as caught:
         client.compile("#warning look\nint x = absent;", arch="sm_90")

@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cubind._request import Request
 
-# A message quotes at most this much of a line of the log.
-_LONGEST_QUOTE = 1000
-
 
 def split_message(message: str, log: str) -> tuple[str, str]:
-    """The line of the log that the message starts with, if any, and the rest of the message."""
-    lines = (line.encode()[:_LONGEST_QUOTE].decode(errors="ignore") for line in log.split("\n"))
-    quoted = max(filter(message.startswith, map(str.strip, lines)), key=len, default="")
+    """The message's start, if that quotes a line of the log, and the rest.
+
+    The daemon may shorten the line, and puts its remedy after a semicolon.
+    """
+    lines = [line.strip() for line in log.split("\n")]
+    quoted = message
+    while quoted and not any(line.startswith(quoted) for line in lines):
+        quoted = quoted.rpartition("; ")[0]
     return quoted, message[len(quoted) :]
 
 
