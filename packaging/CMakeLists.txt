@@ -12,6 +12,10 @@ foreach(target IN LISTS public private ITEMS cubind-shim-client)
 endforeach()
 set_target_properties(${public} ${private} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib"
                       INSTALL_RPATH_USE_LINK_PATH ON)
+# Otherwise CMake reserves room for that path with empty entries, which mean the working folder.
+if(NOT CMAKE_BUILD_RPATH)
+  set_target_properties(${public} ${private} cubind-shim-client PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+endif()
 add_custom_target(cubind_installed)
 add_dependencies(cubind_installed ${public} ${private} cubind-shim-client)
 target_compile_features(cubind_client INTERFACE $<INSTALL_INTERFACE:cxx_std_17>)

@@ -1,10 +1,8 @@
 #include "tests/fuzz/targets.h"
 
-#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <array>
-#include <cstdlib>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
@@ -27,26 +25,10 @@
 #include "engines/nvrtc/shortcuts/staging.h"
 #include "engines/ptxas/plan/call.h"
 #include "server/worker/pipe.h"
+#include "tests/fuzz/support.h"
 
 namespace cubind::fuzz {
 namespace {
-
-void Require(bool holds) {
-  if (!holds) std::abort();
-}
-
-class MemoryFile {
- public:
-  explicit MemoryFile(absl::string_view content) : fd_(memfd_create("input", MFD_CLOEXEC)) {
-    Require(WriteAll(fd_.get(), content));
-  }
-  std::string path() const { return absl::StrCat("/proc/self/fd/", fd_.get()); }
-
- private:
-  UniqueFd fd_;
-};
-
-std::string Sample(const std::string& name) { return ReadFile(CUBIND_SAMPLES "/" + name).value(); }
 
 std::string Framed(const std::string& message) {
   const auto length = static_cast<uint32_t>(message.size());
@@ -240,7 +222,7 @@ bool ToolkitPlaces(absl::string_view input) {
 
 }  // namespace
 
-std::vector<Target> Targets() {
+std::vector<Target> FormatTargets() {
   std::vector<std::string> images;
   for (const char* name : {"concat.fatbin", "lz4.fatbin", "zstd.fatbin", "cuda12_sm_90a.cubin",
                            "cuda13_sm_100f.cubin", "cuda13_compute_90.ptx", "header_v1.inc"}) {

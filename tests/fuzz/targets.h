@@ -16,6 +16,15 @@ struct Target {
   std::vector<std::string> seeds;
 };
 
-std::vector<Target> Targets();
+// Files, stored records and options.
+std::vector<Target> FormatTargets();
+// Whole requests and replies, and what a call of nvcc reads and writes.
+std::vector<Target> RequestTargets();
+
+inline std::vector<Target> Targets() {
+  std::vector<Target> all = FormatTargets();
+  for (Target& target : RequestTargets()) all.push_back(std::move(target));
+  return all;
+}
 
 }  // namespace cubind::fuzz

@@ -16,8 +16,6 @@ target_link_libraries(cubind-unit-tests PRIVATE common_cuda_image common_plan se
                       engines_plan)
 target_link_libraries(cubind-unit-tests PRIVATE client_cache server_compile_explain tests_fuzz
                       engines_nvrtc_shortcuts client_session client_warm)
-# Not through its library, which brings the worker's own malloc.
-target_sources(cubind-unit-tests PRIVATE "${PROJECT_SOURCE_DIR}/engines/nvcc/worker/prefix_length.cc")
 target_compile_definitions(cubind-unit-tests
                            PRIVATE CUBIND_IMAGE_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples/images")
 
