@@ -96,7 +96,7 @@ def test_without_types_a_number_keeps_its_kind(client):
     assert "give the number a type" in refused
 
 
-def test_a_mangled_name_also_tells_signs_halves_and_pairs(client):
+def test_a_mangled_name_also_tells_bools_halves_and_pairs(client):
     parameters = "unsigned, signed char, bool, __half, __nv_bfloat16, float2, C"
     source = f"""
         #include <cuda_bf16.h>
@@ -111,8 +111,8 @@ def test_a_mangled_name_also_tells_signs_halves_and_pairs(client):
     assert packed(outcome) == struct.pack("=Ib?eH2f2d", 2**32 - 1, -128, 1, 2, 0x3FC0, 1, 2, 0, 3)
     named.assert_refuses(
         {
-            "k(1, 1, -1, 0, 0, 0, 0, 0, 0)": "-1 does not fit an unsigned integer of 4 bytes",
-            "k(1, 1, 0, 128, 0, 0, 0, 0, 0)": "128 does not fit a signed integer of 1 bytes",
+            "k(1, 1, 2**32, 0, 0, 0, 0, 0, 0)": "does not fit an unsigned integer of 4 bytes",
+            "k(1, 1, 0, 256, 0, 0, 0, 0, 0)": "256 does not fit a signed integer of 1 bytes",
             "k(1, 1, 0, 0, 2, 0, 0, 0, 0)": "2 does not fit a bool",
             "k(1, 1, 0, 0, 0, 70000, 0, 0, 0)": "70000 does not fit a float of 2 bytes",
             "k(1, 1, 0, 0, 0, 0, 3.4e38, 0, 0)": "does not fit a bfloat16",
@@ -129,6 +129,8 @@ def test_a_mangled_name_also_tells_signs_halves_and_pairs(client):
     [
         (True, 1, Kind.UNKNOWN, b"\1"),
         (2**32 - 1, 4, Kind.INTEGER, b"\xff" * 4),
+        (-1, 4, Kind.UNSIGNED, b"\xff" * 4),
+        (2**32 - 1, 4, Kind.SIGNED, b"\xff" * 4),
         (-1, 16, Kind.STRUCT, b"\xff" * 16),
         (0.1, 4, Kind.STRUCT, struct.pack("f", 0.1)),
         (1 + 2j, 8, Kind.STRUCT, struct.pack("ff", 1, 2)),

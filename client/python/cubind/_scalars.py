@@ -54,8 +54,8 @@ def _integer_bytes(value: complex, size: int, kind: Kind) -> bytes | None:
     if isinstance(value, float) and value.is_integer() and (value == 0 or kind not in _POINTERS):
         value = int(value)
     bits = 8 * size
-    low = 0 if kind in (Kind.BOOL, Kind.UNSIGNED) else -(1 << bits - 1)
-    end = {Kind.BOOL: 2, Kind.SIGNED: 1 << bits - 1}.get(kind, 1 << bits)
+    # As in C, -1 is a mask of ones for an unsigned parameter, and 0xFFFFFFFF is -1 for an int.
+    low, end = (0, 2) if kind is Kind.BOOL else (-(1 << bits - 1), 1 << bits)
     if isinstance(value, int) and size in (1, 2, 4, 8, 16) and low <= value < end:
         return value.to_bytes(size, sys.byteorder, signed=value < 0)
     return None
