@@ -48,7 +48,7 @@ TEST(ChooseTarget, PrefersExactSassThenCompatibleSassThenPtx) {
       {"sm_103", 13000, {Cuda128(), Cuda130()}, "sm_103 by 13.0"},
       {"sm_103", 12090, {Cuda130(), Cuda128()}, "sm_100 by 12.8"},
       {"sm_129", 13000, {Cuda130()}, "sm_121 by 13.0"},
-      {"sm_87", 13000, {Cuda130()}, "sm_86 by 13.0"},
+      {"sm_87", 13000, {Cuda130()}, "compute_86 by 13.0"},
       {"sm_120", 12080, {Cuda130(), Cuda124()}, "compute_90 by 12.4"},
       {"sm_130", 13000, {Cuda135(), Cuda128()}, "compute_120 by 12.8"},
       {"compute_90", 13000, {Cuda135(), Cuda130()}, "compute_90 by 13.0"},
