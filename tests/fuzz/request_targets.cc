@@ -16,11 +16,11 @@
 #include "tests/fuzz/support.h"
 #include "tests/fuzz/targets.h"
 
-#define CUBIND_DECLARE(name)        \
+#define CUBIND_DECLARE_ENGINE(name) \
   namespace cubind::engines::name { \
   const Engine& GetEngine();        \
   }
-CUBIND_ENGINES(CUBIND_DECLARE)
+CUBIND_ENGINES(CUBIND_DECLARE_ENGINE)
 
 namespace cubind::fuzz {
 namespace {
