@@ -25,7 +25,8 @@ class CheckedFd {
     }
     if (fd_ >= 0) inode_ = InodeOf(fd_);
   }
-  CheckedFd(CheckedFd&& other) noexcept : fd_(std::exchange(other.fd_, -1)), inode_(other.inode_) {}
+  CheckedFd(CheckedFd&& other) noexcept
+      : fd_(std::exchange(other.fd_, -1)), inode_(std::exchange(other.inode_, {})) {}
   CheckedFd& operator=(CheckedFd&& other) noexcept {
     CheckedFd taken(std::move(other));
     std::swap(fd_, taken.fd_);
