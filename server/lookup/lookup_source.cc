@@ -22,17 +22,6 @@ absl::Status CheckLookup(const v1::Lookup& lookup) {
   return LimitExceeded("a Lookup in an Answer may have ", kLargestLookup, " bytes at most");
 }
 
-// `link/..` is beside the link's target, wherever that is.
-bool ClimbsFromSymlink(const std::string& path) {
-  for (size_t at = 0; (at = path.find("/..", at)) != std::string::npos; ++at) {
-    std::string before = path.substr(0, at);
-    while (before.ends_with("/") || before.ends_with("/.")) before.pop_back();
-    struct stat status {};
-    if (lstat(before.c_str(), &status) == 0 && S_ISLNK(status.st_mode)) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 v1::Question LookupSource::NewQuestion() const {
@@ -43,7 +32,20 @@ v1::Question LookupSource::NewQuestion() const {
   return question;
 }
 
-FileFacts LookupSource::ExamineToolkit(FileIndex::Scan& scan, const std::string& path) const {
+// `link/..` is beside the link's target, wherever that is.
+bool LookupSource::ClimbsFromSymlink(const std::string& path) {
+  for (size_t at = 0; (at = path.find("/..", at)) != std::string::npos; ++at) {
+    std::string before = path.substr(0, at);
+    while (before.ends_with("/") || before.ends_with("/.")) before.pop_back();
+    const auto [known, added] = is_symlink_.try_emplace(before);
+    struct stat status {};
+    if (added) known->second = lstat(before.c_str(), &status) == 0 && S_ISLNK(status.st_mode);
+    if (known->second) return true;
+  }
+  return false;
+}
+
+FileFacts LookupSource::ExamineToolkit(FileIndex::Scan& scan, const std::string& path) {
   if (std::optional<FileFacts> facts = ExamineBuiltIn(locations_.built_in_folder(), path))
     return *std::move(facts);
   const std::string real = locations_.ToolkitPath(path);
@@ -59,10 +61,18 @@ std::string LookupSource::ReadToolkit(const std::string& path) const {
 absl::StatusOr<std::optional<size_t>> LookupSource::FirstMatch(const std::vector<SetPtr>& sets) {
   FileIndex::Scan scan(toolkit_files_, size_limit_);
   const auto examine = [&](const std::string& path) { return ExamineToolkit(scan, path); };
+  // One Key's sets mostly differ in the client's files alone, and may have thousands of others.
+  absl::flat_hash_map<std::string, FileFacts> examined;
+  const auto examine_once = [&](const std::string& path) {
+    if (sets.size() == 1) return examine(path);
+    const auto [known, added] = examined.try_emplace(path);
+    if (added) known->second = examine(path);
+    return known->second;
+  };
   std::vector<size_t> open;
   for (size_t i = 0; i < sets.size(); ++i) {
     const v1::LookupSet& set = sets[i]->lookups;
-    if (!GivesLookups(set.toolkit(), set.timestamps(), examine)) continue;
+    if (!GivesLookups(set.toolkit(), set.timestamps(), examine_once)) continue;
     if (set.client().empty()) return i;
     open.push_back(i);
   }

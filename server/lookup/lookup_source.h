@@ -40,7 +40,8 @@ class LookupSource {
 
  private:
   v1::Question NewQuestion() const;
-  FileFacts ExamineToolkit(FileIndex::Scan& scan, const std::string& path) const;
+  bool ClimbsFromSymlink(const std::string& path);
+  FileFacts ExamineToolkit(FileIndex::Scan& scan, const std::string& path);
   std::string ReadToolkit(const std::string& path) const;
 
   const Plan& plan_;
@@ -48,6 +49,8 @@ class LookupSource {
   Caller& caller_;
   FileIndex& toolkit_files_;
   const uint64_t size_limit_;
+  // nvcc's and gcc's paths climb out of the same few folders.
+  absl::flat_hash_map<std::string, bool> is_symlink_;
 };
 
 }  // namespace cubind

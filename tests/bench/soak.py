@@ -99,7 +99,7 @@ class Soak:
             self.kill_client: 5,
             self.damage_file: 20,
             self.delete_cache: 0.5,
-            self.kill_daemon: 1 * may_kill_daemon,
+            self.kill_daemon: 0.6 * may_kill_daemon,
             self.proxy.drop_connections: 5,
             self.proxy.forget_connections: 0.3,
         }
@@ -108,6 +108,13 @@ class Soak:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError, IndexError):
             fault()
             self.faults[fault.__name__.replace("_", " ")] += 1
+
+    def reap_adopted(self) -> None:
+        """Ended orphans would otherwise pile up in /proc, which the daemon reads."""
+        while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            if ended.si_pid == self.daemon.pid:
+                raise RuntimeError(f"the daemon has died:\n{self.daemon.log_since_start}")
+            os.waitpid(ended.si_pid, 0)
 
     def run(self, requests: int) -> list[tuple[int, int]]:
         """The daemon's memory and descriptors, from when it was last killed."""
@@ -124,6 +131,7 @@ class Soak:
             if 0.4 < done / requests < 0.95:
                 descriptors = len(os.listdir(f"/proc/{self.daemon.pid}/fd"))
                 samples.append((memory_bytes(self.daemon.pid), descriptors))
+            self.reap_adopted()
             time.sleep(0.05)
         return samples
 
