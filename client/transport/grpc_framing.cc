@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstring>
 
@@ -42,7 +43,8 @@ absl::StatusOr<bool> GrpcMessageReader::Next(google::protobuf::MessageLite& mess
   const size_t end = used_ + kPrefixSize + length;
   if (buffer_.size() < end) {
     buffer_.erase(0, std::exchange(used_, 0));
-    buffer_.reserve(kPrefixSize + length);
+    // The stated length is not trusted with more memory than this before the bytes arrive.
+    buffer_.reserve(kPrefixSize + std::min(length, uint32_t{4} << 20));
     return false;
   }
   if (!message.ParseFromArray(&buffer_[used_ + kPrefixSize], static_cast<int>(length))) {
