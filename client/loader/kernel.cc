@@ -43,6 +43,11 @@ std::string ArgumentFault(const KernelParameter& parameter, const Kernel::Argume
   const NumberClass given = ClassOf(kind);
   const NumberClass wanted = ClassOf(parameter.kind);
   if (given == wanted || given == NumberClass::kOther || wanted == NumberClass::kOther) return "";
+  // Host code often holds these as integers: raw bits, a 16-bit float, and a pair of floats.
+  if (wanted == NumberClass::kFloat && (kind == ParameterKind::kUnsigned || argument.size == 2 ||
+                                        parameter.kind == ParameterKind::kFloatPair)) {
+    return "";
+  }
   // Zero has the same bytes in every type.
   const std::string_view bytes(static_cast<const char*>(argument.value), argument.size);
   if (bytes.find_first_not_of('\0') == std::string_view::npos) return "";
@@ -155,7 +160,7 @@ Expected<Dim3> FoldGrid(uint64_t x, uint64_t y) {
 }
 
 const std::optional<std::vector<KernelParameter>>& Kernel::parameters() const {
-  return AsKernel(*image_).parameters;
+  return AsKernel(*image_).Parameters();
 }
 
 std::optional<Error> Kernel::LaunchWith(const LaunchConfig& config, const Argument* arguments,
@@ -173,10 +178,18 @@ std::optional<Error> Kernel::LaunchExWith(const LaunchConfig& config, const Laun
                                                 ": y and z stop at 65535; see cubind::FoldGrid"};
   }
   std::string fault = options.cluster ? ClusterFault(config.grid, *options.cluster) : "";
-  if (fault.empty() && kernel.parameters) {
-    fault = ArgumentsFault(*kernel.parameters, {arguments, count}, kinds);
+  const auto check = [&](const std::optional<Signature>& parameters) {
+    if (fault.empty() && parameters) fault = ArgumentsFault(*parameters, {arguments, count}, kinds);
+  };
+  if (kernel.declared()) {
+    check(kernel.declared());
+  } else {
+    check(kernel.FirstParameters(count));
   }
-  if (!fault.empty()) return Error{ErrorKind::kInvalidRequest, "cannot launch " + name_ + fault};
+  const auto refusal = [&] {
+    return Error{ErrorKind::kInvalidRequest, "cannot launch " + name_ + fault};
+  };
+  if (!fault.empty()) return refusal();
 
   // The driver reads one value for each parameter. If their number is not known and the caller gave
   // too few, the driver finds a null at the end instead of reading past the array.
@@ -185,6 +198,8 @@ std::optional<Error> Kernel::LaunchExWith(const LaunchConfig& config, const Laun
   const DriverResult result = kernel.context.Run(
       [&] { return QueueLaunch(kernel, function_, config, options, values.data()); });
   if (result == 0) return std::nullopt;
+  if (result == kDriverInvalidValue) check(kernel.Parameters());
+  if (!fault.empty()) return refusal();
   return kernel.context.driver->Failure(result, "launch " + name_ + " with " +
                                                     std::to_string(count) + " arguments, " +
                                                     LaunchText(config, options));

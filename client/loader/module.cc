@@ -27,19 +27,6 @@ Error LoadFailure(const Driver& driver, DriverResult result, std::string_view im
   return error;
 }
 
-// The parameters' sizes. Empty before CUDA 12.4.
-std::optional<Signature> SignatureFromDriver(const Context& context, void* function) {
-  Signature signature;
-  const DriverResult end = context.Run([&] {
-    for (size_t offset = 0, size = 0;; signature.push_back({.size = size})) {
-      const DriverResult result =
-          context.driver->get_parameter(function, signature.size(), &offset, &size);
-      if (result != 0) return result;
-    }
-  });
-  return end == kDriverInvalidValue ? std::optional(signature) : std::nullopt;
-}
-
 }  // namespace
 
 Expected<Module> Module::Load(std::string_view image) { return LoadWithPtx(image, ""); }
@@ -113,12 +100,7 @@ Expected<Kernel> Module::GetKernel(const std::string& name) const {
                      "'; declare it extern \"C\", or give the same text as a name expression"};
   }
   if (result != 0) return driver.Failure(result, "load the kernel " + name);
-  std::optional<Signature> parameters = SignatureFromDriver(image_->context, kernel.function_);
-  CompleteSignature(parameters, SignatureOfSymbol(symbol));
-  if (const auto declared = image_->declared->find(symbol); declared != image_->declared->end()) {
-    CompleteSignature(parameters, declared->second);
-  }
-  kernel.image_ = std::make_shared<const LoadedKernel>(*image_, std::move(parameters));
+  kernel.image_ = std::make_shared<const LoadedKernel>(*image_, kernel.function_, symbol);
   kernel.name_ = name;
   return kernel;
 }

@@ -135,9 +135,37 @@ TEST_F(Loader, LaunchUsesTheModulesContextAndRestoresTheThreads) {
 TEST_F(Loader, BadLaunchIsRefusedBeforeTheDriver) {
   EXPECT_THAT(Outcome(Scale().Launch({}, 2.5, kNoMemory)), HasSubstr("argument 1 has 8 bytes"));
   EXPECT_THAT(Outcome(Scale().Launch({}, 2.5F, kNoMemory, 1)), HasSubstr("only 2 parameters"));
-  EXPECT_THAT(Outcome(Scale().Launch({}, 2.5F)), HasSubstr("1 arguments: it has 2 parameters"));
   EXPECT_THAT(Outcome(Scale().Launch({{1, 65536}}, 2.5F, kNoMemory)), HasSubstr("FoldGrid"));
   EXPECT_EQ(Mock().launch_context, nullptr);
+}
+
+TEST_F(Loader, TooFewArgumentsAreRefused) {
+  EXPECT_THAT(Outcome(Scale().Launch({}, 2.5F)), HasSubstr("1 arguments: it has 2 parameters"));
+  EXPECT_THAT(Outcome(Scale().Launch({})), HasSubstr("0 arguments: it has 2 parameters"));
+  EXPECT_THAT(Mock().calls, testing::IsEmpty());
+}
+
+TEST_F(Loader, CorrectLaunchMakesNoDriverCallFail) {
+  const std::string ptx = ".version 8.0 .entry scale(.param .f32 a, .param .u64 b) {}";
+  EXPECT_EQ(Outcome(Scale().Launch({}, 2.5F, kNoMemory)), "ok");
+  std::vector<Kernel> declared = {*Module::Load(ptx)->GetKernel("scale")};
+  Mock().kernel = "_Z5scalefPv";
+  declared.push_back(*Module::Load(Sample("zstd.fatbin"))->GetKernel(Mock().kernel));
+  for (const Kernel& kernel : declared) {
+    EXPECT_THAT(kernel.parameters(), testing::Optional(testing::SizeIs(2)));
+    EXPECT_EQ(Outcome(kernel.Launch({}, 2.5F, kNoMemory)), "ok");
+  }
+  EXPECT_EQ(Mock().refused_parameter_indexes, 0);
+}
+
+// Programs without CUDA's headers have no other type for most of these.
+TEST_F(Loader, IntegerMayHoldTheBitsOfAFloatingPointParameter) {
+  Mock().kernel = "_Z4bits6__half13__nv_bfloat166float2fd";
+  Mock().parameter_sizes = {2, 2, 8, 4, 8};
+  const Kernel kernel = *Module::Load(Sample("zstd.fatbin"))->GetKernel(Mock().kernel);
+  EXPECT_EQ(Outcome(kernel.Launch({}, uint16_t{1}, int16_t{1}, int64_t{1}, 1U, uint64_t{1})), "ok");
+  EXPECT_THAT(Outcome(kernel.Launch({}, uint16_t{1}, int16_t{1}, int64_t{1}, 1U, int64_t{1})),
+              HasSubstr("5 is not floating-point"));
 }
 
 TEST_F(Loader, IntegerAndFloatAreNotMixedUpWhereTheTypeIsKnown) {

@@ -117,7 +117,9 @@ int cuFuncSetAttribute(void*, int attribute, int value) {
 }
 int cuFuncGetParamInfo(void*, size_t index, size_t*, size_t* size) {
   if (!Mock().reports_parameters) return kDriverNotSupported;
-  return index < Mock().parameter_sizes.size() ? Answer(size, Mock().parameter_sizes[index]) : 1;
+  if (index < Mock().parameter_sizes.size()) return Answer(size, Mock().parameter_sizes[index]);
+  ++Mock().refused_parameter_indexes;
+  return kDriverInvalidValue;
 }
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void*, int threads, size_t shared) {
   return Answer(blocks, std::cmp_greater(shared, Mock().dynamic_shared_limit) ? 0 : 2048 / threads);

@@ -28,6 +28,8 @@ struct MockDriver {
   int loads = 0;
   int live_modules = 0;
   int live_buffers = 0;
+  // compute-sanitizer would report each of these as an error.
+  int refused_parameter_indexes = 0;
   // The last image, up to its first NUL.
   std::string loaded_text;
   void* launch_context = nullptr;

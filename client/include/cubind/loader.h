@@ -94,8 +94,9 @@ class CUBIND_EXPORT Kernel {
  public:
   // Queues the kernel. A fault while it runs is reported by a later call, such as Synchronize.
   // Give one argument for each parameter, of the same type; a CUtensorMap is passed by value. As
-  // far as parameters() knows them, a wrong count or size is refused, and so is an integer for a
-  // floating-point parameter, or the reverse.
+  // far as parameters() knows them, a wrong count or size is refused. So is a floating-point number
+  // for an integer parameter, and a signed integer for a `float` or `double`. An unsigned integer
+  // passes as the bits of any type.
   template <typename... Args>
   [[nodiscard]] std::optional<Error> Launch(const LaunchConfig& config, const Args&... args) const {
     return LaunchEx(config, {}, args...);
@@ -129,7 +130,8 @@ class CUBIND_EXPORT Kernel {
   Expected<unsigned> MaxCooperativeBlocks(const Dim3& block, unsigned shared_bytes = 0) const;
 
   // Empty if not even their number is known: the driver is older than CUDA 12.4, the kernel is
-  // `extern "C"`, and the module was loaded without PTX.
+  // `extern "C"`, and the module was loaded without PTX. With a newer driver, such a kernel's list
+  // is read until the driver refuses an index, which compute-sanitizer reports as a failed call.
   const std::optional<std::vector<KernelParameter>>& parameters() const;
 
   // The CUfunction.
@@ -142,6 +144,7 @@ class CUBIND_EXPORT Kernel {
   template <typename T>
   static constexpr ParameterKind KindOf() {
     if (std::is_floating_point_v<T>) return ParameterKind::kFloat;
+    if (std::is_unsigned_v<T>) return ParameterKind::kUnsigned;
     return std::is_scalar_v<T> ? ParameterKind::kInteger : ParameterKind::kUnknown;
   }
 
