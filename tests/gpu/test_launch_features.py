@@ -1,9 +1,11 @@
 """Clusters, cooperative and dependent launch, tensor maps, and the two array protocols."""
 
+import sys
+
 import pytest
 
 import cubind
-from support.examples import example, run_python
+from support.examples import example, run, with_package
 
 pytestmark = pytest.mark.gpu
 
@@ -195,4 +197,4 @@ def test_a_protocols_array_chooses_the_gpu(result, cupy, wrap):
 def test_the_manuals_custom_op_runs_under_torch_compile(daemon, tmp_path):
     pytest.importorskip("torch")
     (tmp_path / "op.py").write_text(example("custom-op"))
-    run_python("import op", daemon.env, tmp_path)
+    run(sys.executable, "op.py", env=with_package(daemon.env), cwd=tmp_path)

@@ -65,7 +65,8 @@ def test_it_launches_on_the_arrays_gpu_and_current_stream(scale):
     assert {launch["arguments"][0] for launch in launches} == {struct.pack("f", 2).hex()}
 
 
-def test_a_repeated_launch_does_what_a_first_one_does(scale):
+@pytest.mark.parametrize("array", ["Tensor", "Array"])
+def test_a_repeated_launch_does_what_a_first_one_does(scale, array):
     usual = "k(1, 1, 2.0, Tensor(64))"
     calls = [
         "k((2, 3, 4), [5, 6], 1.5, Tensor(128), shared_bytes=7)",
@@ -80,13 +81,32 @@ def test_a_repeated_launch_does_what_a_first_one_does(scale):
         "k((1, 70000), 1, 2.0, Tensor(64))",
         "k(1, 1, 1e39, Tensor(64))",
         "k(1, 1, 2.0, Tensor(64, 0, False))",
+        "k(1, 1, 3, Tensor(64))",
+        "k(1, 1, ctypes.c_double(4), Tensor(64))",
+        "k(1, 1, Tensor(64), 2.0)",
+        "k(1, 1, 2.0, 64)",
+        "k(1, 1, 2.0)",
+        "k(1, 1, 2.0, Tensor(64), 0)",
+        "k(1.0, 1, 2.0, Tensor(64))",
     ]
+    usual, *calls = (call.replace("Tensor", array) for call in (usual, *calls))
     # A kernel from another copy of the result has prepared nothing yet.
     fresh = "pickle.loads(pickle.dumps(k))"
     first = scale.run(fresh + call[1:] for call in calls)
-    repeated = scale.run(each for call in calls for each in (usual, call))[1::2]
-    assert repeated == first
+    repeated = scale.run(each for call in calls for each in (usual, call, call))
+    assert repeated[1::3] == repeated[2::3] == first
     assert len(set(map(str, first))) == len(calls)
+
+
+def test_a_repeated_launch_skips_the_general_checks(scale):
+    # Only the general way reads `flags`, and only the shortcut reads `data.device_id`.
+    def without(attribute):
+        return f"(lambda x: [exec('del x.{attribute}'), k(1, 1, 2.0, x)][1])(Array(64))"
+
+    first, *later = scale.run(
+        ["k(1, 1, 2.0, Array(64))", *map(without, ("flags", "data.device_id"))]
+    )
+    assert later == [first, first]
 
 
 def test_a_module_is_unloaded_with_its_last_kernel(scale):

@@ -53,6 +53,9 @@ class Tensor:
     def data_ptr(self) -> int:
         return self.address
 
+    def get_device(self) -> int:
+        return self.gpu
+
     def is_contiguous(self) -> bool:
         return self.contiguous
 
@@ -79,7 +82,8 @@ class Array:
     dtype: str = "float32"
 
     def __post_init__(self) -> None:
-        self.data, self.device = SimpleNamespace(ptr=self.address), SimpleNamespace(id=self.gpu)
+        self.data = SimpleNamespace(ptr=self.address, device_id=self.gpu)
+        self.device = SimpleNamespace(id=self.gpu)
         self.flags = SimpleNamespace(c_contiguous=self._c_contiguous)
 
 

@@ -47,9 +47,8 @@ class Plan:
             if index not in found and not issubclass(cls, scalars)
         ]
         self.packers: dict[int, Packer] = {}
-        """By GPU."""
-        self.shortcut: Callable[..., bool] | None = None
-        """Repeats the usual kind of launch, on the GPU that was used last."""
+        self.shortcuts: dict[int, Callable[..., bool] | None] = {}
+        """Both are by GPU."""
 
     def locate(self, values: list[Any]) -> set[int]:
         """Replaces each framework's array with its address, and returns the arrays' GPUs."""
@@ -135,40 +134,30 @@ class Packer:
         self.kernel: int = self._handle._as_parameter_.value or 0
 
         self.sizes = _size_array([size or 0 for size, _ in self._parameters])
-        self.pack_quickly: Callable[..., bytes] | None = None
-        """`pack_quickly(*values)` has the sizes `sizes`. It may raise NOT_QUICK where `pack` would
-        convert or explain. None if a size is not known."""
+        self.layout: struct.Struct | None = None
+        """Packs the arguments to the sizes `sizes`, once those in `converted` have been. It may
+        raise NOT_QUICK where `pack` would convert or explain. None if a size is not known."""
+        self.converted: dict[int, Callable[[Any], bytes]] = {}
         if all(self.sizes):
-            self.pack_quickly = self._quick_packer(plan.types)
+            codes = [self._code(index, cls) for index, cls in enumerate(plan.types)]
+            self.converted = {i: self._converters[i] for i, code in enumerate(codes) if not code}
+            fields = (code or f"{size}s" for code, size in zip(codes, self.sizes))
+            self.layout = struct.Struct("=" + "".join(fields))
 
-    def _quick_packer(self, types: Sequence[type]) -> Callable[..., bytes]:
-        codes = [self._code(index, cls, self.sizes[index]) for index, cls in enumerate(types)]
-        layout = "".join(code or f"{size}s" for code, size in zip(codes, self.sizes))
-        pack = struct.Struct("=" + layout).pack
-        if all(codes):
-            return pack
-        # Referring to `self` would make a cycle, which would delay unloading the module.
-        converted = [(index, self._converters[index]) for index, c in enumerate(codes) if not c]
-
-        def convert_and_pack(*given: Any) -> bytes:
-            values = list(given)
-            for index, convert in converted:
-                values[index] = convert(values[index])
-            return pack(*values)
-
-        return convert_and_pack
-
-    def _code(self, index: int, value_type: type, size: int) -> str | None:
-        kind = self._parameters[index].kind
+    def _code(self, index: int, value_type: type) -> str | None:
+        size, kind = self.sizes[index], self._parameters[index].kind
         if index not in self._addresses:
             return struct_code(value_type, size, kind)
         return "Q" if size == _ADDRESS.size and kind not in FLOATING else None
 
     def pack(self, values: list[Any]) -> tuple[bytes, ctypes.Array[ctypes.c_size_t]]:
         """The arguments without padding, and each one's size."""
-        if self.pack_quickly:
+        if self.layout:
+            ready = list(values)
+            for index, convert in self.converted.items():
+                ready[index] = convert(ready[index])
             try:
-                return self.pack_quickly(*values), self.sizes
+                return self.layout.pack(*ready), self.sizes
             except NOT_QUICK:
                 pass
         packed = [convert(value) for convert, value in zip(self._converters, values)]

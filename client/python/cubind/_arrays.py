@@ -22,6 +22,19 @@ class Framework(NamedTuple):
     """`locate(array, strided=False)` is its address and its GPU, or raises TypeError."""
     current_stream: Callable[[int], int]
     """Takes a GPU."""
+    usual_array: str
+    """For _shortcut.py, an expression that is true if `locate` takes `{array}` and finds `gpu`."""
+    address: str
+    """An expression for the address of such an array."""
+
+
+_USUAL_TENSOR = (
+    "{array}.is_cuda and {array}.get_device() == gpu and {array}.is_contiguous()"
+    " and not {array}.is_conj() and not {array}.is_neg()"
+)
+# Unlike `flags` and `device`, these two attributes make no object. CuPy does not document them, so
+# a launch that finds one missing takes the longer way.
+_USUAL_CUPY_ARRAY = "{array}._c_contiguous and {array}.data.device_id == gpu"
 
 
 def _locate_tensor(tensor: Any, strided: bool = False) -> tuple[int, int]:
@@ -35,8 +48,7 @@ def _locate_tensor(tensor: Any, strided: bool = False) -> tuple[int, int]:
 
 
 def _locate_cupy_array(array: Any, strided: bool = False) -> tuple[int, int]:
-    # `flags` makes an object on each call, which would double the cost of this function.
-    if not (strided or getattr(array, "_c_contiguous", False) or array.flags.c_contiguous):
+    if not (strided or array.flags.c_contiguous):
         raise TypeError(NOT_CONTIGUOUS)
     return array.data.ptr, array.device.id
 
@@ -55,9 +67,11 @@ def framework_of(array_type: type) -> Framework | None:
     if torch is not None and issubclass(array_type, torch.Tensor):
         # The private function is the one that Triton and Inductor call: it makes no Stream object.
         quick = getattr(getattr(torch, "_C", None), "_cuda_getCurrentRawStream", _torch_stream)
-        return Framework("torch", _locate_tensor, quick)
+        return Framework("torch", _locate_tensor, quick, _USUAL_TENSOR, "{array}.data_ptr()")
     if cupy is not None and issubclass(array_type, cupy.ndarray):
-        return Framework("cupy", _locate_cupy_array, _cupy_stream)
+        return Framework(
+            "cupy", _locate_cupy_array, _cupy_stream, _USUAL_CUPY_ARRAY, "{array}.data.ptr"
+        )
     return None
 
 

@@ -4,24 +4,21 @@ cheaply, and the checks that explain a mistake run only after one."""
 from __future__ import annotations
 
 import ctypes
-import functools
 import operator
 import struct
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, SupportsIndex, Union
 
-from cubind._arguments import NOT_QUICK, Packer, Plan
+from cubind._arguments import Packer, Plan
 from cubind._arrays import Framework, stream_handle
 from cubind._errors import InvalidRequestError
+from cubind._launch import CLUSTER, COOPERATIVE, DEPENDENT, LAUNCH, three
 from cubind._modules import Modules, current_device
 from cubind._native import check, library, take_error
+from cubind._shortcut import make_shortcut
 from cubind._views import LEGACY_STREAM, View
 
 Dimensions = Union[SupportsIndex, Sequence[SupportsIndex]]
-
-# cubind_launch in cubind/cubind.h, and its flags.
-_LAUNCH = struct.Struct("=4Q 3I 3I 3I I Q")
-_CLUSTER, _COOPERATIVE, _DEPENDENT = 1, 2, 4
 
 # Bounds the memory of a program that keeps making new argument types.
 _MAX_PLANS = 4096
@@ -33,18 +30,6 @@ def _unsigned(value: SupportsIndex, what: str) -> int:
     if not 0 <= number < 2**31:
         raise InvalidRequestError(f"{what} must be from 0 to {2**31 - 1}, not {number}")
     return number
-
-
-def _three(dimensions: Any, what: str) -> tuple[int, ...]:
-    """Pads with ones. The numbers are not checked yet."""
-    if type(dimensions) is int:
-        return dimensions, 1, 1
-    if type(dimensions) is not tuple:
-        dimensions = tuple(dimensions) if isinstance(dimensions, Sequence) else (dimensions,)
-    if not 1 <= len(dimensions) <= 3:
-        raise InvalidRequestError(f"{what} must be one to three numbers, not {dimensions!r}")
-    padded: tuple[int, ...] = dimensions + (1, 1)
-    return padded[:3]
 
 
 def _only_device(devices: set[int]) -> int:
@@ -71,45 +56,6 @@ def _producer_streams(views: Collection[View], device: int) -> list[tuple[int, i
     """Each stream that an array's producer works in, as a GPU and a handle."""
     pairs = [(device if v.device is None else v.device, v.stream) for v in views if v.stream]
     return list(dict.fromkeys(pairs))
-
-
-def _shortcut(plan: Plan, packer: Packer, device: int) -> Callable[..., bool] | None:
-    """Kernel.__call__ for one framework's arrays on `device`, with no cluster or other option.
-
-    The function returns False, having launched nothing, if the call is of another kind or wrong.
-    It must not outlive `packer`.
-    """
-    pack = packer.pack_quickly
-    if pack is None or len(plan.frameworks) != 1 or plan.undecided:
-        return None
-    ((_, locate, current_stream),) = plan.frameworks
-    arrays, launch = list(plan.locators), library().cubind_kernel_launch_ex
-    describe = functools.partial(
-        _LAUNCH.pack, packer.kernel, ctypes.addressof(packer.sizes), len(plan.types)
-    )
-
-    def shortcut(grid: Any, block: Any, values: list[Any], shared: int, stream: object) -> bool:
-        try:
-            for index in arrays:
-                values[index], gpu = locate(values[index])
-                if gpu != device:
-                    return False
-            x, y, z = (grid, 1, 1) if type(grid) is int else _three(grid, "grid")
-            bx, by, bz = (block, 1, 1) if type(block) is int else _three(block, "block")
-            queue = current_stream(device) if stream is None else stream_handle(stream)
-            described, packed = (
-                describe(queue, x, y, z, bx, by, bz, 0, 0, 0, shared, 0),
-                pack(*values),
-            )
-        except (TypeError, *NOT_QUICK):
-            return False
-        if not (x and y and z):
-            return False
-        if error := launch(described, packed):
-            raise take_error(error)
-        return True
-
-    return shortcut
 
 
 class Kernel:
@@ -149,14 +95,34 @@ class Kernel:
         dependent_launch: the kernel may start before the previous one in the stream ends, and calls
             cudaGridDependencySynchronize to wait for it. From sm_90 on.
         """
-        key = (self.name, *map(type, arguments))
-        plan = self._modules.plans.get(key) or self._new_plan(key)
         is_usual = device is None and cluster is None and not (cooperative or dependent_launch)
-        shortcut = plan.shortcut
-        if is_usual and shortcut and shortcut(grid, block, [*arguments], shared_bytes, stream):
+        last = is_usual and self._modules.shortcuts.get(self.name)
+        if last and last(grid, block, arguments, shared_bytes, stream):
             return
+        plan = self._plan_for(arguments)
+        for shortcut in [*plan.shortcuts.values()] if is_usual else ():
+            if shortcut and shortcut(grid, block, arguments, shared_bytes, stream):
+                self._modules.shortcuts[self.name] = shortcut
+                return
+        flags = COOPERATIVE * bool(cooperative) | DEPENDENT * bool(dependent_launch)
+        shape = three(grid, "grid") + three(block, "block")
+        if cluster is None:
+            shape += (0, 0, 0)
+        else:
+            shape, flags = shape + three(cluster, "cluster"), flags | CLUSTER
+        self._launch(plan, list(arguments), shape, shared_bytes, flags, stream, device)
 
-        values = list(arguments)
+    def _launch(
+        self,
+        plan: Plan,
+        values: list[Any],
+        shape: tuple[int, ...],
+        shared_bytes: int,
+        flags: int,
+        stream: object,
+        device: int | None,
+    ) -> None:
+        """Any launch. `shape` has the grid's, the block's and the cluster's three numbers."""
         devices, frameworks = plan.locate(values), plan.frameworks
         views = plan.views(values) if plan.undecided else None
         if views:
@@ -164,8 +130,6 @@ class Kernel:
             frameworks = frameworks | {view.framework for view in views.values() if view.framework}
         device = _only_device(devices) if device is None else _unsigned(device, "device")
         packer = plan.packers.get(device) or self._new_packer(plan, device)
-        if is_usual:
-            plan.shortcut = _shortcut(plan, packer, device)
 
         queue = _framework_stream(frameworks, device) if stream is None else stream_handle(stream)
         others: Sequence[tuple[int, int]] = ()
@@ -177,15 +141,8 @@ class Kernel:
             plan.export(values, views, queue)
         packed, sizes = packer.pack(values)
 
-        shape, flags = _three(grid, "grid") + _three(block, "block"), 0
-        if cluster is None:
-            shape += (0, 0, 0)
-        else:
-            shape, flags = shape + _three(cluster, "cluster"), _CLUSTER
-        if cooperative or dependent_launch:
-            flags |= _COOPERATIVE * bool(cooperative) | _DEPENDENT * bool(dependent_launch)
         try:
-            launch = _LAUNCH.pack(
+            launch = LAUNCH.pack(
                 packer.kernel,
                 ctypes.addressof(sizes),
                 len(values),
@@ -214,7 +171,7 @@ class Kernel:
     ) -> int:
         """The most blocks that a launch with `cooperative=True` and no cluster can have on
         `device`, which by default is the calling thread's GPU."""
-        threads = (ctypes.c_uint32 * 3)(*(_unsigned(n, "block") for n in _three(block, "block")))
+        threads = (ctypes.c_uint32 * 3)(*(_unsigned(n, "block") for n in three(block, "block")))
         gpu = current_device() if device is None else _unsigned(device, "device")
         function, blocks = self._modules.function(self._image, self._symbol, gpu), ctypes.c_uint32()
         check(
@@ -224,14 +181,17 @@ class Kernel:
         )
         return blocks.value
 
-    def _new_plan(self, key: tuple[Any, ...]) -> Plan:
-        plans = self._modules.plans
-        if len(plans) >= _MAX_PLANS:
-            plans.clear()
-        plans[key] = plan = Plan(self.name, key[1:])
+    def _plan_for(self, arguments: tuple[object, ...]) -> Plan:
+        plans, key = self._modules.plans, (self.name, *map(type, arguments))
+        plan: Plan | None = plans.get(key)
+        if plan is None:
+            if len(plans) >= _MAX_PLANS:
+                plans.clear()
+            plans[key] = plan = Plan(self.name, [*map(type, arguments)])
         return plan
 
     def _new_packer(self, plan: Plan, device: int) -> Packer:
         function = self._modules.function(self._image, self._symbol, device)
-        # A packer is never replaced, because another thread's shortcut may point into it.
-        return plan.packers.setdefault(device, Packer(plan, function))
+        plan.packers[device] = packer = Packer(plan, function)
+        plan.shortcuts[device] = make_shortcut(plan, packer, device)
+        return packer

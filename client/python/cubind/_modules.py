@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cubind._native import Handle, check, library
@@ -55,6 +56,8 @@ class Modules:
         """Gives the parameter types of `extern "C"` kernels."""
         self.plans: dict[tuple[object, ...], Any] = {}
         """Kernel's cache. It is here because Result.kernel makes a new Kernel on each call."""
+        self.shortcuts: dict[str, Callable[..., bool]] = {}
+        """By kernel: the function that repeats its last launch of the usual kind."""
         self._modules: dict[int, Handle] = {}
         self._functions: dict[tuple[str, int], Function] = {}
 

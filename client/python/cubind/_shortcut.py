@@ -1,0 +1,105 @@
+"""Repeats the usual kind of launch: one framework's arrays on one GPU, with no cluster or flag.
+
+A loop over the arguments, or a call for each, would take as long as the driver's part of a launch.
+So each list of argument types gets a function with neither, from a template, as `dataclasses` makes
+its methods. No name or value of the caller's enters that text.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+from cubind._arguments import NOT_QUICK, Packer, Plan
+from cubind._arrays import stream_handle
+from cubind._launch import KERNEL, PLAIN_LAUNCH, three
+from cubind._native import library, take_error
+
+Shortcut = Callable[[Any, Any, tuple[Any, ...], int, object], bool]
+"""Takes the grid, block, arguments, shared memory and stream. Returns False, having launched
+nothing, if the call is of another kind or wrong."""
+
+_TEMPLATE = """
+def shortcut(grid, block, arguments, shared, stream):
+    try:
+        {arguments}, = arguments
+        if not ({conditions}):
+            return False
+        if type(grid) is int:
+            x = grid; y = z = 1
+        else:
+            x, y, z = three(grid, "grid")
+        if type(block) is int:
+            bx = block; by = bz = 1
+        else:
+            bx, by, bz = three(block, "block")
+        queue = current_stream(gpu) if stream is None else stream_handle(stream)
+        described = describe(kernel, queue, x, y, z, bx, by, bz, shared)
+        packed = pack({values})
+    except NOT_USUAL:
+        return False
+    if not (x and y and z):
+        return False
+    if error := launch(described, packed):
+        raise take_error(error)
+    return True
+"""
+
+
+@functools.cache
+def _common_names() -> dict[str, Any]:
+    # ctypes passes bytes as a pointer by itself, and sooner than it would through `argtypes`.
+    launch = library()["cubind_kernel_launch_ex"]
+    launch.restype = ctypes.c_void_p
+    return {
+        "NOT_USUAL": (AttributeError, TypeError, ValueError, *NOT_QUICK),
+        "describe": PLAIN_LAUNCH.pack,
+        "launch": launch,
+        "stream_handle": stream_handle,
+        "take_error": take_error,
+        "three": three,
+    }
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(text: str) -> CodeType:
+    return compile(text, "<cubind launch>", "exec")
+
+
+def make_shortcut(plan: Plan, packer: Packer, device: int) -> Shortcut | None:
+    """None if launches with the plan's types are not of the usual kind."""
+    if packer.layout is None or len(plan.frameworks) != 1 or plan.undecided:
+        return None
+    (framework,) = plan.frameworks
+    names = _common_names() | {
+        "current_stream": framework.current_stream,
+        "gpu": device,
+        "kernel": KERNEL.pack(packer.kernel, ctypes.addressof(packer.sizes), len(plan.types)),
+        "pack": packer.layout.pack,
+        "owner_of_kernel": packer,
+    }
+    arguments = [f"argument{index}" for index in range(len(plan.types))]
+    conditions, values = [], []
+    for index, argument in enumerate(arguments):
+        names[f"type{index}"] = plan.types[index]
+        conditions.append(f"type({argument}) is type{index}")
+        value = argument
+        if index in plan.locators:
+            conditions.append(framework.usual_array.format(array=argument))
+            value = framework.address.format(array=argument)
+        if index in packer.converted:
+            names[f"convert{index}"] = packer.converted[index]
+            value = f"convert{index}({value})"
+        values.append(value)
+    text = _TEMPLATE.format(
+        arguments=", ".join(arguments),
+        conditions=" and ".join(conditions),
+        values=", ".join(values),
+    )
+    exec(_compiled(text), names)
+    # Left among its own globals, it would be in a cycle, which would delay unloading the module.
+    shortcut: Shortcut = names.pop("shortcut")
+    return shortcut
