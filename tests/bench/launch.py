@@ -63,24 +63,28 @@ def on_gpu(runs: int, gpu_name: str) -> str:
     from bench.launch_triton import saxpy as triton_saxpy
 
     saxpy, raw = compile_saxpy(), cupy.RawKernel(SOURCE, "saxpy")
-    x, y, raw_y = (cupy.full(SIZE, value, cupy.float32) for value in (1, 0, 0))
+    x, y, typed_y, raw_y = (cupy.full(SIZE, value, cupy.float32) for value in (1, 0, 0, 0))
     tx, ty, triton_y = (torch.full((SIZE,), value, device="cuda") for value in (1.0, 0.0, 0.0))
     # RawKernel needs typed scalars. Making them here, and not in each launch, favours it.
     a, n = numpy.float32(2), numpy.int32(SIZE)
     launches: dict[str, Launch] = {
         "arrays": lambda: saxpy(1, SIZE, 2.0, x, y, SIZE),
+        "typed": lambda: saxpy((1,), (SIZE,), a, x, typed_y, n),
         "raw": lambda: raw((1,), (SIZE,), (a, x, raw_y, n)),
         "tensors": lambda: saxpy(1, SIZE, 2.0, tx, ty, SIZE),
         "triton": lambda: triton_saxpy[(1,)](2.0, tx, triton_y, SIZE, SIZE),
     }
     seconds = measure(launches, runs, torch.cuda.synchronize, time.perf_counter)
-    for name, output in zip(launches, (y, raw_y, ty, triton_y)):
+    for name, output in zip(launches, (y, typed_y, raw_y, ty, triton_y)):
         if output.tolist() != [2 * BATCH * (runs + 1)] * SIZE:
             raise BenchError(f"the launches of `{name}` gave a wrong result")
 
     versions = [f"{module.__name__} {module.__version__}" for module in (cupy, torch, triton)]
     report = Report(f"{gpu_name}; {', '.join(versions)}; {describe_runs(runs)}")
     report.compare("CuPy arrays, against RawKernel", seconds["arrays"], seconds["raw"], 1)
+    report.compare(
+        "the same, with its tuples and NumPy scalars", seconds["typed"], seconds["raw"], 1
+    )
     report.compare("PyTorch tensors, against Triton", seconds["tensors"], seconds["triton"], 1)
     return report.markdown()
 

@@ -197,4 +197,4 @@ def test_a_protocols_array_chooses_the_gpu(result, cupy, wrap):
 def test_the_manuals_custom_op_runs_under_torch_compile(daemon, tmp_path):
     pytest.importorskip("torch")
     (tmp_path / "op.py").write_text(example("custom-op"))
-    run(sys.executable, "op.py", env=with_package(daemon.env), cwd=tmp_path)
+    assert run(sys.executable, "op.py", env=with_package(daemon.env), cwd=tmp_path) == "3.0\n"

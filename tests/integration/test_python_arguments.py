@@ -88,6 +88,9 @@ def test_a_repeated_launch_does_what_a_first_one_does(scale, array):
         "k(1, 1, 2.0)",
         "k(1, 1, 2.0, Tensor(64), 0)",
         "k(1.0, 1, 2.0, Tensor(64))",
+        "k((9,), (8, 7), 2.0, Tensor(64))",
+        "k((), 1, 2.0, Tensor(64))",
+        "k(1, (1, 1, 1, 1), 2.0, Tensor(64))",
     ]
     usual, *calls = (call.replace("Tensor", array) for call in (usual, *calls))
     # A kernel from another copy of the result has prepared nothing yet.

@@ -16,25 +16,38 @@ NOT_CONTIGUOUS = (
 )
 
 
+class Expressions(NamedTuple):
+    """A Framework's functions as text, for the functions that _shortcut.py writes."""
+
+    is_usual: str
+    """True if `locate` takes `{array}`, and finds it on `gpu`."""
+    address: str
+    stream: str
+    """May use `current_stream`, or the framework's module `cuda`."""
+
+
+_TORCH = Expressions(
+    "{array}.is_cuda and {array}.get_device() == gpu and {array}.is_contiguous()"
+    " and not {array}.is_conj() and not {array}.is_neg()",
+    "{array}.data_ptr()",
+    "current_stream(gpu)",
+)
+# Unlike `flags` and `device`, the first two attributes make no object. CuPy does not document them,
+# so a launch that finds one missing takes the longer way.
+_CUPY = Expressions(
+    "{array}._c_contiguous and {array}.data.device_id == gpu",
+    "{array}.data.ptr",
+    "cuda.get_current_stream(gpu).ptr",
+)
+
+
 class Framework(NamedTuple):
     name: str
     locate: Callable[..., tuple[int, int]]
     """`locate(array, strided=False)` is its address and its GPU, or raises TypeError."""
     current_stream: Callable[[int], int]
     """Takes a GPU."""
-    usual_array: str
-    """For _shortcut.py, an expression that is true if `locate` takes `{array}` and finds `gpu`."""
-    address: str
-    """An expression for the address of such an array."""
-
-
-_USUAL_TENSOR = (
-    "{array}.is_cuda and {array}.get_device() == gpu and {array}.is_contiguous()"
-    " and not {array}.is_conj() and not {array}.is_neg()"
-)
-# Unlike `flags` and `device`, these two attributes make no object. CuPy does not document them, so
-# a launch that finds one missing takes the longer way.
-_USUAL_CUPY_ARRAY = "{array}._c_contiguous and {array}.data.device_id == gpu"
+    expressions: Expressions
 
 
 def _locate_tensor(tensor: Any, strided: bool = False) -> tuple[int, int]:
@@ -67,11 +80,9 @@ def framework_of(array_type: type) -> Framework | None:
     if torch is not None and issubclass(array_type, torch.Tensor):
         # The private function is the one that Triton and Inductor call: it makes no Stream object.
         quick = getattr(getattr(torch, "_C", None), "_cuda_getCurrentRawStream", _torch_stream)
-        return Framework("torch", _locate_tensor, quick, _USUAL_TENSOR, "{array}.data_ptr()")
+        return Framework("torch", _locate_tensor, quick, _TORCH)
     if cupy is not None and issubclass(array_type, cupy.ndarray):
-        return Framework(
-            "cupy", _locate_cupy_array, _cupy_stream, _USUAL_CUPY_ARRAY, "{array}.data.ptr"
-        )
+        return Framework("cupy", _locate_cupy_array, _cupy_stream, _CUPY)
     return None
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import sys
 from collections.abc import Callable
 from types import CodeType
 from typing import Any
@@ -31,12 +32,12 @@ def shortcut(grid, block, arguments, shared, stream):
         if type(grid) is int:
             x = grid; y = z = 1
         else:
-            x, y, z = three(grid, "grid")
+            x, y, z = grid + ONES[len(grid)] if type(grid) is tuple else three(grid, "grid")
         if type(block) is int:
             bx = block; by = bz = 1
         else:
-            bx, by, bz = three(block, "block")
-        queue = current_stream(gpu) if stream is None else stream_handle(stream)
+            bx, by, bz = block + ONES[len(block)] if type(block) is tuple else three(block, "block")
+        queue = {stream} if stream is None else stream_handle(stream)
         described = describe(kernel, queue, x, y, z, bx, by, bz, shared)
         packed = pack({values})
     except NOT_USUAL:
@@ -55,7 +56,8 @@ def _common_names() -> dict[str, Any]:
     launch = library()["cubind_kernel_launch_ex"]
     launch.restype = ctypes.c_void_p
     return {
-        "NOT_USUAL": (AttributeError, TypeError, ValueError, *NOT_QUICK),
+        "NOT_USUAL": (AttributeError, KeyError, TypeError, ValueError, *NOT_QUICK),
+        "ONES": {1: (1, 1), 2: (1,), 3: ()},
         "describe": PLAIN_LAUNCH.pack,
         "launch": launch,
         "stream_handle": stream_handle,
@@ -76,6 +78,7 @@ def make_shortcut(plan: Plan, packer: Packer, device: int) -> Shortcut | None:
     (framework,) = plan.frameworks
     names = _common_names() | {
         "current_stream": framework.current_stream,
+        "cuda": sys.modules[framework.name].cuda,
         "gpu": device,
         "kernel": KERNEL.pack(packer.kernel, ctypes.addressof(packer.sizes), len(plan.types)),
         "pack": packer.layout.pack,
@@ -88,8 +91,8 @@ def make_shortcut(plan: Plan, packer: Packer, device: int) -> Shortcut | None:
         conditions.append(f"type({argument}) is type{index}")
         value = argument
         if index in plan.locators:
-            conditions.append(framework.usual_array.format(array=argument))
-            value = framework.address.format(array=argument)
+            conditions.append(framework.expressions.is_usual.format(array=argument))
+            value = framework.expressions.address.format(array=argument)
         if index in packer.converted:
             names[f"convert{index}"] = packer.converted[index]
             value = f"convert{index}({value})"
@@ -97,6 +100,7 @@ def make_shortcut(plan: Plan, packer: Packer, device: int) -> Shortcut | None:
     text = _TEMPLATE.format(
         arguments=", ".join(arguments),
         conditions=" and ".join(conditions),
+        stream=framework.expressions.stream,
         values=", ".join(values),
     )
     exec(_compiled(text), names)
