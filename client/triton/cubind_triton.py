@@ -235,6 +235,29 @@ def _must_leave_alone(knobs: Any) -> bool:
     )
 
 
+def _key_by_the_ptxas_in_use(nvidia: Any, knobs: Any) -> None:
+    """Triton's key has the version of the first ptxas that a process used, even after a switch.
+
+    PyTorch does switch, to its own newer ptxas. Under that key, a kernel would be served to
+    programs that use the older one, whose driver may not load it, and would miss in Inductor's
+    worker processes.
+    """
+    first_version = nvidia.get_ptxas_version
+
+    @functools.cache
+    def version_at(_path: str, *arch: int) -> Any:
+        return first_version.__wrapped__(*arch)
+
+    def version(*arch: int, **more: Any) -> Any:
+        with contextlib.suppress(AttributeError, TypeError):
+            if _current_compile.get(None) is not None and not _must_leave_alone(knobs):
+                return version_at(nvidia.get_ptxas(*arch).path, *arch, **more)
+        return first_version(*arch, **more)
+
+    vars(version)["cache_clear"] = first_version.cache_clear
+    nvidia.get_ptxas_version = version
+
+
 def install(compiler: Any) -> None:
     """Changes the module triton.compiler.compiler, before any other has imported from it."""
     knobs = sys.modules.get("triton.knobs")  # Triton has had it since 3.4.
@@ -261,3 +284,6 @@ def install(compiler: Any) -> None:
 
     compiler.compile = compile_and_end_turn
     compiler.get_cache_manager = get_cache_manager
+    # There is nothing to correct without NVIDIA's backend, or if it does not remember the version.
+    with contextlib.suppress(KeyError, AttributeError):
+        _key_by_the_ptxas_in_use(sys.modules["triton.backends.nvidia.compiler"], knobs)

@@ -157,6 +157,20 @@ def test_fresh_caches_moves_inductors_folder_and_removes_it(daemon):
     assert not Path(folder).exists()
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_after_a_switch_of_ptxas_a_kernel_is_stored_under_the_new_one(
+    daemon, job_env, tmp_path, version
+):
+    bundled, other = triton_folder(version) / "triton/backends/nvidia/bin/ptxas", tmp_path / "other"
+    other.write_text(f'#!/bin/sh\n[ "$1" != --version ] || echo other\nexec {bundled} "$@"\n')
+    other.chmod(0o755)
+    job = ("--arch", 80, 32)
+    run(daemon, job_env(version), *job, "--switch-ptxas", other)
+    with_other = run(daemon, job_env(version, TRITON_PTXAS_PATH=str(other)), *job)
+    assert column(with_other, "compiled") == [False]
+    assert column(run(daemon, job_env(version), *job), "compiled") == [True]
+
+
 def test_a_kernel_with_only_its_binary_does_not_answer_for_a_whole_one(daemon, job_env):
     run(daemon, job_env(TRITON_STORE_BINARY_ONLY="1"), 32)
     assert column(run(daemon, job_env(), 32), "compiled") == [True]

@@ -60,7 +60,11 @@ if __name__ == "__main__":
     parser.add_argument("--arch", type=int, default=90)
     parser.add_argument("--fail", action="store_true")
     parser.add_argument("--in-workers", action="store_true")
+    parser.add_argument("--switch-ptxas", help="after a first kernel, as PyTorch does")
     args = parser.parse_args()
+    if args.switch_ptxas:
+        compile_kernel(16, args.arch)
+        os.environ["TRITON_PTXAS_PATH"] = args.switch_ptxas
     if args.fail:
         fail_in_mid_compile(args.blocks[0])
     elif args.in_workers:
