@@ -147,4 +147,8 @@ cubind_error* cubind_kernel_launch_ex(const cubind_launch* launch, const void* a
                             : cubind::Guarded(run, launch->kernel, launch->sizes, arguments);
 }
 
+cubind_error* cubind_kernel_launch_packed(const cubind_launch* launch) {
+  return cubind_kernel_launch_ex(launch, launch == nullptr ? nullptr : launch + 1);
+}
+
 void cubind_kernel_free(cubind_kernel* kernel) { delete kernel; }

@@ -261,6 +261,8 @@ typedef struct cubind_launch {
 /* As cubind_kernel_launch, with clusters, cooperative launch and dependent launch. */
 CUBIND_EXPORT cubind_error* cubind_kernel_launch_ex(const cubind_launch* launch,
                                                     const void* arguments);
+/* The same, with the arguments right behind the struct. For a binding, one buffer is cheaper. */
+CUBIND_EXPORT cubind_error* cubind_kernel_launch_packed(const cubind_launch* launch);
 CUBIND_EXPORT void cubind_kernel_free(cubind_kernel* kernel);
 
 /* Other libraries' arrays. These functions use each GPU's primary context. */

@@ -22,6 +22,7 @@ class Expressions(NamedTuple):
     is_usual: str
     """True if `locate` takes `{array}`, and finds it on `gpu`."""
     address: str
+    """Evaluated after `is_usual`."""
     stream: str
     """May use `current_stream`, or the framework's module `cuda`."""
 
@@ -35,8 +36,8 @@ _TORCH = Expressions(
 # Unlike `flags` and `device`, the first two attributes make no object. CuPy does not document them,
 # so a launch that finds one missing takes the longer way.
 _CUPY = Expressions(
-    "{array}._c_contiguous and {array}.data.device_id == gpu",
-    "{array}.data.ptr",
+    "{array}._c_contiguous and ({array}_data := {array}.data).device_id == gpu",
+    "{array}_data.ptr",
     "cuda.get_current_stream(gpu).ptr",
 )
 

@@ -95,27 +95,25 @@ class Kernel:
         dependent_launch: the kernel may start before the previous one in the stream ends, and calls
             cudaGridDependencySynchronize to wait for it. From sm_90 on.
         """
-        is_usual = device is None and cluster is None and not (cooperative or dependent_launch)
-        last = is_usual and self._modules.shortcuts.get(self.name)
-        if last and last(grid, block, arguments, shared_bytes, stream):
-            return
-        plan = self._plan_for(arguments)
-        for shortcut in [*plan.shortcuts.values()] if is_usual else ():
-            if shortcut and shortcut(grid, block, arguments, shared_bytes, stream):
-                self._modules.shortcuts[self.name] = shortcut
+        if device is None and cluster is None and not (cooperative or dependent_launch):
+            last = self._modules.shortcuts.get(self.name)
+            if last and last(grid, block, arguments, shared_bytes, stream):
                 return
+            for shortcut in [*self._plan_for(arguments).shortcuts.values()]:
+                if shortcut and shortcut(grid, block, arguments, shared_bytes, stream):
+                    self._modules.shortcuts[self.name] = shortcut
+                    return
         flags = COOPERATIVE * bool(cooperative) | DEPENDENT * bool(dependent_launch)
         shape = three(grid, "grid") + three(block, "block")
         if cluster is None:
             shape += (0, 0, 0)
         else:
             shape, flags = shape + three(cluster, "cluster"), flags | CLUSTER
-        self._launch(plan, list(arguments), shape, shared_bytes, flags, stream, device)
+        self._launch(arguments, shape, shared_bytes, flags, stream, device)
 
     def _launch(
         self,
-        plan: Plan,
-        values: list[Any],
+        arguments: tuple[object, ...],
         shape: tuple[int, ...],
         shared_bytes: int,
         flags: int,
@@ -123,6 +121,7 @@ class Kernel:
         device: int | None,
     ) -> None:
         """Any launch. `shape` has the grid's, the block's and the cluster's three numbers."""
+        plan, values = self._plan_for(arguments), list(arguments)
         devices, frameworks = plan.locate(values), plan.frameworks
         views = plan.views(values) if plan.undecided else None
         if views:

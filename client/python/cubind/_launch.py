@@ -16,7 +16,7 @@ CLUSTER, COOPERATIVE, DEPENDENT = 1, 2, 4
 # The same bytes from fewer values: the first three fields are packed once, and the cluster and the
 # flags are zero.
 KERNEL = struct.Struct("=3Q")
-PLAIN_LAUNCH = struct.Struct(f"={KERNEL.size}s Q 3I 3I 12x I 8x")
+PLAIN_LAUNCH_FORMAT = f"={KERNEL.size}s Q 3I 3I 12x I 8x"
 
 
 def three(dimensions: Any, what: str) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import struct
 import sys
 from collections.abc import Callable
 from types import CodeType
@@ -16,7 +17,7 @@ from typing import Any
 
 from cubind._arguments import NOT_QUICK, Packer, Plan
 from cubind._arrays import stream_handle
-from cubind._launch import KERNEL, PLAIN_LAUNCH, three
+from cubind._launch import KERNEL, PLAIN_LAUNCH_FORMAT, three
 from cubind._native import library, take_error
 
 Shortcut = Callable[[Any, Any, tuple[Any, ...], int, object], bool]
@@ -38,13 +39,12 @@ def shortcut(grid, block, arguments, shared, stream):
         else:
             bx, by, bz = block + ONES[len(block)] if type(block) is tuple else three(block, "block")
         queue = {stream} if stream is None else stream_handle(stream)
-        described = describe(kernel, queue, x, y, z, bx, by, bz, shared)
-        packed = pack({values})
+        packed = pack(kernel, queue, x, y, z, bx, by, bz, shared, {values})
     except NOT_USUAL:
         return False
     if not (x and y and z):
         return False
-    if error := launch(described, packed):
+    if error := launch(packed):
         raise take_error(error)
     return True
 """
@@ -53,12 +53,11 @@ def shortcut(grid, block, arguments, shared, stream):
 @functools.cache
 def _common_names() -> dict[str, Any]:
     # ctypes passes bytes as a pointer by itself, and sooner than it would through `argtypes`.
-    launch = library()["cubind_kernel_launch_ex"]
+    launch = library()["cubind_kernel_launch_packed"]
     launch.restype = ctypes.c_void_p
     return {
         "NOT_USUAL": (AttributeError, KeyError, TypeError, ValueError, *NOT_QUICK),
         "ONES": {1: (1, 1), 2: (1,), 3: ()},
-        "describe": PLAIN_LAUNCH.pack,
         "launch": launch,
         "stream_handle": stream_handle,
         "take_error": take_error,
@@ -81,7 +80,7 @@ def make_shortcut(plan: Plan, packer: Packer, device: int) -> Shortcut | None:
         "cuda": sys.modules[framework.name].cuda,
         "gpu": device,
         "kernel": KERNEL.pack(packer.kernel, ctypes.addressof(packer.sizes), len(plan.types)),
-        "pack": packer.layout.pack,
+        "pack": struct.Struct(PLAIN_LAUNCH_FORMAT + packer.layout.format.lstrip("=")).pack,
         "owner_of_kernel": packer,
     }
     arguments = [f"argument{index}" for index in range(len(plan.types))]
