@@ -7,15 +7,17 @@
 #include "common/base/text.h"
 
 namespace cubind {
+namespace {
 
-absl::StatusOr<Tool> HashTool(const Engine& engine, Tool tool) {
+absl::Status AddParts(const Engine& engine, Tool& tool) {
   CUBIND_ASSIGN_OR_RETURN(std::vector<std::string> files, engine.WithParts(tool.files));
   tool.SetFiles(std::move(files));
-  CUBIND_ASSIGN_OR_RETURN(tool.digest, DigestOfTool(tool.files));
-  return tool;
+  return absl::OkStatus();
 }
 
-absl::StatusOr<Tool> ProbeTool(Tool tool, Shortcuts* shortcuts, WorkerPool& pool) {
+// The probe does not need the Tool's digest, so `digest` is called after it.
+absl::StatusOr<Tool> ProbeInWorker(Tool tool, Shortcuts* shortcuts, WorkerPool& pool,
+                                   const std::function<absl::StatusOr<Digest>()>& digest) {
   WorkerOptions probing = pool.options().worker;
   probing.probe = true;
   CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, Worker::Start(probing, tool));
@@ -35,9 +37,30 @@ absl::StatusOr<Tool> ProbeTool(Tool tool, Shortcuts* shortcuts, WorkerPool& pool
                    Quoted(exact.message()));
     }
   }
+  CUBIND_ASSIGN_OR_RETURN(tool.digest, digest());
   spdlog::info("toolkit {} at {}", CudaVersionName(tool.version), Quoted(tool.files.front()));
   pool.Adopt(std::move(worker), std::make_shared<const Tool>(tool));
   return tool;
+}
+
+}  // namespace
+
+absl::StatusOr<Tool> HashTool(const Engine& engine, Tool tool) {
+  CUBIND_RETURN_IF_ERROR(AddParts(engine, tool));
+  CUBIND_ASSIGN_OR_RETURN(tool.digest, DigestOfTool(tool.files));
+  return tool;
+}
+
+absl::StatusOr<Tool> ProbeTool(Tool tool, Shortcuts* shortcuts, WorkerPool& pool) {
+  const Digest digest = tool.digest;
+  return ProbeInWorker(std::move(tool), shortcuts, pool, [&] { return digest; });
+}
+
+absl::StatusOr<Tool> HashAndProbeTool(const Engine& engine, Tool tool, Shortcuts* shortcuts,
+                                      WorkerPool& pool) {
+  CUBIND_RETURN_IF_ERROR(AddParts(engine, tool));
+  auto digest = std::async(std::launch::async, DigestOfTool, tool.files);
+  return ProbeInWorker(std::move(tool), shortcuts, pool, [&] { return digest.get(); });
 }
 
 absl::Status RunWithTicks(const std::function<void()>& work, const Tick& tick) {

@@ -10,9 +10,13 @@ namespace cubind {
 // The Tool with its parts and its digest.
 absl::StatusOr<Tool> HashTool(const Engine& engine, Tool tool);
 
-// The Tool with what a worker finds that it can do. The worker then joins the pool. `shortcuts` may
-// be null.
+// A hashed Tool, with what a worker finds that it can do. The worker then joins the pool.
+// `shortcuts` may be null.
 absl::StatusOr<Tool> ProbeTool(Tool tool, Shortcuts* shortcuts, WorkerPool& pool);
+
+// Both steps side by side. They take about as long as each other, and most of the daemon's start.
+absl::StatusOr<Tool> HashAndProbeTool(const Engine& engine, Tool tool, Shortcuts* shortcuts,
+                                      WorkerPool& pool);
 
 // Does `work`, such as those steps, on another thread, so that a client gets its heartbeats
 // meanwhile.

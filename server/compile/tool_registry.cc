@@ -259,9 +259,13 @@ void ToolRegistry::IdentifyNew(const std::string& engine, Environment environmen
                                const std::optional<Digest>& wanted) {
   if (Unprobed(engine, environment, wanted).empty()) return;
   MutexLock identifying(identifying_);
-  // The stamps must be those of the files that are about to be read.
-  Search();
   std::vector<Install> batch = Unprobed(engine, environment, wanted);
+  // The stamps must be those of the files that are about to be read.
+  const auto changed = [](const Install& install) { return !install.found.CheckUnchanged().ok(); };
+  if (std::ranges::any_of(batch, changed)) {
+    Search();
+    batch = Unprobed(engine, environment, wanted);
+  }
   {
     std::vector<std::jthread> threads;
     for (Install& install : batch) threads.emplace_back([&] { Identify(install, wanted); });
@@ -284,10 +288,14 @@ void ToolRegistry::IdentifyNew(const std::string& engine, Environment environmen
 void ToolRegistry::Identify(Install& install, const std::optional<Digest>& wanted) {
   const ServedEngine& served = *EngineNamed(install.found.engine);
   std::optional<absl::StatusOr<Tool>>& tool = install.identified;
-  if (!tool) tool = HashTool(*served.engine, install.found);
-  if (tool->ok() && wanted && (*tool)->digest != wanted) return;
-  if (tool->ok() && served.engine->Compiles())
-    tool = ProbeTool(**tool, served.shortcuts.get(), pool_);
+  if (!tool && !wanted && served.engine->Compiles()) {
+    tool = HashAndProbeTool(*served.engine, install.found, served.shortcuts.get(), pool_);
+  } else {
+    if (!tool) tool = HashTool(*served.engine, install.found);
+    if (tool->ok() && wanted && (*tool)->digest != wanted) return;
+    if (tool->ok() && served.engine->Compiles())
+      tool = ProbeTool(**tool, served.shortcuts.get(), pool_);
+  }
   install.probed = true;
   if (!tool->ok()) {
     spdlog::warn("skipping the toolkit {}: {}", Quoted(install.found.files.front()),
