@@ -23,8 +23,6 @@ std::optional<Arch> OnlyArch(absl::string_view list, uint32_t gpu) {
   return archs->front();
 }
 
-bool IsWordCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
-
 // `sm_90`, `Sm90` or `compute_90`, but not `prism90` or `sm_900`.
 bool NamesArch(absl::string_view lower, absl::string_view number) {
   for (const char* prefix : {"sm_", "sm", "compute_"}) {

@@ -3,6 +3,8 @@
 #include <openssl/sha.h>
 
 #include <array>
+#include <concepts>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <utility>
@@ -24,6 +26,13 @@ class Digest {
   absl::string_view view() const { return {bytes_.data(), kSize}; }
   std::string bytes() const { return {bytes_.data(), kSize}; }
   std::string Hex() const;
+  // The first bytes, as an integer in this machine's byte order.
+  template <std::unsigned_integral Number>
+  Number Start() const {
+    Number number = 0;
+    std::memcpy(&number, bytes_.data(), sizeof number);
+    return number;
+  }
 
   friend bool operator==(const Digest&, const Digest&) = default;
   template <typename H>

@@ -5,11 +5,15 @@
 #include <optional>
 #include <string>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/string_view.h"
 
 namespace cubind {
 
 bool IsUtf8(absl::string_view text);
+
+// An ASCII letter, a digit or an underscore.
+inline bool IsWordCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
 // Replaces each byte that is not part of valid UTF-8 with `\xNN`.
 std::string EscapeInvalidUtf8(absl::string_view text);

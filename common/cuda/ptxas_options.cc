@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "common/base/text.h"
 #include "common/cuda/option_words.h"
@@ -46,8 +45,7 @@ PtxasOption ClassifyPtxasOption(absl::string_view name) {
 absl::Status CheckPtxasOptions(absl::string_view list) {
   for (const absl::string_view word :
        absl::StrSplit(list, absl::ByAnyChar(", \t"), absl::SkipEmpty())) {
-    const bool is_value =
-        std::ranges::all_of(word, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+    const bool is_value = std::ranges::all_of(word, IsWordCharacter);
     const std::pair<absl::string_view, absl::string_view> sides =
         absl::StrSplit(word, absl::MaxSplits('=', 1));
     const bool safe = ClassifyPtxasOption(OptionName(word)) != PtxasOption::kNotKnownToBeSafe;

@@ -5,7 +5,6 @@
 
 #include <array>
 #include <cerrno>
-#include <cstring>
 
 #include "absl/strings/match.h"
 #include "common/base/net/address.h"
@@ -19,11 +18,7 @@ namespace {
 // A slot is a digest, and then the hash of its key and that digest.
 constexpr size_t kSlotBytes = 2 * Digest::kSize;
 
-off_t SlotOf(const Digest& key) {
-  uint16_t slot = 0;
-  std::memcpy(&slot, key.view().data(), sizeof slot);
-  return static_cast<off_t>(slot * kSlotBytes);
-}
+off_t SlotOf(const Digest& key) { return static_cast<off_t>(key.Start<uint16_t>() * kSlotBytes); }
 
 Digest SlotCheck(const Digest& key, absl::string_view digest) {
   return Hasher().Add(key.view()).Add(digest).Finish();

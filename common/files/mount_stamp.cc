@@ -27,9 +27,7 @@ uint64_t NameOfMount(const std::string& path, uint64_t mount, uint64_t device) {
   if (type != EXT4_SUPER_MAGIC && type != SQUASHFS_MAGIC && type != kErofsMagic &&
       type != OVERLAYFS_SUPER_MAGIC)
     return 0;
-  uint64_t name = 0;
-  std::memcpy(&name, Digest::Of(absl::StrCat(boot, mount, " ", device)).view().data(), sizeof name);
-  return name;
+  return Digest::Of(absl::StrCat(boot, mount, " ", device)).Start<uint64_t>();
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include <set>
 #include <string>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "common/base/text.h"
 
@@ -40,8 +39,8 @@ absl::Status CheckArtifactKey(const v1::ArtifactKey& key) {
 }
 
 absl::Status CheckArtifactSuffix(absl::string_view suffix) {
-  const auto plain = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
-  if (suffix.empty() || suffix.size() > kLongestSuffix || !std::ranges::all_of(suffix, plain)) {
+  if (suffix.empty() || suffix.size() > kLongestSuffix ||
+      !std::ranges::all_of(suffix, IsWordCharacter)) {
     return InvalidRequest("the suffix ", Quoted(suffix.substr(0, 2 * kLongestSuffix)),
                           " is not 1 to ", kLongestSuffix, " letters, digits and underscores");
   }

@@ -3,8 +3,6 @@
 #include <google/protobuf/util/message_differencer.h>
 #include <spdlog/spdlog.h>
 
-#include <cstring>
-
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -50,9 +48,7 @@ bool Agree(const std::optional<v1::Entry>& a, const std::optional<v1::Entry>& b)
 
 // By the Key and not by a count, so that daemons that each compile little are audited too.
 bool IsSampled(const Digest& key, uint64_t one_in) {
-  uint64_t number = 0;
-  std::memcpy(&number, key.view().data(), sizeof number);
-  return one_in != 0 && number % one_in == 0;
+  return one_in != 0 && key.Start<uint64_t>() % one_in == 0;
 }
 
 }  // namespace

@@ -31,11 +31,7 @@ absl::StatusOr<internal::JobResult> RunShortcutOrPlain(const Plan& plan,
                                                        std::unique_ptr<Shortcut>& shortcut,
                                                        Worker& worker, FileView& view,
                                                        const Tick& tick) {
-  const auto run_plain = [&] {
-    internal::ToWorker message;
-    *message.mutable_job() = plan.job;
-    return worker.Run(view.WithAnswers(std::move(message)), view.Server(), tick);
-  };
+  const auto run_plain = [&] { return worker.Run(view.PlainJob(plan), view.Server(), tick); };
   if (!shortcut) return run_plain();
   CUBIND_ASSIGN_OR_RETURN(std::optional<internal::JobResult> result,
                           shortcut->Run(worker, view, tick));

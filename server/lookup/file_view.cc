@@ -160,9 +160,9 @@ internal::ToWorker FileView::WithAnswers(internal::ToWorker message) const {
   return message;
 }
 
-internal::ToWorker FileView::PlainJob() const {
+internal::ToWorker FileView::PlainJob(const Plan& pass) const {
   internal::ToWorker message;
-  *message.mutable_job() = plan_.job;
+  *message.mutable_job() = pass.job;
   return WithAnswers(std::move(message));
 }
 

@@ -1,7 +1,6 @@
 #include "engines/nvcc/plan/compile_plan.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
@@ -92,11 +91,7 @@ absl::Status AddVariable(const std::string& variable, Plan& plan) {
 }
 
 // Always odd, and so never kUsualSeed.
-uint32_t SeedOf(absl::string_view text) {
-  uint32_t seed = 0;
-  std::memcpy(&seed, Digest::Of(text).view().data(), sizeof seed);
-  return seed >> 1 | 1;
-}
+uint32_t SeedOf(absl::string_view text) { return Digest::Of(text).Start<uint32_t>() >> 1 | 1; }
 
 }  // namespace
 

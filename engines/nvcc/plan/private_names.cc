@@ -1,7 +1,6 @@
 #include "engines/nvcc/plan/private_names.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -25,9 +24,7 @@ std::string WithOwnPrivateNames(std::string object, absl::string_view place) {
       section_at(header->e_shstrndx == SHN_XINDEX ? section_at(0).value_or(Elf64_Shdr{}).sh_link
                                                   : header->e_shstrndx));
 
-  uint32_t number = 0;
-  std::memcpy(&number, Digest::Of(place).view().data(), sizeof number);
-  const std::string own = absl::StrFormat("_%010u", number);
+  const std::string own = absl::StrFormat("_%010u", Digest::Of(place).Start<uint32_t>());
   for (uint64_t i = 0; const auto section = section_at(i); ++i) {
     const std::string_view name = names.substr(std::min<size_t>(section->sh_name, names.size()));
     if (section->sh_type != SHT_STRTAB && !name.starts_with(".rodata._ZTS")) continue;

@@ -41,7 +41,7 @@ class StepShortcuts final : public Shortcuts {
 
   std::unique_ptr<Shortcut> For(const Plan& plan, const Tenant& /*tenant*/) override {
     const auto options = ParseOptions({plan.job.arguments().begin(), plan.job.arguments().end()});
-    return options.ok() ? std::make_unique<Call>(*this, *options) : nullptr;
+    return options.ok() ? std::make_unique<Call>(*this, plan, *options) : nullptr;
   }
 
   // Paused steps exit by themselves when they go unused, so this only updates the accounts.
@@ -66,7 +66,8 @@ class StepShortcuts final : public Shortcuts {
  private:
   class Call final : public Shortcut {
    public:
-    Call(StepShortcuts& owner, const std::vector<Option>& options) : owner_(owner) {
+    Call(StepShortcuts& owner, const Plan& plan, const std::vector<Option>& options)
+        : owner_(owner), plan_(plan) {
       const Option* mode = FindOption(options, Role::kMode);
       const std::string name = mode == nullptr ? "" : mode->name;
       // Only generators of kernels ask for these, and they send many that are alike.
@@ -81,7 +82,7 @@ class StepShortcuts final : public Shortcuts {
     absl::StatusOr<std::optional<internal::JobResult>> Run(Worker& worker, FileView& view,
                                                            const Tick& tick) override {
       const std::shared_ptr<Share> share = owner_.ShareOf(worker);
-      internal::ToWorker message = view.PlainJob();
+      internal::ToWorker message = view.PlainJob(plan_);
       internal::StepShortcuts& granted = *message.mutable_shortcuts() = owner_.Begin(*share);
       granted.set_guess(device_only_);
       if (!overlaps_) granted.set_cores(1);
@@ -95,6 +96,7 @@ class StepShortcuts final : public Shortcuts {
 
    private:
     StepShortcuts& owner_;
+    const Plan& plan_;
     bool device_only_ = false;
     bool overlaps_ = false;
   };

@@ -35,7 +35,7 @@ Words SplitPtxasOptions(const std::string& list) {
 
 bool IsIdentifier(absl::string_view text) {
   return !text.empty() && !absl::ascii_isdigit(text.front()) &&
-         std::ranges::all_of(text, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+         std::ranges::all_of(text, IsWordCharacter);
 }
 
 // `A,B=2` and `A=1,B=2` are lists. `A=x,y` may be one macro, and is left so.

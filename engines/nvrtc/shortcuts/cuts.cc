@@ -8,13 +8,12 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {
 
 constexpr size_t kNone = absl::string_view::npos;
-
-bool IsWordChar(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
 // One line as the preprocessor sees it, with its continuations and comments.
 struct LogicalLine {
@@ -63,7 +62,7 @@ std::optional<LogicalLine> ReadLine(absl::string_view source, size_t at) {
       at = EndOfComment(source, at);
       line.text += ' ';
     } else if (c == '"' || c == '\'') {
-      if (c == '"' ? before == 'R' : IsWordChar(before)) break;
+      if (c == '"' ? before == 'R' : IsWordCharacter(before)) break;
       const size_t end = EndOfLiteral(source, at);
       absl::StrAppend(&line.text, rest.substr(0, end - at));
       at = end;
@@ -125,7 +124,7 @@ class CutFinder {
   bool TakeDirective(absl::string_view text) {
     const absl::string_view rest = absl::StripLeadingAsciiWhitespace(text.substr(1));
     const absl::string_view name =
-        rest.substr(0, std::find_if_not(rest.begin(), rest.end(), IsWordChar) - rest.begin());
+        rest.substr(0, std::find_if_not(rest.begin(), rest.end(), IsWordCharacter) - rest.begin());
     const absl::string_view operand = absl::StripLeadingAsciiWhitespace(rest.substr(name.size()));
     const auto is = [&](std::initializer_list<absl::string_view> names) {
       return std::find(names.begin(), names.end(), name) != names.end();

@@ -12,14 +12,12 @@
 namespace cubind {
 namespace {
 
-bool IsNameChar(char c) { return absl::ascii_isalnum(c) || c == '_'; }
-
 bool IsMovableName(absl::string_view name) {
   // NVRTC's own header reads some of these.
   const bool reserved = name == "NDEBUG" || absl::StartsWith(name, "CUDA_") ||
                         absl::StartsWith(name, "CUDART") || absl::StartsWith(name, "NV");
   return !name.empty() && absl::ascii_isalpha(name.front()) && !reserved &&
-         std::all_of(name.begin(), name.end(), IsNameChar);
+         std::all_of(name.begin(), name.end(), IsWordCharacter);
 }
 
 // ParseOptions accepts more spellings, such as `-D=NAME`, whose meaning is left to NVRTC.
@@ -72,8 +70,8 @@ bool Mentions(absl::string_view text, absl::string_view name) {
   const char* end = text.data() + text.size();
   for (const char* at = text.data();
        (at = static_cast<const char*>(memmem(at, end - at, name.data(), name.size()))); ++at) {
-    if ((at == text.data() || !IsNameChar(at[-1])) &&
-        (at + name.size() == end || !IsNameChar(at[name.size()]))) {
+    if ((at == text.data() || !IsWordCharacter(at[-1])) &&
+        (at + name.size() == end || !IsWordCharacter(at[name.size()]))) {
       return true;
     }
   }
@@ -81,7 +79,9 @@ bool Mentions(absl::string_view text, absl::string_view name) {
 }
 
 bool FitsInMacro(absl::string_view text) {
-  const auto plain = [](char c) { return IsNameChar(c) || absl::StrContains(" .,:<>()[]&*+-", c); };
+  const auto plain = [](char c) {
+    return IsWordCharacter(c) || absl::StrContains(" .,:<>()[]&*+-", c);
+  };
   return !text.empty() && std::all_of(text.begin(), text.end(), plain) &&
          !absl::StrContains(text, "__VA_");
 }
