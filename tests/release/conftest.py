@@ -8,6 +8,26 @@ from support.releases import INPUTS, releases
 from support.toolkits import toolkit_at
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "since(version): the first release that has this sample")
+
+
+def numbers_of(version):
+    return [int(number) for number in version.split(".")]
+
+
+def predates_its_sample(item):
+    since = item.get_closest_marker("since")
+    if since is None:
+        return False
+    version = item.callspec.params["release"].folder.name.removeprefix("release_")
+    return numbers_of(version) < numbers_of(*since.args)
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if not predates_its_sample(item)]
+
+
 @pytest.fixture(scope="session", params=releases(), ids=lambda release: release.folder.name)
 def release(request):
     return request.param

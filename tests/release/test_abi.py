@@ -22,7 +22,9 @@ STRUCTS = {
     "Error": "kind message retry_after",
     "Header": "name content",
     "Kernel::Argument": "value size",
+    "KernelParameter": "kind size",
     "LaunchConfig": "grid block shared_bytes stream",
+    "LaunchOptions": "cluster cooperative dependent_launch",
     "LinkInput": "kind name content",
     "PathRead": "path kind digest same_as mtime",
     "Request": "source name options headers name_expressions target format "
@@ -32,6 +34,7 @@ STRUCTS = {
     "choices effective_options reads compile_time in_process",
     "Target": "arch gpu gpu_name driver_version",
     "ToolkitInfo": "version digest library archs include_folders can_link can_pack",
+    "cubind_launch": "kernel sizes count stream grid block cluster shared_bytes flags",
 }
 
 # With their private fields, which inline functions read, copy and destroy in the user's program.
@@ -51,6 +54,8 @@ ENUMS = {
     "kNotCached",
     "Format": "kAuto kCubin kPtx kLtoIr kFatbin",
     "LinkInput::Kind": "kSource kObject kLibrary",
+    "ParameterKind": "kUnknown kBool kSigned kUnsigned kInteger kFloat kBFloat16 kFloatPair "
+    "kPointer kConstPointer kStruct",
     "PathRead::Kind": "kAbsent kFolder kFile",
 }
 
@@ -82,10 +87,15 @@ CALLS = """
     Synchronize()
     A<Kernel>().Launch({{1}, {32}}, 2.0F, 1)
     A<Kernel>().LaunchWith({}, nullptr, 0)
+    A<Kernel>().LaunchEx({{2}, {32}}, {Dim3{2}}, 2.0F, 1)
+    A<Kernel>().LaunchExWith({}, {}, nullptr, 0)
+    A<Kernel>().MaxCooperativeBlocks({32})
+    A<Kernel>().parameters()
     A<Kernel>().handle()
     Module::Load("image")
     Module::Load(nullptr, 0)
     Module::Load(Result{})
+    Module::LoadWithPtx("image", "ptx")
     A<Module>().GetKernel("name")
     A<Module>().handle()
     Buffer::Allocate(1)

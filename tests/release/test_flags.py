@@ -9,19 +9,24 @@ import time
 
 import pytest
 
+from support import shim
 from support.build import program
 from support.callers import LOOPBACK, tcp_address, token_of, write_tokens
 from support.certificates import Authority
 from support.cli import Cubin
+from support.nvcc import nvcc_of
 from support.releases import SAMPLES
 
-# Each with the arguments that it requires.
-COMMANDS = """
-    cubind, cubin compile FILE, cubin run, cubin warm FILE, cubin explain, cubin export FILE,
-    cubin import FILE, cubin cache list, cubin cache verify, cubin cache prune, cubin cache clear,
-    cubin inspect FILE, cubin stats, cubin toolkits, cubin health, cubin doctor, cubin stop,
-    cubin completion
-"""
+# By the release that added them. Each has the arguments that it requires, in capitals.
+COMMANDS = {
+    "0.1.0": """
+        cubind, cubin compile FILE, cubin run, cubin warm FILE, cubin explain, cubin export FILE,
+        cubin import FILE, cubin cache list, cubin cache verify, cubin cache prune,
+        cubin cache clear, cubin inspect FILE, cubin stats, cubin toolkits, cubin health,
+        cubin doctor, cubin stop, cubin completion
+    """,
+    "0.2.0": "cubin artifact KIND HASH STEM, cubin daemons",
+}
 FLAG = r"(?<![\w-])(?:--[a-z][\w-]*|-[A-Za-z]\b)"
 FORMS = ["command line", "environment", "file"]
 
@@ -36,10 +41,17 @@ def run(user_env, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("command", [command.strip() for command in COMMANDS.split(",")])
+@pytest.mark.parametrize(
+    "command",
+    [
+        pytest.param(command.strip(), marks=pytest.mark.since(version))
+        for version, commands in COMMANDS.items()
+        for command in commands.split(",")
+    ],
+)
 def test_each_flag_is_known_and_takes_a_value_as_before(release, run, command):
     words = command.split()
-    name = "flags/" + "_".join(word for word in words if word != "FILE")
+    name = "flags/" + "_".join(word for word in words if word.islower())
     assert re.search(r"\d+\.\d+\.\d+", run(*words, "--version").stdout)
     helped = run(*words, "--help")
     assert (helped.returncode, run(*words, "-h").stdout) == (0, helped.stdout)
@@ -79,11 +91,11 @@ def given_as(form, settings, folder):
 
 @pytest.mark.parametrize("form", FORMS[1:])
 def test_each_setting_is_read_from_the_environment_and_the_file(release, run, form, tmp_path):
-    """The daemon refuses a bad value, so it has read it. The next test covers these three."""
+    """The daemon refuses a bad value, so it has read it. The next two tests cover these four."""
     (tmp_path / "file").touch()
     for fact in release.facts("flags/cubind"):
         name = fact.split()[0].removeprefix("--")
-        if name in ("config", "cache-dir", "toolkit"):
+        if name in ("config", "cache-dir", "toolkit", "host-compiler"):
             continue
         settings = {name: f"{tmp_path}/file/bad"}
         if name == "signing-key-file":
@@ -100,12 +112,12 @@ def test_a_daemon_starts_with_every_setting(form, run, user_env, extra_toolkit, 
     (tmp_path / "empty.jsonl").write_text('{"source": ""}\n')
     address = f"unix:{user_env['XDG_RUNTIME_DIR']}/socket"
     switches = """allow-unauthenticated allow-clear-tokens allow-unsandboxed single-tenant
-        no-prefix-reuse detach"""
+        no-prefix-reuse no-ahead no-uploads detach"""
     sizes = """tenant-cache-size tenant-memory-cache-size cache-size memory-cache-size prefix-memory
         shared-max-size shared-queue-size worker-memory max-pending-size max-file-size
         max-headers-size max-image-size"""
     times = """shared-timeout shared-lease shared-wait shared-flush-timeout compile-timeout
-        client-timeout drain-delay drain-timeout idle-exit"""
+        program-timeout client-timeout drain-delay drain-timeout idle-exit"""
     counts = """max-tenants workers max-queue max-calls audit-every max-headers max-options
         max-name-expressions max-targets"""
     settings = {
@@ -145,6 +157,14 @@ def test_a_daemon_starts_with_every_setting(form, run, user_env, extra_toolkit, 
     assert (tmp_path / "log").read_text().startswith("{")
 
 
+@pytest.mark.parametrize("form", FORMS[1:])
+def test_a_daemon_takes_its_host_compiler(form, start_daemon, tmp_path):
+    _, env = given_as(form, {"host-compiler": "g++"}, tmp_path)
+    daemon = start_daemon(env=env, toolkits=[nvcc_of().parents[1]])
+    offered = [nvcc["host_compiler"] for nvcc in daemon.cubin.json("toolkits")["nvcc"]]
+    assert offered == [os.path.realpath(shutil.which("g++"))]
+
+
 @pytest.mark.parametrize("form", FORMS[:2])
 def test_a_client_takes_its_address_and_credentials(form, run, start_daemon, tmp_path):
     authority = Authority(tmp_path / "tls")
@@ -163,6 +183,15 @@ def test_a_client_takes_its_address_and_credentials(form, run, start_daemon, tmp
     arguments, env = given_as(form, settings, tmp_path)
     answer = run("cubin", "stats", "--json", *arguments, env=env)
     assert json.loads(answer.stdout).get("pid") == daemon.pid, answer.stderr
+
+
+def test_a_variable_keeps_a_job_from_being_remembered(start_daemon, kernel):
+    daemon = start_daemon()
+    job = shim.script(f"build({kernel()!r}); build({kernel()!r})")
+    for env, is_remembered in (({"CUBIND_AHEAD": "0"}, False), ({}, True)):
+        daemon.cubin("run", "--", *job, env=env)
+        daemon.restart()
+        assert any(daemon.cache_dir.glob("sequences/*/*/*")) == is_remembered
 
 
 def test_a_configuration_file_keeps_its_syntax_and_comes_last(start_daemon, tmp_path):

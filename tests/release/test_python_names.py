@@ -3,11 +3,15 @@
 import dataclasses
 import inspect
 import typing
+from collections.abc import Mapping
 
 import cubind
 
 Parameter = inspect.Parameter
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+# Programs do not call these classes' constructors.
+MADE_BY_THE_PACKAGE = (cubind.Kernel, cubind.KernelInfo, cubind.PendingResult, cubind.Result)
+PROTOCOLS = ("__await__", "__bytes__", "__call__", "__enter__", "__exit__")
 
 
 def signature_facts(name, function):
@@ -30,14 +34,17 @@ def signature_facts(name, function):
 def class_facts(name, cls):
     yield from (f"{name} is a {base.__name__}" for base in cls.__mro__[1:-1])
     if issubclass(cls, Exception):
-        yield from (f"{name}.{a} = {getattr(cls, a)!r}" for a in ("kind", "retryable", "log"))
+        attributes = ("kind", "retryable", "log", "request", "index")
+        yield from (f"{name}.{a} = {getattr(cls, a)!r}" for a in attributes)
         return
-    if cls not in (cubind.Kernel, cubind.Result):  # Only the package makes these.
+    if cls not in MADE_BY_THE_PACKAGE:
         yield from signature_facts(name, cls)
     if dataclasses.is_dataclass(cls):
         yield from (f"{name}.{f.name}" for f in dataclasses.fields(cls) if f.name[0] != "_")
     for member, function in inspect.getmembers(cls, inspect.isfunction):
-        if member == "__call__" or member[0] != "_":
+        # What a class inherits from the standard library varies with Python's version.
+        is_own = function.__module__.startswith("cubind")
+        if is_own and (member in PROTOCOLS or member[0] != "_"):
             yield from signature_facts(f"{name}.{member}", function)
 
 
@@ -54,13 +61,17 @@ def test_names_keep_their_parameters_defaults_and_base_classes(release):
 
 
 def test_a_result_keeps_its_attributes_and_their_types(release, daemon, kernel):
-    result = cubind.Client(daemon.address).compile(kernel(), arch="sm_90")
+    with cubind.Client(daemon.address) as client:
+        pending = client.compile_async(kernel(), arch="sm_90", options="-Xptxas -v")
+        result = pending.result()
+    assert isinstance(result.kernels, Mapping)
     release.check(
         "python_result",
         [
             f"{type(owner).__name__}.{name}: {type(getattr(owner, name)).__name__}"
-            for owner in (result, result.kernel("go"))
+            for owner in (pending, result, result.kernel("go"), result.kernels["go"])
             for name in vars(owner)
-            if name[0] != "_"
+            # The class of `kernels` is private.
+            if name[0] != "_" and name != "kernels"
         ],
     )

@@ -54,6 +54,9 @@ REQUESTS = {
     "link": request(CALLER, link=[TWICE], options=["-maxrregcount=32"]),
     "link with cudadevrt": request(link=[LinkInput("library", "cudadevrt")]),
     "fatbin": request(arch="8.0;9.0"),
+    "defines and include_dirs": request(
+        ON_DISK, options="-DB=2", defines={"N": 4, "ON": True, "BARE": None}, include_dirs="include"
+    ),
 }
 
 

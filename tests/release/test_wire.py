@@ -9,7 +9,7 @@ from support import rpc
 from support.callers import LOOPBACK, Tenant, refusal_of, write_tokens
 
 Field = descriptor_pb2.FieldDescriptorProto
-PUBLIC = ("compiler", "request", "lookup", "explanation")
+PUBLIC = ("compiler", "request", "lookup", "explanation", "artifact")
 
 
 def enum_facts(scope, enums):
@@ -45,13 +45,17 @@ def test_the_daemon_serves_every_released_method_field_and_enum_value(release, d
     files = [served.FindFileByName(f"cubind/v1/{name}.proto") for name in PUBLIC]
     # The file's name is the module that generated code imports.
     facts = [f"{file.name}: {fact}" for file in files for fact in file_facts(file)]
+    facts += [f"{file.name}: Go package {file.options.go_package}" for file in files]
     release.check("wire", facts + [f"service {name}" for name in served.get_services()])
 
 
 def test_stored_records_keep_their_fields(release, pb):
-    file = descriptor_pb2.FileDescriptorProto()
-    pb.Entry.DESCRIPTOR.file.CopyToProto(file)
-    release.check("records", file_facts(file))
+    facts = []
+    for record in (pb.Entry, pb.Sequences):
+        file = descriptor_pb2.FileDescriptorProto()
+        record.DESCRIPTOR.file.CopyToProto(file)
+        facts += file_facts(file)
+    release.check("records", facts)
 
 
 def test_refusals_keep_their_status_codes(release, start_daemon, extra_toolkit, kernel, tmp_path):
@@ -60,14 +64,25 @@ def test_refusals_keep_their_status_codes(release, start_daemon, extra_toolkit, 
     flags = (*LOOPBACK, "--tokens", tokens, "--max-options", 1)
     daemon = start_daemon(*flags, toolkits=[extra_toolkit("13.5")])
     old_driver = [{"arch": "sm_90", "driver_version": 12040}]
+    pb = rpc.messages()
     calls = {
         "invalid_request": lambda: daemon.compile(kernel(), options=["--no-such-option"]),
         "unsupported_arch": lambda: daemon.compile(kernel(), "sm_35"),
         "driver_too_old": lambda: daemon.compile(kernel(), None, targets=old_driver),
         "limit_exceeded": lambda: daemon.compile(kernel(), options=["-DA", "-DB"]),
         "not_cached": lambda: daemon.compile(kernel(), cache_only=True),
-        "unauthorized": lambda: Tenant(daemon, "ada").call("Stop", rpc.messages().StopRequest()),
+        "unauthorized": lambda: Tenant(daemon, "ada").call("Stop", pb.StopRequest()),
         "unknown token": lambda: Tenant(daemon, "bob").compile(kernel()),
+        "unknown engine": lambda: daemon.compile(kernel(), engine="no-such-engine"),
+        "empty Artifact key": lambda: list(
+            daemon.stub.ArtifactStream(iter([pb.ArtifactRequest(fetch={})]), timeout=60)
+        ),
+        "Remember, not verbatim": lambda: daemon.stub.Remember(
+            pb.RememberRequest(request=rpc.request(kernel())), timeout=60
+        ),
+        "CountUncached, unknown engine": lambda: daemon.stub.CountUncached(
+            pb.UncachedCalls(engine="no-such-engine", reason="REASON_OPTION"), timeout=60
+        ),
     }
     facts = [f"{kind}: {refusal_of(call).code().name}" for kind, call in calls.items()]
     facts.append(f"compile_error: OK, with kind {daemon.compile('nonsense').error.kind}")
