@@ -39,6 +39,28 @@ std::string RootOfProgram(absl::string_view name, bool follow_links) {
   return std::string(FolderOf(FolderOf(follow_links ? RealPath(program) : program)));
 }
 
+// The major version of CUDA that cubind's extra cu12 or cu13 has installed in `site_packages`.
+// Empty for none or both. Frameworks install NVRTC too, but not with CCCL and nvFatbin.
+std::string MajorOfExtra(absl::string_view site_packages) {
+  Paths majors;
+  for (const auto& [major, cccl] :
+       {std::pair("12", "cuda_cccl/include"), {"13", "cu13/include/cccl"}}) {
+    const auto has = [&](const std::string& file) {
+      return !Glob(site_packages, "nvidia/" + file).empty();
+    };
+    if (has(cccl) && has(absl::StrCat("{nvfatbin,cu13}/lib/libnvfatbin.so.", major)))
+      majors.emplace_back(major);
+  }
+  return majors.size() == 1 ? majors.front() : "";
+}
+
+Paths WithNvrtcOf(const std::string& major, Paths places) {
+  std::erase_if(places, [&](const std::string& place) {
+    return Glob(place, "{lib64,lib,targets/*/lib,lib/*-linux-gnu}/libnvrtc.so." + major).empty();
+  });
+  return places;
+}
+
 }  // namespace
 
 Paths Glob(absl::string_view folder, absl::string_view pattern) {
@@ -100,12 +122,15 @@ std::vector<std::vector<std::string>> UsualToolkitPlaces() {
   own.insert(own.end(), {std::string(FolderOf(install)), JoinPath(install, "cuda")});
   const Paths wheels = {GetEnv("VIRTUAL_ENV"), GetEnv("CONDA_PREFIX"),
                         RootOfProgram("python3", false), GetEnv("HOME") + "/.local", "/usr/local"};
-  return {{GetEnv("CUDA_HOME")},
-          {GetEnv("CUDA_PATH")},
-          {RootOfProgram("nvcc", true)},
-          usual,
-          own,
-          wheels};
+  const Paths on_path = {RootOfProgram("nvcc", true)};
+  const Paths home = {GetEnv("CUDA_HOME")};
+  const Paths path = {GetEnv("CUDA_PATH")};
+  const std::string major = MajorOfExtra(FolderOf(install));
+  if (major.empty()) return {home, path, on_path, usual, own, wheels};
+  // Whoever installs an extra has asked for its major version, so the system's toolkits of another
+  // one come after the wheels. A place that is listed twice keeps its first rank.
+  return {home,  path,  WithNvrtcOf(major, on_path), WithNvrtcOf(major, usual), own, on_path,
+          usual, wheels};
 }
 
 }  // namespace cubind

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 
@@ -65,6 +66,34 @@ def test_a_virtual_environment_has_its_wheels_though_another_started_the_daemon(
         assert (tmp_path / f"{version}.cubin").read_bytes() == expected.image
         listed = json.loads((tmp_path / f"{version}.json").read_text())["toolkits"]
         assert {toolkit["version"] for toolkit in listed} & {first, second} == {version}
+
+
+def test_an_extra_outranks_a_system_toolkit_of_another_major_version(
+    extra_toolkit, toolkit, user_env, tmp_path
+):
+    if not toolkit.at_least(13, 0) or not toolkit.root.is_relative_to("/usr/local"):
+        pytest.skip("needs CUDA 13 in /usr/local")
+    env = {k: v for k, v in user_env.items() if not k.startswith(("CUDA_", "PYTHON", "VIRTUAL"))}
+    code = "import cubind; print(cubind.compile(';', arch=90).toolkit)"
+
+    def chosen(version, markers, **more):
+        python, _ = virtual_environment(
+            folder := Path(mkdtemp(dir=tmp_path)), extra_toolkit(version)
+        )
+        (wheels,) = folder.glob("lib/python3*/site-packages/nvidia")
+        wheels.unlink()
+        shutil.copytree(extra_toolkit(version).root / "nvidia", wheels, copy_function=os.symlink)
+        for marker in markers:
+            (wheels / marker).parent.mkdir(parents=True, exist_ok=True)
+            (wheels / marker).touch()
+        return run(python, "-c", code, env=env | more).strip()
+
+    cu12 = ["nvfatbin/lib/libnvfatbin.so.12"]
+    assert chosen("12.9", cu12) == "12.9"
+    assert chosen("12.9", cu12, CUDA_HOME=str(toolkit.root)) == toolkit.version
+    assert chosen("12.9", []) == toolkit.version
+    cu13 = ["cu13/lib/libnvfatbin.so.13", "cu13/include/cccl/present"]
+    assert chosen("13.5", cu13) == toolkit.version
 
 
 def test_cuda_home_is_each_clients_own_and_a_pin_reaches_the_others(
