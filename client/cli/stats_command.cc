@@ -122,6 +122,8 @@ int RunStats(const CommonFlags& flags) {
   stats.mutable_artifacts();
   if (flags.json) {
     Json json = MessageJson(stats);
+    for (int i = 0; i < stats.uncached_size(); ++i)
+      json["uncached"][i]["reason"] = NameOf(stats.uncached(i).reason());
     json["hit_rate"] = HitRate(stats);
     json["address"] = address->ToString();
     PrintJson(json);

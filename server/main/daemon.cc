@@ -14,6 +14,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "common/base/descriptors.h"
 #include "common/base/files.h"
 #include "common/base/net/address.h"
@@ -42,6 +43,11 @@ absl::Status CheckOptions(const DaemonOptions& options) {
     return InvalidRequest("--read-only-cache: cannot read ", Quoted(folder + "/v1"), ": ", cause,
                           "; fill the folder with `cubin import`, and let this user read it");
   }
+  for (const std::string& compiler : options.host_compilers) {
+    const std::string path = absl::StrContains(compiler, '/') ? compiler : FindOnPath(compiler);
+    if (access(path.c_str(), X_OK) != 0)
+      return InvalidRequest("--host-compiler: there is no program ", Quoted(compiler));
+  }
   for (const std::string& path : options.warm) {
     if (access(path.c_str(), R_OK) == 0) continue;
     const std::string cause = ErrnoText();
@@ -60,6 +66,9 @@ void MakePathsAbsolute(DaemonOptions& options) {
   for (std::string* path : {&options.cache_dir, &options.log_file, &options.tls_cert,
                             &options.tls_key, &options.tls_client_ca, &options.tokens}) {
     fix(*path);
+  }
+  for (std::string& compiler : options.host_compilers) {
+    if (absl::StrContains(compiler, '/')) fix(compiler);
   }
   for (auto* paths : {&options.toolkits, &options.read_only_caches, &options.warm})
     std::ranges::for_each(*paths, fix);

@@ -108,6 +108,12 @@ def test_the_daemon_refuses_to_start_without_what_a_flag_names(start_daemon, tmp
         start_daemon(flag, tmp_path / "absent")
 
 
+def test_the_daemon_refuses_to_start_without_its_host_compiler(start_daemon, tmp_path):
+    for absent in ("no-such-gcc", tmp_path / "gcc"):
+        with pytest.raises(RuntimeError, match="2:\ncubind: --host-compiler: there is no program"):
+            start_daemon("--host-compiler", absent)
+
+
 def is_serving(daemon):
     # HealthCheckResponse has one field, and SERVING is 1.
     check = daemon.channel.unary_unary("/grpc.health.v1.Health/Check")

@@ -75,6 +75,7 @@ def test_explain_stats_and_metrics_know_the_engine(start_daemon, command, tmp_pa
     metrics = status_page(daemon, "/metrics")[1]
     assert f'cubind_engine_compiles_total{{engine="{engine}"}} 2' in metrics
     assert f'cubind_uncached_calls_total{{engine="{engine}",reason="not_a_compile"}} 1' in metrics
+    assert [row["reason"] for row in daemon.stats()["uncached"]] == ["not_a_compile"]
 
 
 HOST_CODE = """#include <vector>

@@ -60,11 +60,10 @@ absl::Status AddOptions(const std::vector<Option>& options, Plan& plan) {
                                 BaseNameOf(option.value));
       }
       plan.pre_includes.push_back(option.value);
-    } else if (option.role == Role::kArch) {
-      absl::StrAppend(&plan.arch, plan.arch.empty() ? "" : " ", option.value);
     }
     plan.job.add_arguments(option.Word());
   }
+  plan.arch = ArchsOf(options).value_or("");
   plan.search_path.insert(plan.search_path.end(), system_folders.begin(), system_folders.end());
   return absl::OkStatus();
 }
@@ -94,6 +93,23 @@ absl::Status AddVariable(const std::string& variable, Plan& plan) {
 uint32_t SeedOf(absl::string_view text) { return Digest::Of(text).Start<uint32_t>() >> 1 | 1; }
 
 }  // namespace
+
+std::optional<std::string> ArchsOf(const std::vector<Option>& options) {
+  std::optional<std::string> arch;
+  std::vector<std::string> codes;
+  for (const Option& option : options) {
+    if (option.name == "gpu-architecture") arch = option.value;
+    if (option.name != "gpu-code" && option.name != "generate-code") continue;
+    absl::string_view list = option.value;
+    if (const size_t at = list.find("code="); at != absl::string_view::npos)
+      list.remove_prefix(at + 5);
+    list = list.substr(0, list.find("arch="));
+    for (const absl::string_view code :
+         absl::StrSplit(list, absl::ByAnyChar(",[]\"\\"), absl::SkipEmpty()))
+      codes.emplace_back(code);
+  }
+  return codes.empty() ? arch : absl::StrJoin(codes, ",");
+}
 
 bool IsRelocatable(const std::vector<Option>& options) {
   const Option* rdc = FindOption(options, Role::kRelocatable);

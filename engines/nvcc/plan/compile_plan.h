@@ -13,6 +13,9 @@ absl::StatusOr<Plan> PlanCommand(const Build& build, const std::vector<Option>& 
 absl::StatusOr<Plan> PlanSource(const v1::Request& request, const std::vector<Option>& options,
                                 const Program& program, const Selection& selection);
 
+// The archs of `-arch`, or else of `-code` and `-gencode`, as one list.
+std::optional<std::string> ArchsOf(const std::vector<Option>& options);
+
 // Whether the code will be linked with other device code.
 bool IsRelocatable(const std::vector<Option>& options);
 

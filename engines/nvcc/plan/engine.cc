@@ -1,31 +1,11 @@
 #include "engines/nvcc/plan/engine.h"
 
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "engines/nvcc/plan/compile_plan.h"
 #include "engines/nvcc/plan/tool.h"
 
 namespace cubind::engines::nvcc {
 namespace {
-
-// The archs of `-arch`, or else of `-code` and `-gencode`, as one list.
-std::optional<std::string> ArchsOf(const std::vector<Option>& options) {
-  std::optional<std::string> arch;
-  std::vector<std::string> codes;
-  for (const Option& option : options) {
-    if (option.name == "gpu-architecture") arch = option.value;
-    if (option.name != "gpu-code" && option.name != "generate-code") continue;
-    absl::string_view list = option.value;
-    if (const size_t at = list.find("code="); at != absl::string_view::npos)
-      list.remove_prefix(at + 5);
-    list = list.substr(0, list.find("arch="));
-    for (const absl::string_view code :
-         absl::StrSplit(list, absl::ByAnyChar(",[]\"\\"), absl::SkipEmpty()))
-      codes.emplace_back(code);
-  }
-  return codes.empty() ? arch : absl::StrJoin(codes, ",");
-}
 
 absl::Status AddSourceSteps(Build& build, const std::vector<Option>& options, const Tools& tools) {
   const v1::Request& request = build.request;
