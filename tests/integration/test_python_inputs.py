@@ -133,6 +133,10 @@ def test_an_error_says_each_thing_once(client):
         ({"options": "-gencode arch=compute_90,code=lto_90"}, 'use arch= and format="ltoir"'),
         ({"engine": "nvcc", "name_expressions": ["go"]}, "in Result.kernels"),
         ({"engine": "nvcc", "options": "-MD"}, "leave it out"),
+        ({"options": "-ptx"}, "choose the output with format="),
+        ({"options": "-o k.cubin"}, "save Result.image"),
+        ({"options": "-dlink"}, 'link=[LinkInput("library", "cudadevrt")]'),
+        ({"toolkit": 11}, "CUDA 11 is too old"),
         # The user's own text stays as it is.
         ({"toolkit": "--engine nvcc"}, "'--engine nvcc'"),
         ({"source": "#error try --engine nvcc"}, "#error try --engine nvcc"),
@@ -141,6 +145,13 @@ def test_an_error_says_each_thing_once(client):
 def test_an_error_names_pythons_keywords(client, fields, words):
     with pytest.raises(cubind.Error, match=re.escape(words)):
         client.compile(**{"source": ";", "arch": "sm_90", **fields})
+
+
+def test_an_unknown_kernel_is_told_the_names_that_there_are(client):
+    kernels = client.compile("__global__ void go() {}", arch=90).kernels
+    assert "go" not in kernels
+    with pytest.raises(KeyError, match="_Z2gov.*name_expressions"):
+        kernels["go"]
 
 
 def test_errors_about_access_name_what_python_can_set(start_daemon, tmp_path, monkeypatch):

@@ -46,7 +46,7 @@ class RequestFields(TypedDict, total=False):
     format: Format
     link: Sequence[LinkInput]
     extra_outputs: Sequence[Format]
-    toolkit: str
+    toolkit: str | int
     driver: str
     drop_unsupported_targets: bool
     verbatim: bool

@@ -144,7 +144,8 @@ def to_native(request: Request) -> Handle:
     handle.set_text(_SOURCE, _source_of(request))
     handle.set_text(_ARCH, _arch_list(request.arch))
     handle.set_text(_NAME, _name_of(request))
-    handle.set_text(_TOOLKIT, encode(request.toolkit, "toolkit"))
+    toolkit = str(request.toolkit) if type(request.toolkit) is int else request.toolkit
+    handle.set_text(_TOOLKIT, encode(toolkit, "toolkit"))
     handle.set_text(_WORKING_DIRECTORY, os.fsencode(request.working_directory))
     for option in options_of(request):
         handle.set_text(_OPTION, option)

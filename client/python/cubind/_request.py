@@ -87,7 +87,7 @@ class Request:
     format: Format = "auto"
     link: Sequence[LinkInput] = ()
     extra_outputs: Sequence[Format] = ()
-    toolkit: str = ""
+    toolkit: str | int = ""
     driver: str = ""
     drop_unsupported_targets: bool = False
     verbatim: bool = False

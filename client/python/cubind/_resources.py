@@ -48,6 +48,11 @@ class KernelTable(Mapping[str, KernelInfo]):
         self._kernels = {**by_symbol, **named}
 
     def __getitem__(self, name: str) -> KernelInfo:
+        if name not in self._kernels:
+            raise KeyError(
+                f'there is no kernel {name!r}, only {self._names}; declare it extern "C", or give '
+                "its name in name_expressions"
+            )
         return self._kernels[name]
 
     def __iter__(self) -> Iterator[str]:
