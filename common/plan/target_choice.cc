@@ -107,10 +107,13 @@ absl::StatusOr<Selection> ChooseTarget(const WantedTarget& wanted, const Tools& 
 
   const int version = with_newer_driver->tool->version;
   const bool ptx = with_newer_driver->arch.ptx;
+  const std::string upgrade =
+      absl::StrCat("Upgrade the driver to one for CUDA ",
+                   CudaVersionName(ptx ? version : version / 1000 * 1000), " or later");
+  if (wanted.driver_version < 12000)
+    return DriverTooOld(problem, upgrade, "; CUDA 11 is too old for cubind.");
   return DriverTooOld(
-      problem, "Upgrade the driver to one for CUDA ",
-      CudaVersionName(ptx ? version : version / 1000 * 1000),
-      " or later, or give the daemon a toolkit of CUDA ",
+      problem, upgrade, ", or give the daemon a toolkit of CUDA ",
       ptx ? absl::StrCat(driver, " or older") : absl::StrCat(wanted.driver_version / 1000, ".x"),
       " that knows this GPU, with --toolkit.");
 }

@@ -23,7 +23,14 @@ __global__ void apply(int* out) {
   *out = read(*out);
 }
 """
+MIXED_MATH = """
+#include <type_traits>
+template <class T> __global__ void typed(T* out, int n) { *out = pow(2, n) + sqrt(n); }
+static_assert(std::is_same<decltype(pow(1.f, 2.f)), float>::value, "");
+template __global__ void typed(decltype(pow(1.f, 2.0) + 1.f)*, int);
+"""
 SOURCES = {
+    "mixed maths": MIXED_MATH,
     "C headers": sources.C_HEADERS,
     "C++ headers": sources.CPP_HEADERS,
     "cuda.h": sources.TENSOR_MAP,
@@ -71,6 +78,46 @@ def test_a_source_compiles_with_nvccs_kernel_names(both, toolkit, tmp_path, kind
         assert kernels_of(both, SOURCES[kind], toolkit=version) == [expected], version
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [
+        "cuda_pipeline.h",
+        "cuda.h cuda_pipeline_primitives.h",
+        "cuda_awbarrier.h algorithm",
+        "cuda_awbarrier_primitives.h cstdint stdlib.h",
+        "cooperative_groups/memcpy_async.h cuda/std/cstdint",
+    ],
+)
+def test_the_toolkits_own_integer_types_are_nvccs(both, toolkit, tmp_path, headers):
+    source = "".join(f"#include <{name}>\n" for name in headers.split())
+    source += "__global__ void go(uint64_t*, uintptr_t) {}\n"
+    (expected,) = kernels_in(nvcc(tmp_path, source, "-ptx"))
+    source += "#if __CUDACC_RTC__ != 1\n#error the macro was not restored\n#endif\n"
+    for version in (toolkit.version, "12.9"):
+        assert kernels_of(both, source, toolkit=version) == [expected], version
+
+
+def test_the_pipeline_header_compiles_for_a_gpu_without_barriers(both):
+    reply = both.compile(
+        "#include <cuda_pipeline.h>\n__global__ void go(uint64_t) {}", "compute_60"
+    )
+    assert kernels_in(reply.image) == ["_Z2gom"]
+
+
+@pytest.mark.parametrize("standard", [11, 14])
+def test_c_headers_compile_in_an_old_dialect(daemon, standard):
+    source = "".join(
+        f"#include <{name}>\n" for name in ("cstdint", "cuda.h", "float.h", "limits.h")
+    )
+    source += f'static_assert(__cplusplus / 100 == 20{standard} && INT_MAX < FLT_MAX, "");\n'
+    reply = daemon.compile(
+        source + "__global__ void go(std::int64_t) {}",
+        "compute_90",
+        options=[f"-std=c++{standard}"],
+    )
+    assert kernels_in(reply.image) == ["_Z2gol"]
+
+
 def test_a_function_of_64_bit_integers_links_with_nvccs(cubin, tmp_path):
     head = "#include <cstdint>\n__device__ int64_t next(uint64_t x)"
     (tmp_path / "next.o").write_bytes(nvcc(tmp_path, head + " { return x + 1; }", "-dc"))
@@ -94,8 +141,9 @@ __global__ void go(int* out, uint) { *out = cudaGridDependencySynchronize(INFINI
     assert daemon.compile(source).image == oracle.compile(source).image
 
 
-def test_a_source_that_needs_long_long_compiles_with_a_warning(daemon):
-    source = "#include <stdint.h>\n__global__ void go(uint64_t* sum) { atomicAdd(sum, 1); }"
+@pytest.mark.parametrize("header", ["stdint.h", "cuda_pipeline.h"])
+def test_a_source_that_needs_long_long_compiles_with_a_warning(daemon, header):
+    source = f"#include <{header}>\n" + "__global__ void go(uint64_t* sum) { atomicAdd(sum, 1); }"
     reply = daemon.compile(source, "compute_90")
     assert kernels_in(reply.image) == ["_Z2goPy"]
     assert b"int64_t is long long here" in reply.log

@@ -12,6 +12,7 @@ HOST_CODE = {
     "main": KERNEL + "int main() { go<<<1, 1>>>(nullptr); }",
     "runtime call": KERNEL + "void make(int** out) { cudaMalloc(out, 4); }",
     "C library call": "#include <stdlib.h>\n" + KERNEL + "void stop() { exit(1); }",
+    "launch": KERNEL + 'extern "C" void run(int* out) { go<<<1, 1>>>(out); }',
     "__host__": KERNEL + "__host__ int one() { return 1; }",
     "host header": "#include <vector>\n" + KERNEL,
     "all of CUB": "#include <cub/cub.cuh>\n" + KERNEL,
@@ -30,6 +31,44 @@ def test_the_command_shows_the_remedy_and_it_works(cubin, tmp_path):
     (tmp_path / "k.cu").write_text(HOST_CODE["main"])
     assert "--engine nvcc" in cubin("compile", "k.cu", "--arch", "sm_90", expect=1).stderr
     cubin("compile", "k.cu", "--arch", "sm_90", "--engine", "nvcc")
+
+
+def test_a_launch_from_device_code_names_the_device_runtime(cubin, tmp_path):
+    (tmp_path / "k.cu").write_text(KERNEL + "__global__ void outer() { go<<<1, 1>>>(nullptr); }")
+    command = ("compile", "k.cu", "--arch", "sm_90")
+    assert "add --link cudadevrt" in cubin(*command, expect=1).stderr
+    cubin(*command, "--link", "cudadevrt")
+
+
+def test_a_call_that_cccl_makes_ambiguous_names_the_spelling_that_works(daemon, toolkit):
+    if not toolkit.at_least(13, 0):
+        pytest.skip("needs CCCL 3")
+    source = (
+        "#include <algorithm>\nusing namespace std;\n__global__ void go(int* x) { *x = abs(*x); }"
+    )
+    assert "write std:: before the name" in daemon.compile(source).error.message
+    assert daemon.compile(source.replace("abs", "std::abs")).image
+
+
+def test_a_header_that_needs_a_newer_dialect_names_it(daemon, toolkit):
+    if not toolkit.at_least(13, 0):
+        pytest.skip("needs CCCL 3")
+    source = "#include <limits>\n" + KERNEL
+    assert "-std=c++17" in daemon.compile(source, options=["-std=c++14"]).error.message
+    assert daemon.compile(source, options=["-std=c++17"]).image
+
+
+def test_a_specialisation_in_std_names_the_namespace_that_works(daemon):
+    source = (
+        "#include <limits>\nstruct H;\nnamespace std { template <> class numeric_limits<H> {}; }"
+    )
+    assert "specialise them in cuda::std" in daemon.compile(source).error.message
+    assert daemon.compile(source.replace("namespace std", "namespace cuda::std")).image
+
+
+def test_a_misspelt_name_of_std_is_not_called_host_code(daemon):
+    message = daemon.compile("#include <cstdint>\n__global__ void go(std::int64) {}").error.message
+    assert "spelled right" in message and "host code" not in message
 
 
 @pytest.mark.parametrize("source", ['#include "absent.h"', "constexpr int One() { return typo; }"])
@@ -81,3 +120,5 @@ def test_cuda_11_is_called_too_old(cubin, tmp_path):
     (tmp_path / "k.cu").write_text(KERNEL)
     pinned = cubin("compile", "k.cu", "--arch", "sm_90", "--toolkit", "11.8", expect=2)
     assert "CUDA 11 is too old" in pinned.stderr
+    driver = cubin("compile", "k.cu", "--arch", "sm_90", "--driver", "11.8", expect=2).stderr
+    assert "CUDA 11 is too old" in driver and "--toolkit" not in driver

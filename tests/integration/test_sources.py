@@ -157,7 +157,8 @@ def test_pasted_nvcc_flags_give_the_image_of_their_meaning(cubin, tmp_path):
         "__global__ void go(int* out) { *out = Next(*out) * VALUE; }\n"
     )
     pasted = "-O3 -isystem system -Iown -gencode arch=compute_90,code=sm_90 -std c++20 "
-    pasted += "-Xcompiler -fPIC,-Wall --expt-relaxed-constexpr"
+    pasted += "-Xcompiler -fPIC,-Wall --expt-relaxed-constexpr -m 64 "
+    pasted += "-static-global-template-stub=false -ftemplate-backtrace-limit=0"
     result = cubin("compile", "k.cu", "--", *pasted.split())
     meaning = ["-Iown", "-Isystem", "-std=c++20", "-default-device"]
     expected = oracle.compile_file("k.cu", cwd=tmp_path, options=meaning)

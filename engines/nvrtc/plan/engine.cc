@@ -101,7 +101,7 @@ class NvrtcEngine final : public Engine {
     return AcceptsStoredResult(plan, set, read);
   }
   std::string Remedy(const Plan& plan, absl::string_view log) const override {
-    return RemedyForHostCode(plan, log);
+    return RemedyForSource(plan, log);
   }
 
   void WriteKey(const internal::Job& job, KeyWriter& key) const override {

@@ -17,7 +17,7 @@ struct Declarations {
   absl::string_view names;
 };
 
-// In both tables, the first match counts.
+// In each table, the first match counts.
 constexpr Declarations kGlobalNames[] = {
     // Not <stdint.h>, since a source may have its own uint64_t, which nvcc does not declare.
     {"sys/types.h",
@@ -48,6 +48,15 @@ constexpr Declarations kStdNames[] = {
     {"cmath", "*"},
 };
 
+// Functions that NVRTC has only for float and for double.
+constexpr Declarations kAmbiguousNames[] = {
+    {"cubind/mixed_math.h",
+     "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 "
+     "expm1 fabs fdim floor fmax fmin fmod hypot ilogb lgamma llrint llround log log10 log1p "
+     "log2 logb lrint lround nearbyint nextafter pow remainder rint round sin sinh sqrt tan "
+     "tanh tgamma trunc"},
+};
+
 void AddHeaders(absl::string_view log, absl::string_view before_name,
                 std::span<const Declarations> table, std::vector<absl::string_view>& headers) {
   for (size_t at = 0; (at = log.find(before_name)) != absl::string_view::npos;) {
@@ -71,6 +80,7 @@ std::vector<absl::string_view> HeadersForMissingNames(absl::string_view log) {
   AddHeaders(log, ": the global scope has no \"", kGlobalNames, headers);
   AddHeaders(log, ": namespace \"std\" has no member \"", kStdNames, headers);
   AddHeaders(log, ": namespace \"std\" has no member class \"", kStdNames, headers);
+  AddHeaders(log, ": more than one instance of overloaded function \"", kAmbiguousNames, headers);
   return headers;
 }
 

@@ -27,15 +27,17 @@ constexpr NvccFlag kNvccFlags[] = {
     {"g debug", false, Treatment::kDrop, "it concerns only host code; -G debugs device code"},
     {"m64 pg profile shared fPIC pthread Wall Wextra Wno-deprecated-declarations "
      "forward-unknown-to-host-compiler forward-unknown-to-host-linker forward-unknown-opts "
-     "allow-unsupported-compiler use-local-env",
+     "allow-unsupported-compiler use-local-env noeh no-exceptions",
      false, Treatment::kDrop, kHostOnly},
     {"O optimize ccbin compiler-bindir Xlinker linker-options cudart L* "
-     "library-path",
+     "library-path static-global-template-stub device-entity-has-hidden-visibility",
      true, Treatment::kDrop, kHostOnly},
     {"c compile keep Wno-deprecated-gpu-targets no-compress", false, Treatment::kDrop,
      "it only steers nvcc itself"},
     {"t threads x Xfatbin compress-mode keep-dir", true, Treatment::kDrop,
      "it only steers nvcc itself"},
+    {"m machine", true, Treatment::kDrop, "device code always has 64-bit addresses"},
+    {"ftemplate-backtrace-limit", true, Treatment::kDrop, "it only shortens nvcc's messages"},
     {"cubin ptx fatbin ltoir", false, Treatment::kRefuse, "choose the output with --format"},
     {"o output-file", true, Treatment::kRefuse, "name the output with cubin's own -o, before --"},
     {"M MM MD MMD MF MT MP generate-dependencies-with-compile", false, Treatment::kRefuse,

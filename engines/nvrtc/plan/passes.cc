@@ -27,6 +27,8 @@ struct Remedies {
   bool hide_host_library = false;
   bool default_device = false;
   bool own_uint64 = false;
+  // CCCL 3 refuses C++ before 17, but the parts behind our C headers need little more.
+  bool old_dialect = false;
   // Included before the source.
   std::set<absl::string_view> headers;
 };
@@ -64,6 +66,7 @@ Plan PassFor(const Plan& plan, const Remedies& remedies) {
   }
   if (remedies.default_device) job.add_arguments("-default-device");
   if (remedies.own_uint64) job.add_arguments("-D__CUBIND_OWN_UINT64");
+  if (remedies.old_dialect) job.add_arguments("-DCCCL_IGNORE_DEPRECATED_CPP_DIALECT");
   for (const std::string& argument : plan.job.arguments()) {
     absl::string_view folder = argument;
     if (!absl::ConsumePrefix(&folder, "-I") || std::ranges::count(plan.search_path, folder) == 0)
@@ -97,6 +100,7 @@ Remedies RemediesAfter(const internal::JobResult& result, Remedies remedies) {
   for (const absl::string_view header : HeadersForMissingNames(log))
     remedies.headers.insert(header);
   remedies.own_uint64 |= absl::StrContains(log, "redeclaration of type name \"uint64_t\"");
+  remedies.old_dialect |= absl::StrContains(log, "libcu++ requires at least C++");
   if (absl::StrContains(log, "annotation on lambda")) {
     remedies.default_device = true;
     remedies.headers.insert(kLambdaHeader);
@@ -154,6 +158,11 @@ bool ShowsHostLibrary(absl::string_view text) {
                              [&](absl::string_view name) { return absl::StrContains(text, name); });
 }
 
+bool HasLongLongIntegers(absl::string_view path) {
+  return absl::EndsWith(path, "/cstdint") || absl::EndsWith(path, "/cuda_pipeline_helpers.h") ||
+         absl::EndsWith(path, "/cuda_awbarrier_helpers.h");
+}
+
 absl::StatusOr<internal::JobResult> CompileInPasses(const Plan& plan, Engine::RunPass run_pass) {
   if (!plan.job.clean_files()) return run_pass(plan);
   Passes passes(run_pass);
@@ -177,7 +186,8 @@ absl::StatusOr<internal::JobResult> CompileInPasses(const Plan& plan, Engine::Ru
     CUBIND_ASSIGN_OR_RETURN(internal::JobResult plain, passes.Run(plan));
     if (plain.fault() != internal::JobResult::FAULT_NONE) return passes.Finish(std::move(plain));
     if (!plain.entry().failed()) {
-      if (Tried(plain, "/cstdint")) plain.mutable_entry()->mutable_log()->append(kLongLongWarning);
+      if (std::ranges::any_of(plain.paths(), HasLongLongIntegers))
+        plain.mutable_entry()->mutable_log()->append(kLongLongWarning);
       return passes.Finish(std::move(plain));
     }
   }

@@ -41,7 +41,6 @@ bool UsesHostName(absl::string_view log) {
       "memcmp "
       "memmove putchar puts qsort rand realloc snprintf sprintf srand stderr stdout strcmp strcpy "
       "strlen time";
-  if (absl::StrContains(log, "namespace \"std\" has no member")) return true;
   constexpr absl::string_view kBefore = "error: identifier \"";
   for (size_t at = 0; (at = log.find(kBefore)) != absl::string_view::npos;) {
     log.remove_prefix(at + kBefore.size());
@@ -54,15 +53,50 @@ bool UsesHostName(absl::string_view log) {
   return false;
 }
 
+bool NeedsCpp17(const Plan& plan, absl::string_view log) {
+  const auto is_old_dialect = [](absl::string_view argument) {
+    return absl::StrContains(argument, "-std=c++") &&
+           Lists("03 11 14", argument.substr(argument.size() - 2));
+  };
+  return absl::StrContains(log, "/cuda/std/") &&
+         std::ranges::any_of(plan.job.arguments(), is_old_dialect);
+}
+
+// The compiler lists the candidates of an ambiguous call.
+bool IsAmbiguousWithCccl(absl::string_view log) {
+  return absl::StrContains(log, "more than one instance of overloaded function") &&
+         absl::StrContains(log, "(declared implicitly)") && absl::StrContains(log, "cuda::std::");
+}
+
 }  // namespace
 
-std::string RemedyForHostCode(const Plan& plan, absl::string_view log) {
+std::string RemedyForSource(const Plan& plan, absl::string_view log) {
   if (!plan.job.clean_files()) return "";
   const bool host_code = absl::StrContains(log, "not allowed in JIT mode") ||
                          absl::StrContains(log, "not supported when compiling with NVRTC") ||
                          UsesHostName(log) || NeedsHostHeader(plan, log);
-  return host_code ? "NVRTC cannot compile host code, or headers that have some: use --engine nvcc"
-                   : "";
+  if (host_code)
+    return "NVRTC cannot compile host code, or headers that have some: use --engine nvcc";
+  if (absl::StrContains(log, "device-side kernel launch could not be processed")) {
+    return "to launch a kernel from device code, add --link cudadevrt; NVRTC cannot compile host "
+           "code that launches one: use --engine nvcc";
+  }
+  if (NeedsCpp17(plan, log))
+    return "the standard headers are CCCL's, which may need -std=c++17: give that, or use --engine "
+           "nvcc";
+  if (IsAmbiguousWithCccl(log)) {
+    return "after `using namespace std`, CCCL's maths functions compete with NVRTC's: write std:: "
+           "before the name, or use --engine nvcc";
+  }
+  if (absl::StrContains(log, "cannot be specialized in the current scope") &&
+      absl::StrContains(log, "cuda::std::")) {
+    return "the templates in std are CCCL's: specialise them in cuda::std, or use --engine nvcc";
+  }
+  if (absl::StrContains(log, "namespace \"std\" has no member")) {
+    return "if that name is spelled right and its header is included, NVRTC's standard library "
+           "lacks it: use --engine nvcc";
+  }
+  return "";
 }
 
 }  // namespace cubind

@@ -6,7 +6,7 @@
 
 namespace cubind {
 
-// Engine::Remedy for NVRTC: names the nvcc engine if the source needs a host compiler.
-std::string RemedyForHostCode(const Plan& plan, absl::string_view log);
+// Engine::Remedy for NVRTC: what to do about a source that nvcc takes and NVRTC does not.
+std::string RemedyForSource(const Plan& plan, absl::string_view log);
 
 }  // namespace cubind

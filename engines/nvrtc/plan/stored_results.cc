@@ -17,7 +17,8 @@ using WordViews = std::vector<absl::string_view>;
 // of CCCL's types that have them in their mangled names.
 constexpr absl::string_view kIntegerWords =
     "int64_t,int_fast,int_least64,intptr_t,intmax_t,INT64_,INT_FAST,INT_LEAST64,INTPTR_,INTMAX_,"
-    "INT8_C,INT16_C,INT32_C,SIZE_MAX,PTRDIFF_,##_t,## _t,ratio<,chrono,arrival_token";
+    "INT8_C,INT16_C,INT32_C,SIZE_MAX,PTRDIFF_,##_t,## _t,ratio<,chrono,arrival_token,"
+    "__mbarrier";
 
 template <class Test>
 bool AnyLookup(const v1::LookupSet& set, Test test) {
@@ -80,7 +81,7 @@ absl::StatusOr<bool> AcceptsStoredResult(const Plan& plan, const v1::LookupSet& 
       return IsSuppliedNow(lookup) || ShowsHostLibrary(lookup.path());
     };
     const auto has_integers = [](const v1::Lookup& lookup) {
-      return lookup.kind() == v1::Lookup::KIND_FILE && absl::EndsWith(lookup.path(), "/cstdint");
+      return lookup.kind() == v1::Lookup::KIND_FILE && HasLongLongIntegers(lookup.path());
     };
     if (AnyLookup(set, is_outdated)) return false;
     if (AnyLookup(set, has_integers)) {
