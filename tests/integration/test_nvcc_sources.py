@@ -10,6 +10,7 @@ import pytest
 import cubind
 from support import oracle
 from support import standard_sources as sources
+from support.build import ROOT
 from support.daemon import Daemon
 from support.nvcc import nvcc_of
 from support.processes import wait_until
@@ -95,6 +96,16 @@ def test_the_toolkits_own_integer_types_are_nvccs(both, toolkit, tmp_path, heade
     source += "#if __CUDACC_RTC__ != 1\n#error the macro was not restored\n#endif\n"
     for version in (toolkit.version, "12.9"):
         assert kernels_of(both, source, toolkit=version) == [expected], version
+
+
+def test_each_c_header_may_be_included_within_extern_c(both, toolkit):
+    ours = ROOT / "engines/nvrtc/plan/std_headers"
+    names = {path.name for pattern in ("*.h", "added/*.h") for path in ours.glob(pattern)}
+    assert {"stdint.h", "stdio.h", "float.h"} <= names
+    for name in sorted(names):
+        source = f'extern "C" {{\n#include <{name}>\n}}\n__global__ void go() {{}}'
+        for version in (toolkit.version, "12.9"):
+            assert kernels_of(both, source, toolkit=version) == ["_Z2gov"], (name, version)
 
 
 def test_the_pipeline_header_compiles_for_a_gpu_without_barriers(both):
