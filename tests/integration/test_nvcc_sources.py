@@ -26,7 +26,10 @@ __global__ void apply(int* out) {
 """
 MIXED_MATH = """
 #include <type_traits>
-template <class T> __global__ void typed(T* out, int n) { *out = pow(2, n) + sqrt(n); }
+template <class T> __global__ void typed(T* out, int n) {
+  *out = pow(2, n) + sqrt(n) + fma(1.f, 2.0, n) + ldexp(n, 2) + isnan(n) + std::isfinite(n);
+}
+static_assert(sizeof(fma(1.f, 2.f, 3.f)) == 4 && sizeof(ldexp(1.f, 2)) == 4, "");
 static_assert(std::is_same<decltype(pow(1.f, 2.f)), float>::value, "");
 template __global__ void typed(decltype(pow(1.f, 2.0) + 1.f)*, int);
 """
@@ -39,6 +42,7 @@ SOURCES = {
     "constexpr and lambda": LAMBDA,
     **{f"integers, {k} first": v + sources.INTEGERS for k, v in sources.INTEGER_INCLUDES.items()},
 }
+WITHOUT_CCCL = ROOT / "engines/nvrtc/plan/std_headers/added/cubind/without_cccl.h"
 WIDE = "#include <stdint.h>\n#include <math.h>\n__global__ void go(int64_t*, uintptr_t) {}\n"
 FLAG_MACROS = {
     "--expt-relaxed-constexpr": "__CUDACC_RELAXED_CONSTEXPR__",
@@ -116,17 +120,23 @@ def test_the_pipeline_header_compiles_for_a_gpu_without_barriers(both):
 
 
 @pytest.mark.parametrize("standard", [11, 14])
-def test_c_headers_compile_in_an_old_dialect(daemon, standard):
-    source = "".join(
-        f"#include <{name}>\n" for name in ("cstdint", "cuda.h", "float.h", "limits.h")
-    )
-    source += f'static_assert(__cplusplus / 100 == 20{standard} && INT_MAX < FLT_MAX, "");\n'
-    reply = daemon.compile(
-        source + "__global__ void go(std::int64_t) {}",
-        "compute_90",
-        options=[f"-std=c++{standard}"],
-    )
-    assert kernels_in(reply.image) == ["_Z2gol"]
+def test_c_headers_compile_in_an_old_dialect_with_nvccs_values(daemon, tmp_path, standard):
+    names = "cstdint cstddef stdio.h cuda.h cuda_pipeline.h float.h limits.h math.h"
+    limits = re.findall(r"#define (?:__)?([A-Z]\w+?)(?:__)? ", WITHOUT_CCCL.read_text())
+    limits = [name for name in limits if "DENORM" not in name]
+    assert {"LLONG_MIN", "DBL_EPSILON"} <= set(limits)
+    source = "".join(f"#include <{name}>\n" for name in names.split())
+    source += "".join(f"__device__ auto of_{name} = {name};\n" for name in limits)
+    source += "__device__ auto of_dialect = __cplusplus + offsetof(int2, y);\n"
+    source += "__global__ void go(std::int64_t, std::nullptr_t, void* p) { p = NULL; }"
+    option = f"-std=c++{standard}"
+    reply = daemon.compile(source, "compute_90", options=[option, "-w"])
+
+    def declared(ptx):
+        return sorted(re.findall(r"\.\w+ of_.*|\.entry \w+", ptx.decode()))
+
+    assert not reply.log
+    assert declared(reply.image) == declared(nvcc(tmp_path, source, "-ptx", option, "-w"))
 
 
 def test_a_function_of_64_bit_integers_links_with_nvccs(cubin, tmp_path):

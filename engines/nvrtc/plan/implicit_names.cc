@@ -50,6 +50,8 @@ constexpr Declarations kStdNames[] = {
 
 // Functions that NVRTC has only for float and for double.
 constexpr Declarations kAmbiguousNames[] = {
+    // Also with std:: before them.
+    {"cubind/mixed_math.h", "*fma *frexp *isfinite *isinf *isnan *ldexp *scalbln *scalbn *signbit"},
     {"cubind/mixed_math.h",
      "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 "
      "expm1 fabs fdim floor fmax fmin fmod hypot ilogb lgamma llrint llround log log10 log1p "

@@ -27,7 +27,7 @@ struct Remedies {
   bool hide_host_library = false;
   bool default_device = false;
   bool own_uint64 = false;
-  // CCCL 3 refuses C++ before 17, but the parts behind our C headers need little more.
+  // CCCL 3 refuses C++ before 17, and our C headers can do without it.
   bool old_dialect = false;
   // Included before the source.
   std::set<absl::string_view> headers;
@@ -66,7 +66,7 @@ Plan PassFor(const Plan& plan, const Remedies& remedies) {
   }
   if (remedies.default_device) job.add_arguments("-default-device");
   if (remedies.own_uint64) job.add_arguments("-D__CUBIND_OWN_UINT64");
-  if (remedies.old_dialect) job.add_arguments("-DCCCL_IGNORE_DEPRECATED_CPP_DIALECT");
+  if (remedies.old_dialect) job.add_arguments("-D__CUBIND_WITHOUT_CCCL");
   for (const std::string& argument : plan.job.arguments()) {
     absl::string_view folder = argument;
     if (!absl::ConsumePrefix(&folder, "-I") || std::ranges::count(plan.search_path, folder) == 0)
@@ -100,7 +100,7 @@ Remedies RemediesAfter(const internal::JobResult& result, Remedies remedies) {
   for (const absl::string_view header : HeadersForMissingNames(log))
     remedies.headers.insert(header);
   remedies.own_uint64 |= absl::StrContains(log, "redeclaration of type name \"uint64_t\"");
-  remedies.old_dialect |= absl::StrContains(log, "libcu++ requires at least C++");
+  remedies.old_dialect |= ShowsOldDialect(log);
   if (absl::StrContains(log, "annotation on lambda")) {
     remedies.default_device = true;
     remedies.headers.insert(kLambdaHeader);
@@ -156,6 +156,10 @@ bool ShowsHostLibrary(absl::string_view text) {
                                               "bits/wordsize.h", "bits/c++config.h", "gnu/stubs"};
   return std::ranges::any_of(kInternals,
                              [&](absl::string_view name) { return absl::StrContains(text, name); });
+}
+
+bool ShowsOldDialect(absl::string_view log) {
+  return absl::StrContains(log, "libcu++ requires at least C++");
 }
 
 bool HasLongLongIntegers(absl::string_view path) {

@@ -11,6 +11,9 @@ namespace cubind {
 // Whether a path or a log shows that the compiler has reached the headers of glibc or libstdc++.
 bool ShowsHostLibrary(absl::string_view text);
 
+// Whether CCCL has refused the version of C++.
+bool ShowsOldDialect(absl::string_view log);
+
 // Whether the header makes the 64-bit integer types `long long` when first/ is not searched.
 bool HasLongLongIntegers(absl::string_view path);
 

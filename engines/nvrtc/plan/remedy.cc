@@ -53,15 +53,6 @@ bool UsesHostName(absl::string_view log) {
   return false;
 }
 
-bool NeedsCpp17(const Plan& plan, absl::string_view log) {
-  const auto is_old_dialect = [](absl::string_view argument) {
-    return absl::StrContains(argument, "-std=c++") &&
-           Lists("03 11 14", argument.substr(argument.size() - 2));
-  };
-  return absl::StrContains(log, "/cuda/std/") &&
-         std::ranges::any_of(plan.job.arguments(), is_old_dialect);
-}
-
 // The compiler lists the candidates of an ambiguous call.
 bool IsAmbiguousWithCccl(absl::string_view log) {
   return absl::StrContains(log, "more than one instance of overloaded function") &&
@@ -81,9 +72,8 @@ std::string RemedyForSource(const Plan& plan, absl::string_view log) {
     return "to launch a kernel from device code, add --link cudadevrt; NVRTC cannot compile host "
            "code that launches one: use --engine nvcc";
   }
-  if (NeedsCpp17(plan, log))
-    return "the standard headers are CCCL's, which may need -std=c++17: give that, or use --engine "
-           "nvcc";
+  if (ShowsOldDialect(log))
+    return "the standard C++ headers are CCCL's: give -std=c++17, or use --engine nvcc";
   if (IsAmbiguousWithCccl(log)) {
     return "after `using namespace std`, CCCL's maths functions compete with NVRTC's: write std:: "
            "before the name, or use --engine nvcc";
