@@ -127,10 +127,13 @@ std::vector<std::vector<std::string>> UsualToolkitPlaces() {
   const Paths path = {GetEnv("CUDA_PATH")};
   const std::string major = MajorOfExtra(FolderOf(install));
   if (major.empty()) return {home, path, on_path, usual, own, wheels};
-  // Whoever installs an extra has asked for its major version, so the system's toolkits of another
-  // one come after the wheels. A place that is listed twice keeps its first rank.
-  return {home,  path,  WithNvrtcOf(major, on_path), WithNvrtcOf(major, usual), own, on_path,
-          usual, wheels};
+  // Whoever installs an extra has asked for its major version, so toolkits of another one come
+  // after its wheels. A place that is listed twice keeps its first rank.
+  const Paths extra = {
+      JoinPath(FolderOf(install), major == "12" ? "nvidia/cuda_nvrtc" : "nvidia/cu13")};
+  return {
+      home, path,  WithNvrtcOf(major, on_path), WithNvrtcOf(major, usual), extra, on_path, usual,
+      own,  wheels};
 }
 
 }  // namespace cubind

@@ -76,13 +76,15 @@ def test_an_extra_outranks_a_system_toolkit_of_another_major_version(
     env = {k: v for k, v in user_env.items() if not k.startswith(("CUDA_", "PYTHON", "VIRTUAL"))}
     code = "import cubind; print(cubind.compile(';', arch=90).toolkit)"
 
-    def chosen(version, markers, **more):
+    def chosen(version, markers, beside=None, **more):
         python, _ = virtual_environment(
             folder := Path(mkdtemp(dir=tmp_path)), extra_toolkit(version)
         )
         (wheels,) = folder.glob("lib/python3*/site-packages/nvidia")
         wheels.unlink()
         shutil.copytree(extra_toolkit(version).root / "nvidia", wheels, copy_function=os.symlink)
+        if beside:
+            (wheels / "cu13").symlink_to(extra_toolkit(beside).root / "nvidia/cu13")
         for marker in markers:
             (wheels / marker).parent.mkdir(parents=True, exist_ok=True)
             (wheels / marker).touch()
@@ -91,6 +93,7 @@ def test_an_extra_outranks_a_system_toolkit_of_another_major_version(
     cu12 = ["nvfatbin/lib/libnvfatbin.so.12"]
     assert chosen("12.9", cu12) == "12.9"
     assert chosen("12.9", cu12, CUDA_HOME=str(toolkit.root)) == toolkit.version
+    assert chosen("12.9", cu12, beside="13.5") == "12.9"
     assert chosen("12.9", []) == toolkit.version
     cu13 = ["cu13/lib/libnvfatbin.so.13", "cu13/include/cccl/present"]
     assert chosen("13.5", cu13) == toolkit.version
