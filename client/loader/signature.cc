@@ -138,6 +138,11 @@ std::optional<Signature> SignatureOfDeclaration(std::string_view declaration) {
     } else if (c == ')' || c == '(') {
       parentheses += c == ')' ? 1 : -1;
     } else if (parentheses == 0 && (c == '>' || c == '<')) {
+      // These operators could balance a `<` that is a comparison too. Brackets are spelled `> >`.
+      const std::string_view around = declaration.substr(at - std::min<size_t>(at, 1), 3);
+      if (c == '>' &&
+          (around.starts_with("->") || around.ends_with(">=") || around.ends_with(">>")))
+        break;
       angles += c == '>' ? 1 : -1;
     }
   }

@@ -32,6 +32,10 @@ TEST(Signature, CommasAndParenthesesInsideTypesDoNotSplitThem) {
                                      "B<float*, 2> >, void (*)(int, float), C<((3)>(2))>, float)")),
       "?0 ?0 ?0 f4");
   EXPECT_EQ(Spelled(SignatureOfDeclaration("k(C<(1)<(2), float>, float)")), "none");
+  for (const std::string balance : {"(2)>=(1)", "(2)>>(1)", "p->n"}) {
+    const std::string declaration = "k(C<(2)<(4), int>::type, int, C<" + balance + ", int>::type)";
+    EXPECT_EQ(Spelled(SignatureOfDeclaration(declaration)), "none");
+  }
   EXPECT_EQ(Spelled(SignatureOfDeclaration("k(a::b::complex<float>, A<a::complex<float> >, float "
                                            "const* const*, float const**, float const volatile*)")),
             "z8 ?0 c8 p8 c8");
