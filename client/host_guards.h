@@ -31,7 +31,7 @@ class WriteSignalGuard {
     sigemptyset(&blocked_);
     for (const int number : kSignals) sigaddset(&blocked_, number);
     sigset_t previous;
-    pthread_sigmask(SIG_BLOCK, &blocked_, &previous);
+    MaskThread(SIG_BLOCK, &previous);
     for (const int number : kSignals) {
       if (sigismember(&previous, number) == 1) sigdelset(&blocked_, number);
     }
@@ -45,7 +45,7 @@ class WriteSignalGuard {
       // program.
       if (info.si_pid != getpid() && info.si_pid != 0) from_outside = info.si_signo;
     }
-    pthread_sigmask(SIG_UNBLOCK, &blocked_, nullptr);
+    MaskThread(SIG_UNBLOCK, nullptr);
     if (from_outside != 0) kill(getpid(), from_outside);
   }
   WriteSignalGuard(const WriteSignalGuard&) = delete;
@@ -53,6 +53,11 @@ class WriteSignalGuard {
 
  private:
   static constexpr int kSignals[] = {SIGXFSZ, SIGPIPE};
+
+  // Before glibc 2.32, pthread_sigmask needs libpthread. On Linux this call does the same.
+  void MaskThread(int how, sigset_t* previous) const {
+    sigprocmask(how, &blocked_, previous);  // NOLINT(concurrency-mt-unsafe)
+  }
 
   const PthreadCancelGuard cancel_guard_;
   // Those that were not blocked before.

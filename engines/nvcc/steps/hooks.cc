@@ -15,6 +15,7 @@
 #include <string_view>
 #include <utility>
 
+#include "engines/nvcc/steps/io.h"
 #include "engines/nvcc/steps/pending_file.h"
 #include "engines/nvcc/steps/resume.h"
 #include "engines/nvcc/steps/schedule.h"
@@ -29,7 +30,7 @@ pid_t scheduling_thread = 0;
 std::string* stub_path = nullptr;  // In cicc.
 bool stub_opened = false;
 
-bool IsScheduling() { return schedule != nullptr && gettid() == scheduling_thread; }
+bool IsScheduling() { return schedule != nullptr && ThreadId() == scheduling_thread; }
 
 // The schedule's own file calls must not come back to it.
 template <typename Use>
@@ -73,7 +74,7 @@ int GetCharacter(FILE* stream) {
 [[gnu::constructor]] void TakeRole(int count, char** arguments) {
   if (const char* cores = getenv(kCoresVariable)) {
     schedule = new Schedule(std::atoi(cores));
-    scheduling_thread = gettid();
+    scheduling_thread = ThreadId();
     unsetenv(kCoresVariable);
     on_exit([](int, void*) { FinishSteps(); }, nullptr);
     return;

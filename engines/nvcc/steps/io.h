@@ -1,6 +1,8 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <optional>
 #include <string>
@@ -16,6 +18,9 @@
   }())
 
 namespace cubind::engines::nvcc {
+
+// gettid, which glibc has only from 2.30 on.
+inline pid_t ThreadId() { return static_cast<pid_t>(syscall(SYS_gettid)); }
 
 UniqueFd MemoryFile(std::string_view content = {});
 bool WriteAll(int fd, std::string_view text);

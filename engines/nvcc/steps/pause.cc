@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "engines/nvcc/steps/io.h"
+
 namespace cubind::engines::nvcc {
 namespace {
 
@@ -56,7 +58,7 @@ Pause::Pause(const StepOrder& order, UniqueFd requests)
 UniqueFd Pause::Serve() {
   const auto offsets = OffsetsOfOpenFiles();
   SendPacket(kStepSocket, StepNotice{.type = StepNotice::Type::kPaused,
-                                     .pid = gettid(),  // A front end's getpid gives its seed.
+                                     .pid = ThreadId(),  // A front end's getpid gives its seed.
                                      .id = order_.id,
                                      .bytes = PeakMemory()});
   ResumeRequest request{};
