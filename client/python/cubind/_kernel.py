@@ -7,7 +7,7 @@ import ctypes
 import operator
 import struct
 from collections.abc import Collection, Sequence
-from typing import Any, SupportsIndex, Union
+from typing import SupportsIndex, Union
 
 from cubind._arguments import Packer, Plan
 from cubind._arrays import Framework, stream_handle

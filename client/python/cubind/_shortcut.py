@@ -75,7 +75,7 @@ def make_shortcut(plan: Plan, packer: Packer, device: int) -> Shortcut | None:
     if packer.layout is None or len(plan.frameworks) != 1 or plan.undecided:
         return None
     (framework,) = plan.frameworks
-    names = _common_names() | {
+    names: dict[str, Any] = _common_names() | {
         "current_stream": framework.current_stream,
         "cuda": sys.modules[framework.name].cuda,
         "gpu": device,

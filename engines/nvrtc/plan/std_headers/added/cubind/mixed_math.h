@@ -14,10 +14,14 @@ __device__ inline double fma(T x, U y, V z) {
   __device__ inline auto name(T x, More... more)->decltype(::name(0.0, more...)) {  \
     return ::name(static_cast<double>(x), more...);                                 \
   }
-__CUBIND_OF_INTEGER(frexp)
-__CUBIND_OF_INTEGER(ldexp) __CUBIND_OF_INTEGER(scalbln) __CUBIND_OF_INTEGER(scalbn)
-    __CUBIND_OF_INTEGER(isfinite) __CUBIND_OF_INTEGER(isinf) __CUBIND_OF_INTEGER(isnan)
-        __CUBIND_OF_INTEGER(signbit)
+__CUBIND_OF_INTEGER(frexp);
+__CUBIND_OF_INTEGER(isfinite);
+__CUBIND_OF_INTEGER(isinf);
+__CUBIND_OF_INTEGER(isnan);
+__CUBIND_OF_INTEGER(ldexp);
+__CUBIND_OF_INTEGER(scalbln);
+__CUBIND_OF_INTEGER(scalbn);
+__CUBIND_OF_INTEGER(signbit);
 #undef __CUBIND_OF_INTEGER
 }  // namespace std
 
