@@ -2,8 +2,9 @@
 compare the declarations with NVIDIA's cuda.h."""
 
 import re
+import struct
 
-from cubind import _kernel, _scalars, _tensor_map
+from cubind import _launch, _scalars, _tensor_map
 from support.build import ROOT
 from support.examples import run
 
@@ -65,7 +66,8 @@ def test_the_loaders_declarations_are_those_of_cuda_h(toolkit, tmp_path):
 
 
 def test_pythons_numbers_are_those_of_the_headers(toolkit, tmp_path):
-    facts = [f"sizeof(cubind_launch) == {_kernel._LAUNCH.size}"]
+    sizes = (_launch.LAUNCH.size, struct.calcsize(_launch.PLAIN_LAUNCH_FORMAT))
+    facts = [f"sizeof(cubind_launch) == {size}" for size in sizes]
     for name, number in _tensor_map.DATA_TYPES.items():
         facts.append(f"CU_TENSOR_MAP_DATA_TYPE_{name.upper()} == {number}")
     for number, size in enumerate(_tensor_map.SWIZZLES):
