@@ -14,6 +14,7 @@
 #include <cstdlib>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
@@ -38,6 +39,7 @@ std::string GetEnv(const char* name) {
 }
 
 std::string FindOnPath(absl::string_view name) {
+  if (absl::StrContains(name, '/')) return std::string(name);
   for (const absl::string_view folder : absl::StrSplit(GetEnv("PATH"), ':', absl::SkipEmpty())) {
     std::string path = JoinPath(folder, name);
     if (access(path.c_str(), X_OK) == 0) return path;

@@ -14,7 +14,8 @@ namespace cubind {
 // Empty if the variable is unset.
 std::string GetEnv(const char* name);
 
-// The first program of this name on PATH, or empty.
+// The first program of this name on PATH, or empty. As in a shell, a name with a slash is a path
+// already, and is returned as it is.
 std::string FindOnPath(absl::string_view name);
 
 // The folder of the executable or shared library that holds cubind's code, symlinks resolved.

@@ -8,7 +8,6 @@
 #include <thread>
 #include <tuple>
 
-#include "absl/strings/match.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/base/unique_fd.h"
@@ -38,9 +37,7 @@ std::vector<Toolkit> ToolRegistry::ToolkitsAt(const std::string& place,
                                               const std::string& host_compiler) const {
   std::vector<const ToolFinder*> finders;
   for (const ServedEngine& served : engines_) finders.push_back(served.engine);
-  return FindToolkitsAt(
-      place, finders,
-      RealPath(absl::StrContains(host_compiler, '/') ? host_compiler : FindOnPath(host_compiler)));
+  return FindToolkitsAt(place, finders, RealPath(FindOnPath(host_compiler)));
 }
 
 const ServedEngine* ToolRegistry::EngineNamed(const std::string& name) const {

@@ -44,8 +44,7 @@ absl::Status CheckOptions(const DaemonOptions& options) {
                           "; fill the folder with `cubin import`, and let this user read it");
   }
   for (const std::string& compiler : options.host_compilers) {
-    const std::string path = absl::StrContains(compiler, '/') ? compiler : FindOnPath(compiler);
-    if (access(path.c_str(), X_OK) != 0)
+    if (access(FindOnPath(compiler).c_str(), X_OK) != 0)
       return InvalidRequest("--host-compiler: there is no program ", Quoted(compiler));
   }
   for (const std::string& path : options.warm) {

@@ -95,7 +95,7 @@ absl::Status AddHostParts(Paths& files) {
     if (!absl::ConsumePrefix(&line, " ")) continue;
     const char end = absl::ConsumePrefix(&line, "\"") ? '"' : ' ';
     const std::string program(line.substr(0, line.find(end)));
-    steps.push_back(absl::StrContains(program, '/') ? program : FindOnPath(program));
+    steps.push_back(FindOnPath(program));
   }
   if (steps.size() != 2 || BaseNameOf(steps[0]) != "cc1plus" || steps[1].empty()) {
     return Unavailable("its host compiler, ", Quoted(driver), ", is not gcc or g++");
