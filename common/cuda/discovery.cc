@@ -56,7 +56,7 @@ std::string MajorOfExtra(absl::string_view site_packages) {
 
 Paths WithNvrtcOf(const std::string& major, Paths places) {
   std::erase_if(places, [&](const std::string& place) {
-    return Glob(place, "{lib64,lib,targets/*/lib,lib/*-linux-gnu}/libnvrtc.so." + major).empty();
+    return Glob(place, absl::StrCat("{", kLibraryFolders, "}/libnvrtc.so.", major)).empty();
   });
   return places;
 }

@@ -39,10 +39,11 @@ class NvrtcEngine final : public Engine {
     if (!S_ISDIR(FileStamp::Of(place).value_or(FileStamp()).mode)) {
       return IsLibrary(RealPath(place)) ? std::vector{place} : std::vector<std::string>();
     }
-    return Glob(place,
-                "{.,lib64,lib,targets/*/lib,lib/*-linux-gnu,"
-                "{.,nvidia,lib/python3*/{site,dist}-packages/nvidia}/{cu[0-9]*,cuda_nvrtc}/lib}"
-                "/libnvrtc.so.{[0-9][0-9],11.[0-9]}");
+    return Glob(
+        place, absl::StrCat(
+                   "{.,", kLibraryFolders,
+                   ",{.,nvidia,lib/python3*/{site,dist}-packages/nvidia}/{cu[0-9]*,cuda_nvrtc}/lib}"
+                   "/libnvrtc.so.{[0-9][0-9],11.[0-9]}"));
   }
 
   // One folder may hold the builtins of several versions.

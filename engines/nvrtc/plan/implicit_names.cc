@@ -61,9 +61,7 @@ constexpr Declarations kAmbiguousNames[] = {
 
 void AddHeaders(absl::string_view log, absl::string_view before_name,
                 std::span<const Declarations> table, std::vector<absl::string_view>& headers) {
-  for (size_t at = 0; (at = log.find(before_name)) != absl::string_view::npos;) {
-    log.remove_prefix(at + before_name.size());
-    const std::string name(log.substr(0, log.find('"')));
+  for (const std::string& name : NamesAfter(before_name, log)) {
     const auto found = std::ranges::find_if(table, [&](const Declarations& row) {
       const std::vector<std::string> patterns = absl::StrSplit(row.names, ' ');
       return std::ranges::any_of(patterns, [&](const std::string& pattern) {
@@ -75,6 +73,15 @@ void AddHeaders(absl::string_view log, absl::string_view before_name,
 }
 
 }  // namespace
+
+std::vector<std::string> NamesAfter(absl::string_view before_name, absl::string_view log) {
+  std::vector<std::string> names;
+  for (size_t at = 0; (at = log.find(before_name)) != absl::string_view::npos;) {
+    log.remove_prefix(at + before_name.size());
+    names.emplace_back(log.substr(0, log.find('"')));
+  }
+  return names;
+}
 
 std::vector<absl::string_view> HeadersForMissingNames(absl::string_view log) {
   std::vector<absl::string_view> headers;

@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/cuda/option_words.h"
 #include "common/plan/install_hint.h"
+#include "engines/nvrtc/plan/implicit_names.h"
 #include "engines/nvrtc/plan/passes.h"
 
 namespace cubind {
@@ -38,13 +39,9 @@ bool NeedsHostHeader(const Plan& plan, absl::string_view log) {
 bool UsesHostName(absl::string_view log) {
   constexpr absl::string_view kHostNames =
       "abort atof atoi calloc exit fclose fflush FILE fopen fprintf fputs fread fwrite getenv "
-      "memcmp "
-      "memmove putchar puts qsort rand realloc snprintf sprintf srand stderr stdout strcmp strcpy "
-      "strlen time";
-  constexpr absl::string_view kBefore = "error: identifier \"";
-  for (size_t at = 0; (at = log.find(kBefore)) != absl::string_view::npos;) {
-    log.remove_prefix(at + kBefore.size());
-    absl::string_view name = log.substr(0, log.find('"'));
+      "memcmp memmove putchar puts qsort rand realloc snprintf sprintf srand stderr stdout strcmp "
+      "strcpy strlen time";
+  for (absl::string_view name : NamesAfter("error: identifier \"", log)) {
     if (Lists(kHostNames, name)) return true;
     // Such as cudaMalloc.
     if (absl::ConsumePrefix(&name, "cuda") && !name.empty() && absl::ascii_isupper(name.front()))

@@ -1,8 +1,7 @@
 // NVRTC has no <stdint.h>, <cmath> or <type_traits>. The files in std_headers/ stand in for them.
 //
-//   std_headers/        The headers of release 0.1. Stored Lookups hold their digests, so a change
-//   to
-//                       one of them turns old Entries into misses. Extend them from added/ instead.
+//   std_headers/        The headers of release 0.1. Stored Lookups hold their digests, so changing
+//                       one turns old Entries into misses. Extend them from added/ instead.
 //   std_headers/added/  The other standard headers. Both folders come last on the include path, so
 //                       that a caller's own headers take precedence.
 //   std_headers/first/  Wrappers that correct a toolkit's header and then include it. This folder
