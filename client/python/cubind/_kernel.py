@@ -95,11 +95,13 @@ class Kernel:
         dependent_launch: the kernel may start before the previous one in the stream ends, and calls
             cudaGridDependencySynchronize to wait for it. From sm_90 on.
         """
-        if device is None and cluster is None and not (cooperative or dependent_launch):
-            last = self._modules.shortcuts.get(self.name)
-            if last and last(grid, block, arguments, shared_bytes, stream):
-                return
-            for shortcut in [*self._plan_for(arguments).shortcuts.values()]:
+        is_usual = device is None and cluster is None and not (cooperative or dependent_launch)
+        last = is_usual and self._modules.shortcuts.get(self.name)
+        if last and last(grid, block, arguments, shared_bytes, stream):
+            return
+        plan = self._plan_for(arguments)
+        if is_usual:
+            for shortcut in [*plan.shortcuts.values()]:
                 if shortcut and shortcut(grid, block, arguments, shared_bytes, stream):
                     self._modules.shortcuts[self.name] = shortcut
                     return
@@ -109,11 +111,12 @@ class Kernel:
             shape += (0, 0, 0)
         else:
             shape, flags = shape + three(cluster, "cluster"), flags | CLUSTER
-        self._launch(arguments, shape, shared_bytes, flags, stream, device)
+        self._launch(plan, list(arguments), shape, shared_bytes, flags, stream, device)
 
     def _launch(
         self,
-        arguments: tuple[object, ...],
+        plan: Plan,
+        values: list[object],
         shape: tuple[int, ...],
         shared_bytes: int,
         flags: int,
@@ -121,7 +124,6 @@ class Kernel:
         device: int | None,
     ) -> None:
         """Any launch. `shape` has the grid's, the block's and the cluster's three numbers."""
-        plan, values = self._plan_for(arguments), list(arguments)
         devices, frameworks = plan.locate(values), plan.frameworks
         views = plan.views(values) if plan.undecided else None
         if views:

@@ -63,7 +63,6 @@ absl::Status AddOptions(const std::vector<Option>& options, Plan& plan) {
     }
     plan.job.add_arguments(option.Word());
   }
-  plan.arch = ArchsOf(options).value_or("");
   plan.search_path.insert(plan.search_path.end(), system_folders.begin(), system_folders.end());
   return absl::OkStatus();
 }
@@ -127,6 +126,7 @@ absl::StatusOr<Plan> PlanCommand(const Build& build, const std::vector<Option>& 
   CUBIND_ASSIGN_OR_RETURN(Plan plan, build.PlanForCommand(GetEngine()));
   CUBIND_RETURN_IF_ERROR(AddSource(request, request.name(), SourceOf(request), options, plan));
   CUBIND_RETURN_IF_ERROR(AddOptions(options, plan));
+  plan.arch = ArchsOf(options).value_or("");
   for (const std::string& variable : command.environment())
     CUBIND_RETURN_IF_ERROR(AddVariable(variable, plan));
   plan.locations.AddClientMount(kNvccMount, FolderOf(command.program()));
