@@ -245,13 +245,13 @@ def _key_by_the_ptxas_in_use(nvidia: Any, knobs: Any) -> None:
     first_version = nvidia.get_ptxas_version
 
     @functools.cache
-    def version_at(_path: str, *arch: int) -> Any:
-        return first_version.__wrapped__(*arch)
+    def version_at(_path: str, *arch: int, **more: Any) -> Any:
+        return first_version.__wrapped__(*arch, **more)
 
     def version(*arch: int, **more: Any) -> Any:
         with contextlib.suppress(AttributeError, TypeError):
             if _current_compile.get(None) is not None and not _must_leave_alone(knobs):
-                return version_at(nvidia.get_ptxas(*arch).path, *arch, **more)
+                return version_at(nvidia.get_ptxas(*arch, **more).path, *arch, **more)
         return first_version(*arch, **more)
 
     vars(version)["cache_clear"] = first_version.cache_clear
