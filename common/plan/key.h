@@ -11,6 +11,12 @@ namespace cubind {
 // daemon's own user is the tenant with the empty name, so that their cache can move between users.
 struct Tenant {
   std::string name;
+  // Set for a caller whom `name` does not tell from strangers, such as one of many containers that
+  // run as root. A guest shares the tenant's results, and nothing else. It is in no Key of a Plan.
+  std::string guest;
+
+  // Names what a guest keeps to itself. For any other caller it is `name`.
+  std::string PrivateName() const { return guest.empty() ? name : "guest:" + guest + " " + name; }
   friend bool operator==(const Tenant&, const Tenant&) = default;
 };
 
