@@ -48,6 +48,10 @@ class Engine : public ToolFinder {
   // counted and explained, and their Tools are probed and keep their workers.
   virtual bool Compiles() const = 0;
 
+  // Whether a CPU will run any output of the job, as it does an object file. Such a result is never
+  // taken from a cache that strangers can write. The answer must follow from what is in the Key.
+  virtual bool MakesHostCode(const internal::Job& /*job*/) const { return false; }
+
   // The least memory that the pool keeps free for each of its jobs, if that is more than usual.
   virtual uint64_t JobMemory() const { return 0; }
 
