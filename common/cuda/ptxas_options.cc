@@ -42,6 +42,13 @@ PtxasOption ClassifyPtxasOption(absl::string_view name) {
                                               : PtxasOption::kNotKnownToBeSafe;
 }
 
+std::vector<absl::string_view> SafePtxasOptions() {
+  std::vector<absl::string_view> names = absl::StrSplit(kPtxasFlags, ' ');
+  for (const absl::string_view name : absl::StrSplit(kPtxasOptionsWithValues, ' '))
+    names.push_back(name);
+  return names;
+}
+
 absl::Status CheckPtxasOptions(absl::string_view list) {
   for (const absl::string_view word :
        absl::StrSplit(list, absl::ByAnyChar(", \t"), absl::SkipEmpty())) {

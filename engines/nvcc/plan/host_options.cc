@@ -24,7 +24,7 @@ constexpr absl::string_view kSafeFeatures =
     "asynchronous-unwind-tables unwind-tables delete-null-pointer-checks message-length "
     "diagnostics-color diagnostics-show-option max-errors template-depth template-backtrace-limit "
     "constexpr-depth constexpr-ops-limit constexpr-loop-limit abi-version lax-vector-conversions "
-    "ext-numeric-literals";
+    "ext-numeric-literals schedule-insns schedule-insns2";
 
 }  // namespace
 

@@ -17,6 +17,7 @@ namespace {
 
 struct Spelling {
   // Separated by spaces. Each is a long name, and then a colon and the short one if that differs.
+  // Nothing follows the colon if there is no short name.
   absl::string_view names;
   bool takes_value;
   Role role;
@@ -43,8 +44,8 @@ constexpr Spelling kSpellings[] = {
     {"dependency-target-name:MT", true, Role::kDepfileTarget},
     {"compiler-bindir:ccbin", true, Role::kHostCompiler},
     {"options-file:optf", true, Role::kOptionsFile},
-    {"library:l library-path:L linker-options:Xlinker nvlink-options:Xnvlink cudart cudadevrt",
-     true, Role::kIgnored},
+    {"library:l library-path:L linker-options:Xlinker nvlink-options:Xnvlink", true,
+     Role::kIgnored},
     {"generate-dependency-targets:MP allow-unsupported-compiler expt-relaxed-constexpr "
      "extended-lambda "
      "expt-extended-lambda no-exceptions:noeh no-host-device-initializer-list:nohdinitlist "
@@ -55,7 +56,7 @@ constexpr Spelling kSpellings[] = {
      "Wno-deprecated-gpu-targets resource-usage:res-usage extensible-whole-program:ewp no-compress "
      "display-error-number:err-no no-display-error-number:no-err-no source-in-ptx:src-in-ptx "
      "forward-unknown-to-host-compiler forward-unknown-to-host-linker forward-unknown-opts "
-     "no-align-double no-device-link:nodlink compile-as-tools-patch:astoolspatch "
+     "no-align-double: no-device-link:nodlink compile-as-tools-patch:astoolspatch "
      "relocatable-ptx:reloc-ptx",
      false, Role::kPlain},
     {"optimize:O Ofast-compile:Ofc dopt std machine:m threads:t split-compile maxrregcount ftz "
@@ -64,7 +65,8 @@ constexpr Spelling kSpellings[] = {
      "brief-diagnostics:brief-diag "
      "jump-table-density:jtd device-stack-protector compress-mode frandom-seed ftemplate-depth "
      "ftemplate-backtrace-limit static-global-template-stub device-entity-has-hidden-visibility "
-     "optimization-info:opt-info entries:e sanitize Xcudafe Xfatbin",
+     "optimization-info:opt-info entries:e sanitize cudart cudadevrt "
+     "cudafe-options:Xcudafe fatbin-options:Xfatbin",
      true, Role::kPlain},
 };
 
@@ -81,31 +83,28 @@ absl::Status UnsafeOption(absl::string_view word) {
 }
 
 struct Match {
-  const Spelling* spelling = nullptr;
-  absl::string_view long_name;
+  const KnownOption* known = nullptr;
   std::optional<absl::string_view> value;
 };
 
 // A whole name comes before a single letter with its value joined on, as in `-Ifolder`.
-Match MatchWord(absl::string_view word) {
+Match MatchWord(absl::string_view word, const std::vector<KnownOption>& table) {
   const bool is_long = absl::StartsWith(word, "--");
   const absl::string_view name = OptionName(word);
   const size_t equals = word.find('=');
   Match joined;
-  for (const Spelling& spelling : kSpellings) {
-    for (const absl::string_view both : absl::StrSplit(spelling.names, ' ')) {
-      const absl::string_view long_name = both.substr(0, both.find(':'));
-      const absl::string_view short_name = both.substr(both.find(':') + 1);
-      if (name == (is_long ? long_name : short_name)) {
-        if (equals == absl::string_view::npos) return {&spelling, long_name};
-        return {&spelling, long_name, word.substr(equals + 1)};
-      }
-      // Other letters start many options that are not in the table, as `-t` starts `-time`.
-      const bool joins =
-          Lists("I D U L", short_name) ||
-          (Lists("O t", short_name) && word.size() > 2 && absl::ascii_isdigit(word[2]));
-      if (joins && !is_long && absl::StartsWith(name, short_name))
-        joined = {&spelling, long_name, word.substr(2)};
+  if (name.empty()) return joined;
+  for (const KnownOption& known : table) {
+    if (name == (is_long ? known.long_name : known.short_name)) {
+      if (equals == absl::string_view::npos) return {&known};
+      return {&known, word.substr(equals + 1)};
+    }
+    if (is_long || known.short_name != name.substr(0, 1)) continue;
+    // Other letters start many options that are not in the table, as `-t` starts `-time`.
+    if (Lists("I D U L", known.short_name) ||
+        (Lists("O t", known.short_name) && absl::ascii_isdigit(word[2])) ||
+        (known.short_name == "l" && !Lists("lto ltoir ldir legacy-launch-seq", name))) {
+      joined = {&known, word.substr(2)};
     }
   }
   return joined;
@@ -139,7 +138,12 @@ bool IsSafeValue(const Option& option) {
   const absl::string_view value = option.value;
   const std::vector<absl::string_view> items =
       absl::StrSplit(value, absl::ByAnyChar(", '\""), absl::SkipEmpty());
+  // After `--name=`, nvcc may take the next word as the value.
+  if (option.has_value && value.empty()) return false;
   switch (option.role) {
+    case Role::kIgnored:
+      // nvcc fails on a stray quote, even in a value that it has no use for.
+      return value.find_first_of("\"\\") == absl::string_view::npos;
     case Role::kDefine:
       return IsSafeDefine(value);
     case Role::kHostOptions:
@@ -154,8 +158,9 @@ bool IsSafeValue(const Option& option) {
       return value == "cu";
     case Role::kPlain:
     case Role::kRelocatable:
-      return absl::StartsWith(option.name, "X") ? std::ranges::all_of(items, IsSafeInnerOption)
-                                                : IsOneWord(value);
+      return Lists("cudafe-options fatbin-options", option.name)
+                 ? std::ranges::all_of(items, IsSafeInnerOption)
+                 : IsOneWord(value);
     default:
       return true;
   }
@@ -178,10 +183,23 @@ absl::Status AddOption(Option option, std::vector<Option>& options) {
 
 }  // namespace
 
+std::vector<KnownOption> KnownOptions() {
+  std::vector<KnownOption> table;
+  for (const Spelling& spelling : kSpellings) {
+    for (const absl::string_view both : absl::StrSplit(spelling.names, ' ')) {
+      const size_t colon = both.find(':');
+      table.push_back(
+          {both.substr(0, colon), both.substr(colon + 1), spelling.takes_value, spelling.role});
+    }
+  }
+  return table;
+}
+
 absl::StatusOr<std::vector<Option>> ParseOptions(const std::vector<std::string>& words) {
   const bool forwards = std::ranges::any_of(words, [](const std::string& word) {
     return Lists("forward-unknown-to-host-compiler forward-unknown-opts", OptionName(word));
   });
+  const std::vector<KnownOption> table = KnownOptions();
   std::vector<Option> options;
   absl::Status refusal;
   for (size_t i = 0; i < words.size(); ++i) {
@@ -194,22 +212,21 @@ absl::StatusOr<std::vector<Option>> ParseOptions(const std::vector<std::string>&
       options.push_back({Role::kSource, "", true, word});
       continue;
     }
-    auto [spelling, name, value] = MatchWord(word);
-    if (spelling == nullptr && absl::StartsWith(word, "-l") &&
-        !Lists("lto ltoir ldir", OptionName(word)))
-      continue;
-    if (spelling == nullptr && forwards && IsSafeHostOption(word)) {
-      options.push_back({Role::kHostOptions, "compiler-options", true, word});
+    auto [known, value] = MatchWord(word, table);
+    if (known == nullptr && forwards && IsSafeHostOption(word)) {
+      // It stays as it is, because `-Xcompiler` would mean something else: nvcc puts forwarded
+      // words after all of those, and reads some itself, such as `-Os`.
+      options.push_back({Role::kHostOptions, "", true, word});
       continue;
     }
-    if (spelling != nullptr && spelling->takes_value && !value && i + 1 < words.size())
+    if (known != nullptr && known->takes_value && !value && i + 1 < words.size())
       value = words[++i];
-    if (spelling == nullptr || spelling->takes_value != value.has_value()) {
+    if (known == nullptr || known->takes_value != value.has_value()) {
       refusal.Update(UnsafeOption(word));
     } else {
-      refusal.Update(AddOption(
-          {spelling->role, std::string(name), value.has_value(), std::string(value.value_or(""))},
-          options));
+      refusal.Update(AddOption({known->role, std::string(known->long_name), value.has_value(),
+                                std::string(value.value_or(""))},
+                               options));
     }
   }
   if (!refusal.ok()) return refusal;

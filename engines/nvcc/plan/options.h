@@ -44,15 +44,28 @@ enum class Role {
 
 struct Option {
   // `--name` or `--name=value`, so that all spellings of an option have one Key.
-  std::string Word() const { return "--" + name + (has_value ? "=" + value : ""); }
+  std::string Word() const {
+    return name.empty() ? value : "--" + name + (has_value ? "=" + value : "");
+  }
 
   Role role;
-  // nvcc's long name. Empty for the source.
+  // nvcc's long name. Empty for the source, and for a word that nvcc forwards to gcc.
   std::string name;
   bool has_value = false;
   // Of a list of paths, each item is an Option of its own.
   std::string value;
 };
+
+// An option that ParseOptions knows.
+struct KnownOption {
+  absl::string_view long_name;
+  // Empty if it has none.
+  absl::string_view short_name;
+  bool takes_value;
+  Role role;
+};
+
+std::vector<KnownOption> KnownOptions();
 
 // Reads arguments as nvcc does. nvcc pastes values into shell commands, so each is checked. An
 // option that is not known to be safe is refused by name, as an Uncached status.

@@ -27,7 +27,9 @@ absl::StatusOr<Arguments> ParseArguments(const std::vector<std::string>& words) 
     const bool is_output = Lists("o output-file", name);
     const PtxasOption kind =
         is_arch || is_output ? PtxasOption::kTakesValue : ClassifyPtxasOption(name);
-    if (kind == PtxasOption::kTakesValue && !absl::StrContains(word, '=') && i + 1 < words.size()) {
+    // ptxas takes the word after `-O` for an input file.
+    if (kind == PtxasOption::kTakesValue && !absl::StrContains(word, '=') && word != "-O" &&
+        i + 1 < words.size()) {
       absl::StrAppend(&word, "=", words[++i]);
     }
     const std::string value = absl::StrContains(word, '=') ? word.substr(word.find('=') + 1) : "";
