@@ -97,3 +97,12 @@ def mounted(command: str) -> list[str]:
         if trial.returncode == 0:
             return ["unshare", flags, "sh", "-c", command + ' && exec "$@"', "sh"]
     return pytest.skip("needs a mount namespace")
+
+
+def new_container() -> list[str]:
+    """A prefix that runs a program as the first process of new pid and mount namespaces."""
+    for user in ([], ["--map-current-user"]):
+        prefix = ["unshare", *user, "--pid", "--kill-child", "--mount-proc"]
+        if subprocess.run([*prefix, "true"], capture_output=True).returncode == 0:
+            return prefix
+    return pytest.skip("needs a pid namespace")
