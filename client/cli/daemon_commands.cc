@@ -6,6 +6,7 @@
 #include "client/cli/common_flags.h"
 #include "client/cli/json.h"
 #include "client/cli/report.h"
+#include "client/session/autostart.h"
 
 namespace cubind {
 namespace {
@@ -69,9 +70,20 @@ absl::StatusOr<uint32_t> StopDaemon(Session& session, std::chrono::milliseconds 
 int RunStop(StopFlags& flags) {
   flags.common.session.autostart = false;
   Session session(flags.common.session);
-  const absl::StatusOr<uint32_t> pid = StopDaemon(session, flags.timeout);
+  std::string address = session.address().value_or(Address()).ToString();
+  absl::StatusOr<uint32_t> pid = StopDaemon(session, flags.timeout);
+  // The user's own daemon may exist several times over, as after a job under `nice`.
+  for (const Address& other :
+       session.is_per_user() ? HandicappedDaemonAddresses() : std::vector<Address>()) {
+    flags.common.session.address = other.ToString();
+    Session other_session(flags.common.session);
+    const absl::StatusOr<uint32_t> other_pid = StopDaemon(other_session, flags.timeout);
+    if (pid.ok() && (!other_pid.ok() || (*pid == 0 && *other_pid != 0))) {
+      pid = other_pid;
+      address = other.ToString();
+    }
+  }
   if (!pid.ok()) return Fail(pid.status(), flags.common.json);
-  const std::string address = session.address().value_or(Address()).ToString();
   if (flags.common.json) {
     PrintJson(
         {{"stopped", *pid != 0}, {"pid", *pid != 0 ? Json(*pid) : Json()}, {"address", address}});

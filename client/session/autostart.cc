@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -13,12 +14,16 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "client/session/handicaps.h"
 #include "common/base/checked_fd.h"
+#include "common/base/digest.h"
 #include "common/base/files.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
+#include "common/cuda/discovery.h"
 
 namespace cubind {
 namespace {
@@ -46,6 +51,26 @@ std::string FindDaemonProgram() {
   return FindOnPath("cubind");
 }
 
+// The rest of a job's environment would tune, trace or break the daemon of later jobs, and would
+// keep the job's secrets alive.
+bool DaemonReads(const std::string& variable) {
+  constexpr absl::string_view kPatterns =
+      "CUBIND_* PATH LD_LIBRARY_PATH HOME XDG_* TMPDIR TZ SLURM_JOB_ID SLURM_CPUS_ON_NODE "
+      // For finding toolkits.
+      "CUDA_HOME CUDA_PATH VIRTUAL_ENV CONDA_PREFIX "
+      // For shared caches.
+      "AWS_* REDISCLI_AUTH SSL_CERT_* OPENSSL_* CURL_CA_BUNDLE *_PROXY *_proxy KRB5* "
+      // For builds with a sanitizer or with coverage.
+      "*SAN_OPTIONS GCOV_* LLVM_PROFILE_FILE";
+  for (const char* for_clients : {"CUBIND_ADDRESS", "CUBIND_LISTEN", "CUBIND_TOKEN"}) {
+    if (variable == for_clients) return false;
+  }
+  const std::vector<std::string> patterns = absl::StrSplit(kPatterns, ' ');
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), variable.c_str(), 0) == 0;
+  });
+}
+
 std::vector<std::string> DaemonEnvironment() {
   // Under RTLD_DEEPBIND, `environ` itself would be libc's unused copy.
   void* program = dlopen(nullptr, RTLD_LAZY);
@@ -53,14 +78,20 @@ std::vector<std::string> DaemonEnvironment() {
   std::vector<std::string> kept;
   for (char** next = variables == nullptr ? environ : *variables; next && *next; ++next) {
     const absl::string_view entry = *next;
-    const absl::string_view name = entry.substr(0, entry.find('='));
-    if (name != "LD_PRELOAD" && name != "LD_AUDIT" && name != "CUBIND_ADDRESS" &&
-        name != "CUBIND_LISTEN") {
-      kept.emplace_back(entry);
-    }
+    if (DaemonReads(std::string(entry.substr(0, entry.find('='))))) kept.emplace_back(entry);
   }
   dlclose(program);
+  // Unlike the flag, the variable is no error for an older `cubind` on PATH.
+  if (GetEnv("CUBIND_CLEAN_START").empty()) kept.insert(kept.begin(), "CUBIND_CLEAN_START=1");
   return kept;
+}
+
+// Where a daemon that this thread starts must listen.
+Address AddressToStartAt(const Address& usual) {
+  const std::string handicaps = DescribeHandicaps();
+  if (handicaps.empty()) return usual;
+  return {.path = BesideSocket(
+              usual, absl::StrCat("-", Digest::Of(handicaps).Hex().substr(0, 6), ".sock"))};
 }
 
 std::string ReadStart(const CheckedFd& file) {
@@ -108,7 +139,25 @@ absl::StatusOr<Connection> LaunchDaemon(const Address& address, Deadline& deadli
 
 std::string DaemonLogFile(const Address& address) { return BesideSocket(address, ".log"); }
 
-absl::StatusOr<Connection> StartDaemon(const Address& address, Deadline& deadline) {
+absl::StatusOr<Address> OwnDaemonAddress() {
+  CUBIND_ASSIGN_OR_RETURN(const Address usual, PerUserAddress());
+  if (access(usual.path.c_str(), F_OK) == 0) return usual;
+  return AddressToStartAt(usual);
+}
+
+std::vector<Address> HandicappedDaemonAddresses() {
+  const absl::StatusOr<Address> usual = PerUserAddress();
+  std::vector<Address> addresses;
+  if (!usual.ok()) return addresses;
+  const std::string pattern = BesideSocket(*usual, "-*.sock");
+  for (std::string& path : Glob(FolderOf(pattern), BaseNameOf(pattern)))
+    addresses.push_back({.path = std::move(path)});
+  return addresses;
+}
+
+absl::StatusOr<Connection> StartDaemon(Deadline& deadline) {
+  CUBIND_ASSIGN_OR_RETURN(const Address usual, PerUserAddress());
+  const Address address = AddressToStartAt(usual);
   const std::string lock_path = BesideSocket(address, ".start");
   const CheckedFd lock(open(lock_path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!lock) {

@@ -11,5 +11,5 @@ set -euo pipefail
 export CUBIND_SHARED_CACHE=file://${1:?name a folder that all nodes share}
 # On the node's own disk, because home is often on NFS.
 export CUBIND_CACHE_DIR=${TMPDIR:-/tmp}/cubind-cache-$UID
-# The daemon inherits the cores of the rank that starts it, and has a worker for each.
+# The daemon has a worker for each core in the job's cpuset.
 srun cubin run --fresh-caches -- "${@:2}"

@@ -21,6 +21,7 @@
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/cuda/arch.h"
+#include "server/main/clean_start.h"
 #include "server/main/monitor/log.h"
 #include "server/worker/resources.h"
 
@@ -136,6 +137,7 @@ absl::Status Detach() {
 absl::Status StartAndServe(DaemonOptions& options) {
   CUBIND_RETURN_IF_ERROR(CheckOptions(options));
   MakePathsAbsolute(options);
+  if (options.clean_start) ShedInheritedSettings();
   TuneProcess();
   if (options.detach) CUBIND_RETURN_IF_ERROR(Detach());
   CUBIND_RETURN_IF_ERROR(StartLog(options));

@@ -115,6 +115,10 @@ std::vector<Flag> DaemonFlags(DaemonOptions& options) {
        &options.drain_timeout},
       {"--idle-exit", "TIME", "Exit after this long without a request", &options.idle_exit},
       {"--detach", "", "Go into the background once ready", &options.detach},
+      {"--clean-start", "",
+       "Shed the inherited CPU affinity, soft limits, TMPDIR and the like, as when a client starts "
+       "the daemon",
+       &options.clean_start},
       {.names = "--log-level",
        .value_name = "LEVEL",
        .help = "debug, info, warn or error",

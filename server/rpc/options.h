@@ -34,6 +34,7 @@ struct DaemonOptions : CompilerOptions {
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(25);
   std::chrono::milliseconds idle_exit{0};
   bool detach = false;
+  bool clean_start = false;
   std::string log_level = "info";
   std::string log_file;
   std::string log_format = "text";
