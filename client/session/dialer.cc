@@ -10,6 +10,7 @@
 #include "client/session/autostart.h"
 #include "common/base/files.h"
 #include "common/base/net/connection.h"
+#include "common/base/net/guest_secret.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/base/tokens.h"
@@ -132,7 +133,7 @@ Dialer::Dialer(const std::string& address, bool autostart, Credentials credentia
 
 absl::StatusOr<std::vector<Address>> Dialer::addresses() const {
   if (!is_per_user()) return ParseAddresses(named_address_);
-  CUBIND_ASSIGN_OR_RETURN(Address own, PerUserAddress());
+  CUBIND_ASSIGN_OR_RETURN(Address own, OwnDaemonAddress());
   return std::vector<Address>{std::move(own)};
 }
 
@@ -157,12 +158,17 @@ absl::StatusOr<std::unique_ptr<GrpcCall>> Dialer::Open(absl::string_view method,
           "; start one there with `cubind --listen ", where.ToString(), "`",
           is_per_user() ? "" : ", or name no address (unset CUBIND_ADDRESS) to use your own");
     }
-    connection = StartDaemon(where, deadline);
+    connection = StartDaemon(deadline);
   }
   if (!connection.ok()) return connection.status();
   CUBIND_ASSIGN_OR_RETURN(const std::string token,
                           Authenticate(*connection, where, credentials_, deadline));
-  return GrpcCall::Open(*std::move(connection), where, method, token, route, metadata_,
+  GrpcCall::Metadata metadata = metadata_;
+  if (!is_per_user() && token.empty()) {
+    CUBIND_ASSIGN_OR_RETURN(std::string secret, guest_secret_.For(where));
+    metadata.emplace_back(kGuestSecretMetadata, std::move(secret));
+  }
+  return GrpcCall::Open(*std::move(connection), where, method, token, route, std::move(metadata),
                         credentials_.server_name);
 }
 

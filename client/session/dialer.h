@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "client/include/cubind/credentials.h"
+#include "client/session/guest_secret.h"
 #include "client/transport/grpc_call.h"
 
 namespace cubind {
@@ -34,6 +35,7 @@ class Dialer {
   const std::string named_address_;
   const bool autostart_;
   const Credentials credentials_;
+  const GuestSecret guest_secret_;
   // Tells the user's own daemon where this process would look for toolkits.
   GrpcCall::Metadata metadata_;
 };

@@ -19,9 +19,13 @@ Digest SequencesKey() { return Digest::Of("cubind sequences 1"); }
 
 }  // namespace
 
+Digest History::PlaceOf(const Digest& key) const {
+  return guest_.empty() ? key : Digest::Of(absl::StrCat("guest ", guest_, key.view()));
+}
+
 v1::Sequences History::Load() const {
   v1::Sequences sequences;
-  const Record record = store_.Get(SequencesKey());
+  const Record record = store_.Get(PlaceOf(SequencesKey()));
   if (record != nullptr && !sequences.ParseFromString(*record)) sequences.Clear();
   return sequences;
 }
@@ -49,19 +53,22 @@ void History::Save(const v1::Sequence& sequence) {
       break;
     *merged.add_sequences() = *next;
   }
-  store_.Put(SequencesKey(), std::make_shared<const std::string>(merged.SerializeAsString()));
+  store_.Put(PlaceOf(SequencesKey()),
+             std::make_shared<const std::string>(merged.SerializeAsString()));
 }
 
 std::optional<v1::Request> History::LoadRequest(const v1::Sequence::Step& step) const {
-  const Record record = store_.Get(Digest::FromBytes(step.request_key()).value_or(Digest()));
+  const Record record =
+      store_.Get(PlaceOf(Digest::FromBytes(step.request_key()).value_or(Digest())));
   v1::Request request;
   if (record == nullptr || !request.ParseFromString(*record)) return std::nullopt;
   return request;
 }
 
 void History::SaveRequest(const Digest& key, const v1::Request& request) {
-  if (store_.Get(key) != nullptr) return store_.Touch(key);
-  store_.Put(key, std::make_shared<const std::string>(request.SerializeAsString()));
+  const Digest place = PlaceOf(key);
+  if (store_.Get(place) != nullptr) return store_.Touch(place);
+  store_.Put(place, std::make_shared<const std::string>(request.SerializeAsString()));
 }
 
 std::string SequenceRecorder::Add(const v1::Request& request) {

@@ -11,11 +11,11 @@
 
 namespace cubind {
 
-// One tenant's remembered sequences. Nothing is kept in memory, so that daemons can share the
-// store.
+// The remembered sequences of one tenant, or of one of its guests. Nothing is kept in memory, so
+// that daemons can share the store.
 class History {
  public:
-  explicit History(Store& store) : store_(store) {}
+  History(Store& store, std::string guest) : store_(store), guest_(std::move(guest)) {}
 
   v1::Sequences Load() const;
   // Puts `sequence` first. Of two sequences, one of which contains all of the other, only the
@@ -26,13 +26,17 @@ class History {
   void SaveRequest(const Digest& key, const v1::Request& request);
 
  private:
+  // Where the store has the record of `key`.
+  Digest PlaceOf(const Digest& key) const;
+
   Store& store_;
+  std::string guest_;
 };
 
 // Records the sequence of one job.
 class SequenceRecorder {
  public:
-  explicit SequenceRecorder(History history) : history_(history) {}
+  explicit SequenceRecorder(History history) : history_(std::move(history)) {}
 
   // Adds the request, unless the job has made it before. Returns the signature of its step, which
   // differs between a job's variants of one request, such as one source for two archs.

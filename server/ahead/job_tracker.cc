@@ -113,11 +113,12 @@ JobTracker::Member* JobTracker::Enter(const v1::Request& request, const Tenant& 
   if (!workspace.ok() || id.empty() || id.size() > kLongestId || bytes > kLargestRequest)
     return nullptr;
   MutexLock lock(mutex_);
-  std::map<std::string, Member>& jobs = jobs_[tenant.name];
+  std::map<JobName, Member>& jobs = jobs_[tenant.name];
+  const JobName name(tenant.guest, id);
   // Dispatch trims a tenant's jobs to the limit. The margin is for those that arrive meanwhile.
-  const bool full = jobs.size() >= 2 * kMostJobsOfTenant && !jobs.contains(id);
+  const bool full = jobs.size() >= 2 * kMostJobsOfTenant && !jobs.contains(name);
   if (full || held_bytes_ > kMostHeldBytes) return nullptr;
-  Member& member = jobs[id];
+  Member& member = jobs[name];
   if (member.job == nullptr) {
     // The new job may follow the sequence of one that has only just ended.
     events_.emplace_back([this] { SaveSequences(); });

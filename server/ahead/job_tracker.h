@@ -58,8 +58,10 @@ class JobTracker {
   std::vector<std::function<void()>> events_ ABSL_GUARDED_BY(mutex_);
   // The copies of requests that events hold.
   uint64_t held_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  // By tenant, and then by JobInfo.id. Only the tracker's thread removes one.
-  std::map<std::string, std::map<std::string, Member>> jobs_ ABSL_GUARDED_BY(mutex_);
+  // A guest and a JobInfo.id. Two containers can arrive at the same id.
+  using JobName = std::pair<std::string, std::string>;
+  // By tenant first. Only the tracker's thread removes one.
+  std::map<std::string, std::map<JobName, Member>> jobs_ ABSL_GUARDED_BY(mutex_);
   std::jthread thread_;
 };
 

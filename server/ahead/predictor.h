@@ -19,7 +19,7 @@ class Predictor {
     v1::Request request;
   };
 
-  explicit Predictor(History history) : history_(history) {}
+  explicit Predictor(History history) : history_(std::move(history)) {}
 
   // What the job does. It follows a sequence from its first miss on one.
   void Requested(const std::string& signature);

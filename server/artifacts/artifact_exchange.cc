@@ -14,7 +14,7 @@ constexpr int kMostTurnsAwaited = 2;
 
 Digest DigestOfArtifact(const Tenant& tenant, const v1::ArtifactKey& key) {
   return KeyWriter("cubind artifact 1")
-      .Add("tenant", tenant.name)
+      .Add("tenant", tenant.PrivateName())
       .Add("kind", key.kind())
       .Add("name", key.name())
       .Add("hash", key.hash())

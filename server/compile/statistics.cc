@@ -21,7 +21,7 @@ v1::StatsReply StatsOf(Compiler& compiler, const Tenant* tenant) {
   stats.set_workers_started(pool.started);
   stats.set_queued(pool.queued);
   compiler.tenants().AddUsage(tenant, stats);
-  if (tenant != nullptr && *tenant != Tenant()) return stats;
+  if (tenant != nullptr && !tenant->name.empty()) return stats;
 
   stats.set_withdrawals(services.withdrawals.size());
   services.shared.AddTo(stats);

@@ -11,17 +11,18 @@ Counters& Tenants::CountersOf(const Tenant& tenant) {
   return StateOf(tenant).counters;
 }
 
-absl::StatusOr<Workspace*> Tenants::WorkspaceOf(const Tenant& tenant) {
+absl::StatusOr<Workspace*> Tenants::WorkspaceOf(const Tenant& caller) {
+  const Tenant tenant{.name = caller.name};
   MutexLock lock(mutex_);
   State& state = StateOf(tenant);
   if (state.workspace != nullptr) return state.workspace.get();
   if (tenant != Tenant()) {
-    if (guests_.size() >= services_.options.max_tenants) {
-      return LimitExceeded("the daemon already serves ", guests_.size(),
+    if (others_.size() >= services_.options.max_tenants) {
+      return LimitExceeded("the daemon already serves ", others_.size(),
                            " tenants; its --max-tenants raises the limit");
     }
-    MakeRoomForTenant(services_.options, tenant, guests_);
-    guests_.push_back(tenant);
+    MakeRoomForTenant(services_.options, tenant, others_);
+    others_.push_back(tenant);
   }
   state.workspace = std::make_unique<Workspace>(services_, tenant, state.counters);
   return state.workspace.get();

@@ -7,13 +7,14 @@
 
 namespace cubind {
 
-// Each tenant's Workspace and Counters, made on first use and kept for good. Thread-safe.
+// Each tenant's Workspace and Counters, made on first use and kept for good. A guest uses those of
+// its tenant. Thread-safe.
 class Tenants {
  public:
   explicit Tenants(Services& services) : services_(services) {}
 
   // Fails if there are too many tenants.
-  absl::StatusOr<Workspace*> WorkspaceOf(const Tenant& tenant);
+  absl::StatusOr<Workspace*> WorkspaceOf(const Tenant& caller);
   // They also count into the daemon's totals.
   Counters& CountersOf(const Tenant& tenant);
 
@@ -34,7 +35,7 @@ class Tenants {
   mutable Mutex mutex_;
   std::map<std::string, State> states_ ABSL_GUARDED_BY(mutex_);
   // The tenants that have a Workspace, except the owner.
-  std::vector<Tenant> guests_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Tenant> others_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cubind

@@ -15,7 +15,8 @@ SharedResult ToShare(const Digest& key, const Outcome& outcome) {
 }
 
 absl::StatusOr<Outcome> Workspace::Obtain(const Plan& plan, const Digest& key, const Call& call) {
-  LookupSource files = FilesOf(plan, call);
+  GuestCaller caller = CallerOf(call);
+  LookupSource files = FilesOf(plan, caller);
   CUBIND_ASSIGN_OR_RETURN(Outcome outcome, FindOrCompile(plan, key, call, files));
   if (call.hooks.fetch_files && outcome.tier != v1::CACHE_TIER_MISS) {
     CUBIND_RETURN_IF_ERROR(runner_.FetchFiles(plan, files, outcome.set));
@@ -84,7 +85,8 @@ absl::StatusOr<Outcome> Workspace::RunAndStore(Plan plan, const Digest& key, con
                           plan.tool->search_path.end());
   CUBIND_ASSIGN_OR_RETURN(const Outcome outcome, runner_.Run(plan, key, call, files, flight));
   const v1::Entry& entry = *outcome.entry;
-  if (plan.engine->Compiles()) kernel_costs_.Count(call.request.name(), plan.job, entry);
+  if (plan.engine->Compiles())
+    KernelCostsOf(call.tenant)->Count(call.request.name(), plan.job, entry);
   CUBIND_RETURN_IF_ERROR(services_.options.limits.CheckImage(LargestOutputBytes(entry)));
   if (!entry.failed()) services_.shared.Publish(ToShare(key, outcome), lease);
   cache_.Keep(key, outcome);
@@ -105,10 +107,21 @@ absl::StatusOr<v1::Explanation> Workspace::Explain(const Plan& plan, const Diges
     explanation.mutable_subject()->set_name(call.request.name());
     return explanation;
   }
-  LookupSource files = FilesOf(plan, call);
+  GuestCaller caller = CallerOf(call);
+  LookupSource files = FilesOf(plan, caller);
   return ExplainerFor(call.tenant, [&] { return call.Check(); })
       .Explain(RecipeOf(plan, key, call.tenant),
                [&](const auto& paths) { return files.Examine(paths); });
+}
+
+std::shared_ptr<KernelCosts> Workspace::KernelCostsOf(const Tenant& tenant) {
+  if (tenant.guest.empty()) return kernel_costs_;
+  MutexLock lock(guests_mutex_);
+  if (const auto known = guests_costs_.Get(tenant.guest)) return *known;
+  const auto costs = std::make_shared<KernelCosts>();
+  guests_costs_.Put(tenant.guest, std::make_shared<std::shared_ptr<KernelCosts>>(costs),
+                    uint64_t{1} << 20);
+  return costs;
 }
 
 Explainer Workspace::ExplainerFor(const Tenant& tenant, std::function<absl::Status()> check) {

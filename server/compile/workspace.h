@@ -8,6 +8,7 @@
 #include "server/compile/job_runner.h"
 #include "server/compile/result_cache.h"
 #include "server/compile/tenant_stores.h"
+#include "server/lookup/guest_caller.h"
 
 namespace cubind {
 
@@ -39,15 +40,19 @@ class Workspace {
 
   ResultCache& cache() { return cache_; }
   TenantStores& stores() { return stores_; }
-  const KernelCosts& kernel_costs() const { return kernel_costs_; }
+  // Kernels' names are part of the source, so each guest has a list of its own.
+  std::shared_ptr<KernelCosts> KernelCostsOf(const Tenant& tenant);
 
  private:
   absl::StatusOr<Outcome> FindOrCompile(const Plan& plan, const Digest& key, const Call& call,
                                         LookupSource& files);
   absl::StatusOr<Outcome> RunAndStore(Plan plan, const Digest& key, const Call& call,
                                       LookupSource& files, Flight& flight, const LeasePtr& lease);
-  LookupSource FilesOf(const Plan& plan, const Call& call) {
-    return {plan, call.caller, services_.toolkit_files, services_.options.limits.file_bytes};
+  GuestCaller CallerOf(const Call& call) {
+    return {call.caller, call.tenant.guest, proofs_, runner_.texts()};
+  }
+  LookupSource FilesOf(const Plan& plan, GuestCaller& caller) {
+    return {plan, caller, services_.toolkit_files, services_.options.limits.file_bytes};
   }
 
   Services& services_;
@@ -55,7 +60,11 @@ class Workspace {
   ResultCache cache_;
   Flights flights_;
   JobRunner runner_;
-  KernelCosts kernel_costs_;
+  const std::shared_ptr<KernelCosts> kernel_costs_ = std::make_shared<KernelCosts>();
+  // The budget is for 64 guests. Adding one needs the mutex.
+  LruCache<std::string, std::shared_ptr<KernelCosts>> guests_costs_{uint64_t{65} << 20};
+  Mutex guests_mutex_;
+  Proofs proofs_{uint64_t{32} << 20};
   Auditor auditor_;
 };
 

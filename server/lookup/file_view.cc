@@ -21,6 +21,21 @@ bool IsFile(const v1::Lookup& lookup) { return lookup.kind() == v1::Lookup::KIND
 
 }  // namespace
 
+HeaderTexts::Pointer KeepHeaderText(HeaderTexts& texts, const std::string& digest,
+                                    std::string content, uint64_t size_limit) {
+  if (HeaderTexts::Pointer known = texts.Get(digest)) {
+    return known->content == content ? known : nullptr;
+  }
+  if (content.size() > size_limit || Digest::Of(content).view() != digest) return nullptr;
+  std::vector<Include> includes = ScanIncludes(content);
+  uint64_t bytes = content.size();
+  for (const Include& include : includes) bytes += sizeof include + include.name.size();
+  auto text =
+      std::make_shared<const HeaderText>(HeaderText{std::move(content), std::move(includes)});
+  texts.Put(digest, text, bytes);
+  return text;
+}
+
 absl::Status FileView::Examine(const std::vector<std::string>& paths) {
   std::vector<std::string> fresh;
   absl::flat_hash_set<absl::string_view> seen;
@@ -67,19 +82,6 @@ absl::Status FileView::FetchAhead(const std::vector<const v1::Lookup*>& lookups)
     for (size_t i = 0; i < files.size(); ++i) Keep(*files[i], std::move(contents[i]));
   }
   return absl::OkStatus();
-}
-
-HeaderTexts::Pointer FileView::Keep(const v1::Lookup& file, std::string content) {
-  if (content.size() > limits_.file_bytes || Digest::Of(content).view() != file.digest()) {
-    return nullptr;
-  }
-  std::vector<Include> includes = ScanIncludes(content);
-  uint64_t bytes = content.size();
-  for (const Include& include : includes) bytes += sizeof include + include.name.size();
-  auto text =
-      std::make_shared<const HeaderText>(HeaderText{std::move(content), std::move(includes)});
-  texts_.Put(file.digest(), text, bytes);
-  return text;
 }
 
 absl::StatusOr<HeaderTexts::Pointer> FileView::TextOf(const v1::Lookup& file) {

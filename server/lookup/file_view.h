@@ -23,6 +23,10 @@ struct HeaderText {
 // One tenant's headers, by digests that the daemon has worked out itself.
 using HeaderTexts = LruCache<std::string, HeaderText>;
 
+// Adds `content` to `texts`. Null if it has more than `size_limit` bytes, or another digest.
+HeaderTexts::Pointer KeepHeaderText(HeaderTexts& texts, const std::string& digest,
+                                    std::string content, uint64_t size_limit);
+
 // The files as one compile sees them. The first answer for a path stands, so that the Lookups
 // describe exactly what was compiled. For one thread.
 class FileView {
@@ -65,7 +69,9 @@ class FileView {
   absl::Status Examine(const std::vector<std::string>& paths);
   absl::Status FetchAhead(const std::vector<const v1::Lookup*>& lookups);
   absl::StatusOr<HeaderTexts::Pointer> TextOf(const v1::Lookup& file);
-  HeaderTexts::Pointer Keep(const v1::Lookup& file, std::string content);
+  HeaderTexts::Pointer Keep(const v1::Lookup& file, std::string content) {
+    return KeepHeaderText(texts_, file.digest(), std::move(content), limits_.file_bytes);
+  }
   absl::Status FollowIncludes(std::vector<const v1::Lookup*> level, const Visit& visit);
   // The files that these includes lead to, each with its includer, except those followed before.
   absl::StatusOr<std::vector<const v1::Lookup*>> Resolve(

@@ -172,6 +172,7 @@ absl::Status Serve(const DaemonOptions& options, const std::function<void()>& re
   // Declared after the server, so that they stop handing it connections before it goes.
   std::vector<std::unique_ptr<UnixListener>> sockets = std::move(listeners.sockets);
   const auto take = [&](UniqueFd connection) {
+    service.NoteConnection(connection.get());
     grpc::AddInsecureChannelFromFd(server.get(), connection.Release());
   };
   for (const std::unique_ptr<UnixListener>& socket : sockets) {

@@ -37,7 +37,10 @@ class ArtifactCaller final : public UnaryCaller {
 // Null if the peer may upload.
 const char* WhyNoUploads(const DaemonOptions& options, const Peer& peer) {
   if (options.no_uploads) return "the daemon runs with --no-uploads";
-  if (peer.anonymous) return "an upload needs a Unix socket, a token or a client certificate";
+  if (peer.anonymous) {
+    return "an upload needs a token, a client certificate or a Unix socket, and from another "
+           "container a guest's secret";
+  }
   return nullptr;
 }
 
@@ -60,9 +63,21 @@ absl::Status Service::ArtifactStream(RpcCall& rpc) {
                             opening.fetch());
   Counters& counters = compiler_.tenants().CountersOf(tenant);
   const char* const refusal = WhyNoUploads(options_, rpc.peer);
-  CUBIND_ASSIGN_OR_RETURN(ArtifactExchange::Found found,
-                          refusal == nullptr ? exchange.FetchOrTakeTurn() : exchange.Fetch());
-  v1::ArtifactStats counts = exchange.TakeCounts();
+  ArtifactExchange::Found found;
+  v1::ArtifactStats counts;
+  // Everyone trusts the daemon's owner, so the owner's guests are served its Artifacts too.
+  const bool guest_of_owner = tenant.name.empty() && !tenant.guest.empty();
+  if (guest_of_owner) {
+    ArtifactExchange owners(compiler_.services(), *workspace, turns_, caller, Tenant(),
+                            opening.fetch());
+    CUBIND_ASSIGN_OR_RETURN(found, owners.Fetch());
+    counts = owners.TakeCounts();
+  }
+  if (!found && !(guest_of_owner && rpc.peer.anonymous)) {
+    CUBIND_ASSIGN_OR_RETURN(found,
+                            refusal == nullptr ? exchange.FetchOrTakeTurn() : exchange.Fetch());
+    counts = exchange.TakeCounts();
+  }
   v1::ArtifactReply reply;
   if (found) {
     *reply.mutable_found() = *std::move(found);

@@ -7,6 +7,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstring>
 #include <random>
 
@@ -15,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "absl/strings/strip.h"
+#include "common/base/net/guest_secret.h"
 #include "common/base/tokens.h"
 
 namespace cubind {
@@ -45,18 +47,15 @@ std::optional<int> DescriptorOfPeer(absl::string_view name) {
 constexpr ErrorMaker<absl::StatusCode::kUnauthenticated>
     Unauthenticated;  // NOLINT(readability-identifier-naming)
 
-// `name` is gRPC's for a connection that UnixListener handed to it.
-absl::StatusOr<Peer> IdentifyOnUnixSocket(absl::string_view name) {
-  const std::optional<int> fd = DescriptorOfPeer(name);
-  ucred user{};
-  socklen_t size = sizeof user;
-  if (!fd || getsockopt(*fd, SOL_SOCKET, SO_PEERCRED, &user, &size) != 0) {
-    return Unauthorized("cannot tell which user is calling");
-  }
-  Peer peer{.client = absl::StrCat("pid ", user.pid),
-            .owner = user.uid == geteuid() || user.uid == 0};
-  if (user.uid != geteuid()) peer.tenant.name = absl::StrCat("uid:", user.uid);
-  return peer;
+// A caller who sends no secret, such as a plain gRPC stub, is a new guest in each call.
+void MakeGuest(const grpc::ServerContext& context, Peer& peer) {
+  static std::atomic<uint64_t> nameless_calls = 0;
+  const absl::string_view secret = MetadataOf(context, kGuestSecretMetadata);
+  peer.anonymous |= secret.empty();
+  peer.tenant.guest =
+      Digest::Of(secret.empty() ? absl::StrCat("nameless ", PeerNamePrefix(), ++nameless_calls)
+                                : absl::StrCat("secret ", secret))
+          .Hex();
 }
 
 // The handshake has already checked the certificate.
@@ -107,11 +106,38 @@ absl::StatusOr<Peer> Authenticator::Identify(const grpc::ServerContext& context)
   const std::string name = context.peer();
   CUBIND_ASSIGN_OR_RETURN(Peer peer, absl::StartsWith(name, "ipv")
                                          ? IdentifyOnTcp(context, name.substr(0, name.rfind(':')))
-                                         : IdentifyOnUnixSocket(name));
+                                         : IdentifyOnUnixSocket(context, name));
   // A closed connection's descriptor may be reused for another user. gRPC cancels the old
   // connection's calls first, so a call that is still live was identified correctly.
   if (context.IsCancelled()) return Cancelled("the client left");
-  if (options_.single_tenant) peer.tenant = {};
+  if (options_.single_tenant) peer.tenant.name.clear();
+  return peer;
+}
+
+// `name` is gRPC's for a connection that UnixListener handed to it.
+absl::StatusOr<Peer> Authenticator::IdentifyOnUnixSocket(const grpc::ServerContext& context,
+                                                         absl::string_view name) const {
+  const std::optional<int> fd = DescriptorOfPeer(name);
+  ucred user{};
+  socklen_t size = sizeof user;
+  if (!fd || getsockopt(*fd, SOL_SOCKET, SO_PEERCRED, &user, &size) != 0) {
+    return Unauthorized("cannot tell which user is calling");
+  }
+  const bool own_user = user.uid == geteuid();
+  const bool privileged = own_user || user.uid == 0;
+  const bool outside = containers_.IsFromAnotherContainer(*fd);
+  Peer peer{.client = absl::StrCat("pid ", user.pid),
+            .owner = privileged && !outside,
+            .adds_toolkits = privileged && (!outside || options_.single_tenant)};
+  if (!own_user) peer.tenant.name = absl::StrCat("uid:", user.uid);
+  // The kernel reports this uid for every user that the daemon's user namespace does not map.
+  constexpr uid_t kOverflowUid = 65534;
+  if (!options_.single_tenant && (outside || (user.uid == kOverflowUid && !own_user))) {
+    MakeGuest(context, peer);
+    // The pid is 0 for all who are outside the daemon's own container.
+    if (!peer.anonymous)
+      absl::StrAppend(&peer.client, " of guest ", peer.tenant.guest.substr(0, 8));
+  }
   return peer;
 }
 
@@ -119,7 +145,10 @@ absl::StatusOr<Peer> Authenticator::IdentifyOnTcp(const grpc::ServerContext& con
                                                   std::string host) {
   Peer peer{.client = std::move(host), .revocable = !options_.tokens.empty()};
   peer.anonymous = !peer.revocable && options_.tls_client_ca.empty();
-  if (peer.anonymous) return peer;
+  if (peer.anonymous) {
+    MakeGuest(context, peer);
+    return peer;
+  }
   CUBIND_ASSIGN_OR_RETURN(const std::string name,
                           peer.revocable ? NameOnToken(context) : NameOnCertificate(context));
   // The prefix keeps a name from passing for the owner or a Unix user.

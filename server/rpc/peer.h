@@ -11,6 +11,7 @@
 #include "common/base/mutex.h"
 #include "common/base/status.h"
 #include "common/plan/key.h"
+#include "server/rpc/containers.h"
 #include "server/rpc/options.h"
 
 namespace cubind {
@@ -43,31 +44,37 @@ struct Peer {
   Tenant tenant;
   // The caller's process or host, as in Call::client.
   std::string client;
-  // The daemon's own user, or root, on a Unix socket.
+  // The daemon's own user, or root, on a Unix socket and in the daemon's own container.
   bool owner = false;
+  // May have the daemon load a compiler, and so run its code.
+  bool adds_toolkits = false;
   // Known by a token, which may be withdrawn while a stream is open.
   bool revocable = false;
-  // On TCP, with neither a token nor a certificate.
+  // On TCP with neither a token nor a certificate, or a guest who sent no secret.
   bool anonymous = false;
 };
 
 // Identifies callers. Each Unix user other than the daemon's is a tenant, and so is each name on a
-// token or a certificate. Where TCP demands neither, its callers share the owner's cache, but not
-// the owner's rights.
+// token or a certificate. Where that would put strangers together, each is a guest of the tenant: a
+// caller in another container is a guest of its uid, and an anonymous one on TCP of the owner.
 class Authenticator {
  public:
   explicit Authenticator(const DaemonOptions& options)
       : options_(options), tokens_(options.tokens) {}
 
-  // Thread-safe.
+  // Both are thread-safe. A Unix connection must be noted before gRPC is given it.
+  void NoteConnection(int connection) { containers_.Add(connection); }
   absl::StatusOr<Peer> Identify(const grpc::ServerContext& context);
 
  private:
+  absl::StatusOr<Peer> IdentifyOnUnixSocket(const grpc::ServerContext& context,
+                                            absl::string_view name) const;
   absl::StatusOr<Peer> IdentifyOnTcp(const grpc::ServerContext& context, std::string host);
   absl::StatusOr<std::string> NameOnToken(const grpc::ServerContext& context);
 
   const DaemonOptions& options_;
   TokenTable tokens_;
+  ContainerTable containers_;
 };
 
 }  // namespace cubind

@@ -65,10 +65,11 @@ absl::StatusOr<Peer> Router::Identify(const grpc::ServerContext& context) {
 absl::Status Router::Admit(grpc::ServerContext& context, Stream& stream, Access access,
                            const std::function<absl::Status(RpcCall&)>& handler) {
   CUBIND_ASSIGN_OR_RETURN(Peer peer, Identify(context));
-  if (access == Access::kOwner && !peer.owner) {
-    return Unauthorized("only the daemon's own user may do that, on a Unix socket");
+  if (access != Access::kAnyone && !(access == Access::kOwner ? peer.owner : peer.adds_toolkits)) {
+    return Unauthorized(
+        "only the daemon's own user may do that, on a Unix socket and in the daemon's container");
   }
-  const Quota::Reservation call(calls_, peer.tenant.name, access == Access::kOwner ? 0 : 1);
+  const Quota::Reservation call(calls_, peer.tenant.name, access == Access::kAnyone ? 1 : 0);
   if (!call.granted()) {
     return Overloaded(
         "too many calls are open; try again later, or raise the daemon's --max-calls");

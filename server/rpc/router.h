@@ -60,8 +60,12 @@ struct RpcCall {
 bool WriteMessage(Stream& stream, const google::protobuf::Message& message, bool last = false);
 
 class Router : public v1::Compiler::Service {
+ public:
+  // Call it for each Unix connection, before gRPC is given it.
+  void NoteConnection(int connection) { authenticator_.NoteConnection(connection); }
+
  protected:
-  enum class Access { kAnyone, kOwner };
+  enum class Access { kAnyone, kAddsToolkits, kOwner };
 
   explicit Router(const DaemonOptions& options);
 

@@ -30,7 +30,7 @@ std::string RequestIdOf(const grpc::ServerContext& context) {
 
 // Loading a compiler runs its code, so only the daemon's owner may say where to find one.
 absl::string_view ToolkitPlacesOf(const RpcCall& rpc) {
-  return rpc.peer.owner ? MetadataOf(rpc.context, kToolkitPlacesMetadata) : "";
+  return rpc.peer.adds_toolkits ? MetadataOf(rpc.context, kToolkitPlacesMetadata) : "";
 }
 
 }  // namespace
@@ -114,7 +114,7 @@ absl::Status Service::Stats(RpcCall& rpc, const v1::StatsRequest& /*request*/,
   const Peer& peer = rpc.peer;
   reply = StatsOf(compiler_, peer.owner || options_.single_tenant ? nullptr : &peer.tenant);
   const absl::StatusOr<Workspace*> workspace = compiler_.tenants().WorkspaceOf(peer.tenant);
-  if (workspace.ok()) (*workspace)->kernel_costs().Report(reply);
+  if (workspace.ok()) (*workspace)->KernelCostsOf(peer.tenant)->Report(reply);
   if (peer.owner) reply.set_cache_folder(options_.cache_dir);
   return absl::OkStatus();
 }

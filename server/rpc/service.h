@@ -31,7 +31,7 @@ class Service final : public Router {
   CUBIND_ROUTE(CountUncached, kAnyone)
   CUBIND_ROUTE(RecentMisses, kAnyone)
   CUBIND_ROUTE(ClearMemory, kOwner)
-  CUBIND_ROUTE(AddToolkit, kOwner)
+  CUBIND_ROUTE(AddToolkit, kAddsToolkits)
   CUBIND_ROUTE(Flush, kAnyone)
   CUBIND_ROUTE(Stop, kOwner)
 #undef CUBIND_ROUTE

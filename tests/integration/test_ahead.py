@@ -8,7 +8,7 @@ import pytest
 
 from support import oracle, recordings
 from support.build import BUILD, ROOT, program
-from support.callers import LOOPBACK, Tenant, write_tokens
+from support.callers import LOOPBACK, Guest, Tenant, write_tokens
 from support.jobs import Job
 from support.machine_code import fingerprint
 from support.nvcc import nvcc_of
@@ -227,6 +227,22 @@ def test_one_tenants_sequence_is_unknown_to_another(start_daemon, include, tmp_p
         return Job([program("cubin"), "run", "-q", "--"], Tenant(daemon, name).cubin.env)
 
     for name in ("ada", "bob"):
+        with start_as(name) as job:
+            job.finish(kernels(include))
+    assert (daemon.stats()["guesses"], daemon.stats()["compiles"]) == (0, 10)
+    write_header(include, 2)
+    with start_as("ada") as job:
+        check_rest_is_compiled_ahead(daemon, job, kernels(include))
+
+
+def test_one_guests_sequence_is_unknown_to_another(start_daemon, include):
+    daemon = start_daemon("--workers", 3, *LOOPBACK)
+
+    def start_as(name):
+        return Job([program("cubin"), "run", "-q", "--"], Guest(daemon, name).cubin.env)
+
+    for value, name in enumerate(("ada", "bob")):
+        write_header(include, value)
         with start_as(name) as job:
             job.finish(kernels(include))
     assert (daemon.stats()["guesses"], daemon.stats()["compiles"]) == (0, 10)

@@ -18,7 +18,7 @@ from support.build import ROOT, program
 from support.cgroups import with_cgroup_files
 from support.fleet import flush
 from support.processes import daemons_started_under, mounted
-from support.servers import free_port, needed_program
+from support.servers import Redis, free_port, needed_program
 
 DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "helm/cubind"
@@ -159,6 +159,28 @@ def test_compose_is_valid_and_so_is_its_prometheus():
     assert_known(json.loads(done.stdout)["services"]["cubind"]["command"], "cubind")
     checked = run(needed_program("promtool"), "check", "config", DEPLOY / "compose/prometheus.yml")
     assert checked.returncode == 0, checked.stdout + checked.stderr
+
+
+def test_composes_valkey_serves_the_daemon_and_no_other_local_user(member, kernel, tmp_path):
+    services = yaml.safe_load((DEPLOY / "compose/compose.yaml").read_text())["services"]
+    setup = services["valkey-password"]
+    folder = setup["working_dir"]
+    script = setup["command"][0].replace("$$", "$")
+    passwords = set()
+    for _ in range(2):
+        run(*setup["entrypoint"], script, cwd=tmp_path, check=True)
+        passwords.add((tmp_path / "password").read_text())
+    assert list(map(len, passwords)) == [64]
+
+    assert services["valkey"]["command"][1] == f"{folder}/valkey.conf"
+    (flag,) = (word for word in services["cubind"]["command"] if "redis://" in word)
+    with Redis("--include", tmp_path / "valkey.conf") as server:
+        assert b"NOAUTH" in server.call("SET", "forged", "code")
+        url = flag.partition("=")[2].replace("redis://valkey", server.url)
+        daemon = member(url.replace(folder, str(tmp_path)))
+        daemon.compile(kernel())
+        assert flush(daemon).problem == ""
+        assert daemon.stats()["shared_caches"][0]["writes"] == 1
 
 
 def test_systemd_accepts_the_unit(tmp_path):

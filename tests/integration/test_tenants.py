@@ -1,6 +1,5 @@
 """No tenant can read, poison or evict what is another's, or act as the owner."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -11,9 +10,8 @@ from pathlib import Path
 import grpc
 import pytest
 
-from support import rpc, sources
 from support.build import program
-from support.callers import LOOPBACK, Tenant, open_stream, refusal_of, write_tokens
+from support.callers import LOOPBACK, Tenant, compile_claiming, refusal_of, write_tokens
 from support.daemon import Daemon
 from support.processes import wait_until
 
@@ -42,39 +40,17 @@ def test_one_tenants_result_is_no_hit_for_another_or_for_the_owner(shared, kerne
     assert (again.cache, again.image) == (pb.CACHE_TIER_MISS, first.image)
 
 
-def compile_claiming(tenant, pb, claimed, sent):
-    """Says that value.h holds `claimed`. Returns the Reply, and whether its content was wanted."""
-    header = pb.Lookup(
-        kind=pb.Lookup.KIND_FILE,
-        digest=hashlib.sha256(claimed).digest(),
-        size=len(claimed),
-        file_id=b"1",
-    )
-    wanted = False
-    with open_stream(tenant.stub, tenant.metadata) as exchange:
-        message = exchange(request=rpc.request(sources.USES_HEADER))
-        while message.HasField("question"):
-            asked = message.question
-            wanted |= bool(asked.contents)
-            answer = pb.Answer(
-                verdicts=[pb.Answer.VERDICT_MISMATCH] * len(asked.candidates),
-                lookups=[header if p.endswith(b"src/value.h") else {} for p in asked.paths],
-                contents=[sent] * len(asked.contents),
-            )
-            message = exchange(answer=answer)
-    return message.reply, wanted
-
-
-def test_claiming_a_digest_neither_yields_a_header_nor_plants_one(shared, pb):
+def test_claiming_a_digest_neither_yields_a_header_nor_plants_one(shared):
     ada, bob = Tenant(shared, "ada"), Tenant(shared, "bob")
     secret, planted = b"#error hunter2\n", b"#define VALUE 666\n"
-    assert b"hunter2" in compile_claiming(ada, pb, secret, secret)[0].log
-    reply, wanted = compile_claiming(ada, pb, secret, b"")
-    assert b"hunter2" in reply.log and not wanted
+    assert b"hunter2" in compile_claiming(ada, secret, secret)[0].log
+    reply, questions = compile_claiming(ada, secret, b"")
+    assert b"hunter2" in reply.log and not any(one.contents for one in questions)
 
-    reply, wanted = compile_claiming(bob, pb, secret, planted)
-    assert wanted and not reply.image and b"hunter2" not in reply.SerializeToString()
-    assert b"hunter2" in compile_claiming(ada, pb, secret, secret)[0].log
+    reply, questions = compile_claiming(bob, secret, planted)
+    assert any(one.contents for one in questions)
+    assert not reply.image and b"hunter2" not in reply.SerializeToString()
+    assert b"hunter2" in compile_claiming(ada, secret, secret)[0].log
 
 
 def test_stats_and_explanations_show_only_the_callers_own(shared, kernel):

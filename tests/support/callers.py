@@ -1,5 +1,6 @@
 """Calling a daemon over TCP, and as one of several tenants."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from support import rpc
+from support import rpc, sources
 from support.cli import Cubin
 from support.daemon import Daemon
 from support.processes import wait_until
@@ -61,6 +62,16 @@ class Tenant:
         return self.stub.Compile.future(rpc.request(source, **fields), metadata=self.metadata)
 
 
+class Guest(Tenant):
+    """A caller on TCP with no token, who sends `token_of(name)` as its guest's secret."""
+
+    def __init__(self, daemon: Daemon, name: str, cwd: Path | None = None) -> None:
+        super().__init__(daemon, name, cwd)
+        env = {"CUBIND_ADDRESS": tcp_address(daemon), "CUBIND_GUEST_SECRET": token_of(name)}
+        self.cubin = Cubin({**daemon.env, **env}, cwd)
+        self.metadata = [("cubind-guest-secret", token_of(name))]
+
+
 @contextmanager
 def open_stream(stub: Any, metadata: Any = None) -> Iterator[Callable[..., Any]]:
     """Yields a function that sends a ClientMessage's fields, and returns a Question or a Reply."""
@@ -76,6 +87,32 @@ def open_stream(stub: Any, metadata: Any = None) -> Iterator[Callable[..., Any]]
     finally:
         outgoing.put(None)
         incoming.cancel()
+
+
+def compile_claiming(
+    caller: Tenant, claimed: bytes, sent: bytes, verdict: str = "VERDICT_MISMATCH"
+) -> tuple[Any, list[Any]]:
+    """Says that value.h holds `claimed`, but sends `sent`. Returns the Reply and the Questions."""
+    pb = rpc.messages()
+    header = pb.Lookup(
+        kind=pb.Lookup.KIND_FILE,
+        digest=hashlib.sha256(claimed).digest(),
+        size=len(claimed),
+        file_id=b"1",
+    )
+    questions = []
+    with open_stream(caller.stub, caller.metadata) as exchange:
+        message = exchange(request=rpc.request(sources.USES_HEADER))
+        while message.HasField("question"):
+            asked = message.question
+            questions.append(asked)
+            answer = pb.Answer(
+                verdicts=[verdict] * len(asked.candidates),
+                lookups=[header if p.endswith(b"src/value.h") else {} for p in asked.paths],
+                contents=[sent] * len(asked.contents),
+            )
+            message = exchange(answer=answer)
+    return message.reply, questions
 
 
 @contextmanager

@@ -10,10 +10,12 @@ image:
 imagePullSecrets: []
 
 cacheSize: 10GiB
-# Such as redis://valkey or s3://bucket/prefix. See docs/shared-cache.md.
+# Such as redis://valkey or s3://bucket/prefix. See docs/shared-cache.md. Objects from nvcc are taken
+# from a cache only if it is signed, refuses writes without credentials, or has ?trusted in its URL.
 sharedCaches: []
-# Lets all callers share one cache. Otherwise each uid or token is a tenant, and only tenants of the
-# same name share. A sidecar always has one tenant.
+# For callers who all trust each other: they share results and Triton kernels, and see each other's
+# source. Otherwise each uid or token is a tenant, and the pods of one uid share only what the daemon
+# has compiled, unless they set the same CUBIND_GUEST_SECRET. A sidecar always has one tenant.
 singleTenant: false
 # A Secret whose files appear in /etc/cubind/files, for a shared cache's password-file or ca-file.
 filesSecret: ""
@@ -42,7 +44,8 @@ sidecar:
   anyToolkit: false
 
 daemonset:
-  # Folders on the node. Pods mount the first, and set CUBIND_ADDRESS to the socket in it.
+  # Folders on the node. Pods mount the first with readOnly, so that none can replace the socket in
+  # it, and set CUBIND_ADDRESS to that socket.
   socketPath: /run/cubind
   cachePath: /var/cache/cubind
 
@@ -65,7 +68,8 @@ pool:
 # hits only for daemons with a single tenant: sidecars, or those with singleTenant set.
 warm:
   enabled: false
-  # A PersistentVolumeClaim with the recordings, each with its .files folder.
+  # A PersistentVolumeClaim with the recordings, each with its .files folder. Recordings are
+  # private at first, so let uid 10001 read them, as with `chmod -R a+rX`.
   claim: ""
   recordings: []
   # Such as "sm_90,sm_100". Empty means the archs that were recorded.

@@ -39,7 +39,7 @@ v1::Recipe RecipeOf(const Plan& plan, const Digest& key, const Tenant& tenant) {
   summary.set_arch(plan.arch);
 
   recipe.set_key(key.bytes());
-  recipe.set_tenant(tenant.name);
+  recipe.set_tenant(tenant.PrivateName());
   recipe.set_toolkit_digest(plan.tool->digest.bytes());
   *recipe.mutable_options() = job.arguments();
   recipe.mutable_options()->MergeFrom(job.environment());
@@ -95,12 +95,13 @@ void RecipeStore::Keep(v1::Recipe recipe, const v1::Entry& entry) {
 
 absl::Status RecipeStore::ForEach(const Tenant& tenant,
                                   const std::function<absl::Status(v1::Recipe&)>& visit) const {
+  const std::string owner = tenant.PrivateName();
   absl::Status status;
   for (const CacheFolder& folder : folders_) {
     folder.ForEach([&](const Digest& name, const FileStamp&) {
       if (!status.ok()) return;
       std::optional<v1::Recipe> recipe = ReadRecipe(folder, name);
-      if (!recipe || recipe->tenant() != tenant.name) return;
+      if (!recipe || recipe->tenant() != owner) return;
       if (&folder != folders_.data()) recipe->mutable_summary()->clear_compiled_at_micros();
       status = visit(*recipe);
     });

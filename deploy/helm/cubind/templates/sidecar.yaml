@@ -38,7 +38,7 @@ spec:
           resources: {{ toJson .Values.sidecar.resources }}
           volumeMounts:
             - {name: cubind-shim, mountPath: /opt/cubind, readOnly: true}
-            - {name: cubind-socket, mountPath: /run/cubind}
+            - {name: cubind-socket, mountPath: /run/cubind, readOnly: true}
       {{- include "cubind.pod" . | nindent 6 }}
         {{- include "cubind.podVolumes" . | nindent 8 }}
         - {name: cubind-shim, emptyDir: {}}

@@ -1,0 +1,63 @@
+#include "server/rpc/containers.h"
+
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <optional>
+#include <string>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "common/base/files.h"
+#include "common/base/unique_fd.h"
+
+namespace cubind {
+namespace {
+
+// The number of nested pid namespaces that a process is in, if it can be examined. Its line `NSpid`
+// has a pid for each. Unlike the link /proc/PID/ns/pid, that line can be read for any user.
+std::optional<ptrdiff_t> NamespaceDepthOf(pid_t pid) {
+  constexpr absl::string_view kLabel = "NSpid:";
+  // A pidfd has the line from Linux 5.5, even where /proc hides other users' processes.
+  const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  absl::StatusOr<std::string> facts = ReadFile(absl::StrCat("/proc/self/fdinfo/", process.get()));
+  if (!facts.ok() || !absl::StrContains(*facts, kLabel)) {
+    facts = ReadFile(absl::StrCat("/proc/", pid, "/status"));
+  }
+  if (!facts.ok()) return std::nullopt;
+  for (const absl::string_view line : absl::StrSplit(*facts, '\n')) {
+    if (!absl::StartsWith(line, kLabel)) continue;
+    // The pid of a process that has exited is -1.
+    if (absl::StrContains(line, '-')) return std::nullopt;
+    return std::ranges::count(line, '\t');
+  }
+  return 0;  // The kernel has no pid namespaces.
+}
+
+// The kernel reports a pid only for a process in the daemon's namespace or in one inside it.
+bool SharesPidNamespace(int connection) {
+  static const std::optional<ptrdiff_t> kOwnDepth = NamespaceDepthOf(getpid());
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid != 0 &&
+         kOwnDepth && NamespaceDepthOf(peer.pid) == kOwnDepth;
+}
+
+}  // namespace
+
+void ContainerTable::Add(int connection) {
+  const bool local = SharesPidNamespace(connection);
+  MutexLock lock(mutex_);
+  is_local_[connection] = local;
+}
+
+bool ContainerTable::IsFromAnotherContainer(int connection) const {
+  MutexLock lock(mutex_);
+  const auto found = is_local_.find(connection);
+  return found == is_local_.end() || !found->second;
+}
+
+}  // namespace cubind
