@@ -13,24 +13,23 @@ namespace {
 
 constexpr char kLacksToolPayload[] = "cubind/lacks-tool";
 
-using Code = absl::StatusCode;
-constexpr std::array<std::pair<v1::ErrorKind, Code>, 13> kKindCodes = {{
-    {v1::ERROR_KIND_INVALID_REQUEST, Code::kInvalidArgument},
-    {v1::ERROR_KIND_UNSUPPORTED_ARCH, Code::kUnimplemented},
-    {v1::ERROR_KIND_DRIVER_TOO_OLD, Code::kFailedPrecondition},
-    {v1::ERROR_KIND_LIMIT_EXCEEDED, Code::kOutOfRange},
-    {v1::ERROR_KIND_UNAVAILABLE, Code::kUnavailable},
-    {v1::ERROR_KIND_UNAUTHORIZED, Code::kPermissionDenied},
-    {v1::ERROR_KIND_UNAUTHORIZED, Code::kUnauthenticated},
-    {v1::ERROR_KIND_OVERLOADED, Code::kResourceExhausted},
-    {v1::ERROR_KIND_TIMEOUT, Code::kDeadlineExceeded},
-    {v1::ERROR_KIND_OUT_OF_MEMORY, Code::kAborted},
-    {v1::ERROR_KIND_COMPILER_CRASHED, Code::kInternal},
-    {v1::ERROR_KIND_CANCELLED, Code::kCancelled},
-    {v1::ERROR_KIND_NOT_CACHED, Code::kNotFound},
+constexpr std::array<std::pair<v1::ErrorKind, absl::StatusCode>, 13> kKindCodes = {{
+    {v1::ERROR_KIND_INVALID_REQUEST, absl::StatusCode::kInvalidArgument},
+    {v1::ERROR_KIND_UNSUPPORTED_ARCH, absl::StatusCode::kUnimplemented},
+    {v1::ERROR_KIND_DRIVER_TOO_OLD, absl::StatusCode::kFailedPrecondition},
+    {v1::ERROR_KIND_LIMIT_EXCEEDED, absl::StatusCode::kOutOfRange},
+    {v1::ERROR_KIND_UNAVAILABLE, absl::StatusCode::kUnavailable},
+    {v1::ERROR_KIND_UNAUTHORIZED, absl::StatusCode::kPermissionDenied},
+    {v1::ERROR_KIND_UNAUTHORIZED, absl::StatusCode::kUnauthenticated},
+    {v1::ERROR_KIND_OVERLOADED, absl::StatusCode::kResourceExhausted},
+    {v1::ERROR_KIND_TIMEOUT, absl::StatusCode::kDeadlineExceeded},
+    {v1::ERROR_KIND_OUT_OF_MEMORY, absl::StatusCode::kAborted},
+    {v1::ERROR_KIND_COMPILER_CRASHED, absl::StatusCode::kInternal},
+    {v1::ERROR_KIND_CANCELLED, absl::StatusCode::kCancelled},
+    {v1::ERROR_KIND_NOT_CACHED, absl::StatusCode::kNotFound},
 }};
 
-v1::ErrorKind KindOf(Code wanted) {
+v1::ErrorKind KindOf(absl::StatusCode wanted) {
   for (const auto& [kind, code] : kKindCodes) {
     if (code == wanted) return kind;
   }

@@ -1,1 +1,1 @@
-cubind_library(common_base proto PkgConfig::ZSTD)
+cubind_library(common_cuda_image PkgConfig::ZSTD)

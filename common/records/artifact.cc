@@ -9,6 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "common/base/text.h"
+#include "common/cuda/image/formats.h"
 
 namespace cubind {
 namespace {
@@ -69,6 +70,10 @@ absl::Status CheckArtifact(const v1::Artifact& artifact, const v1::ArtifactKey& 
     if (IsHostElf(file.data())) {
       return InvalidRequest("an Artifact may not hold a host library, and the .", file.suffix(),
                             " file is an ELF file that is not for a GPU");
+    }
+    if (file.data().empty() ? file.suffix() == "cubin" : IsCutImage(file.data())) {
+      return InvalidRequest("the Artifact's .", file.suffix(),
+                            " file lacks its end; a disk may have been full when it was made");
     }
   }
   return absl::OkStatus();

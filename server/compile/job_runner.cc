@@ -2,6 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
+#include "common/plan/whole_outputs.h"
 
 namespace cubind {
 namespace {
@@ -104,6 +105,7 @@ absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, cons
           absl::StripAsciiWhitespace(plan.locations.RestoreLog(result->entry().log())));
     }
     CUBIND_RETURN_IF_ERROR(plan.tool->CheckUnchanged());
+    CUBIND_RETURN_IF_ERROR(CheckOutputsWhole(result->entry(), plan.job));
     if (result->timestamps()) view.DependOnTimestamps();
     CUBIND_ASSIGN_OR_RETURN(const SetPtr set, view.SetOf(result->paths()));
     if (!result->paths().empty() && !result->entry().failed()) {

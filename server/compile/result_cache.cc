@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/plan/whole_outputs.h"
 #include "common/records/records.h"
 
 namespace cubind {
@@ -33,7 +34,8 @@ absl::StatusOr<std::optional<Outcome>> ResultCache::Find(const Digest& key, Look
       CUBIND_ASSIGN_OR_RETURN(const std::optional<size_t> match, files.FirstMatch(sets));
       if (!match) break;
       CUBIND_ASSIGN_OR_RETURN(const bool accepted, files.Accepts(*sets[*match]));
-      if (std::optional<Outcome> outcome = accepted ? Load(key, sets[*match]) : std::nullopt) {
+      if (std::optional<Outcome> outcome =
+              accepted ? Load(key, sets[*match], files.plan()) : std::nullopt) {
         for (auto faster = tiers.begin(); faster != tier; ++faster) {
           if (faster->name == v1::CACHE_TIER_SHARED) break;
           List(key, outcome->set->digest, *faster->store);
@@ -71,12 +73,15 @@ SetPtr ResultCache::LoadSet(const Digest& digest) {
   return set;
 }
 
-std::optional<Outcome> ResultCache::Load(const Digest& key, const SetPtr& set) {
+std::optional<Outcome> ResultCache::Load(const Digest& key, const SetPtr& set, const Plan& plan) {
   const Digest entry_key = EntryKey(key, set->digest);
   auto entry = std::make_shared<v1::Entry>();
-  const TieredStore::Found found = store_.Get(entry_key, [&](const std::string& record) {
-    return ReadEntry(record, key, set->digest, *entry);
-  });
+  const TieredStore::Found found =
+      store_.Get(entry_key, [&](const std::string& record, const Tier& tier) {
+        // An Entry in memory was checked on its way there.
+        return ReadEntry(record, key, set->digest, *entry) &&
+               (tier.name == v1::CACHE_TIER_MEMORY || CheckOutputsWhole(*entry, plan.job).ok());
+      });
   if (found.record == nullptr) return std::nullopt;
   // The Entry is touched first, so that it is evicted before its Manifest and Lookup set.
   for (const Digest& used : {entry_key, key, set->digest}) store_.Touch(used);

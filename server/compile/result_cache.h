@@ -38,7 +38,7 @@ class ResultCache {
  private:
   std::vector<SetPtr> SetsOf(const Digest& key, Store& tier,
                              const absl::flat_hash_set<Digest>& skipped);
-  std::optional<Outcome> Load(const Digest& key, const SetPtr& set);
+  std::optional<Outcome> Load(const Digest& key, const SetPtr& set, const Plan& plan);
   // Whether `record` is the Entry of this Key and set, and has not been withdrawn.
   bool ReadEntry(const std::string& record, const Digest& key, const Digest& set_digest,
                  v1::Entry& entry);

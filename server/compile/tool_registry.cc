@@ -275,8 +275,8 @@ void ToolRegistry::IdentifyNew(const std::string& engine, Environment environmen
       install.identified = done.identified;
       install.probed = done.probed;
       if (done.identified->ok()) continue;
-      install.retry_at = std::chrono::steady_clock::now() + install.pause;
-      install.pause *= 4;
+      install.retry_at = std::chrono::steady_clock::now() + done.pause;
+      install.pause = 4 * done.pause;
     }
   }
   Publish();
@@ -295,6 +295,13 @@ void ToolRegistry::Identify(Install& install, const std::optional<Digest>& wante
   }
   install.probed = true;
   if (!tool->ok()) {
+    // A full disk says nothing against the Tool, which is tried again as soon as may be.
+    if (const absl::Status room =
+            install.found.IsProgram() ? ScratchFolder::CheckRoom() : absl::OkStatus();
+        !room.ok()) {
+      tool = room;
+      install.pause = std::chrono::seconds(1);
+    }
     spdlog::warn("skipping the toolkit {}: {}", Quoted(install.found.files.front()),
                  Quoted(tool->status().message()));
   }

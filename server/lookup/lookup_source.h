@@ -36,6 +36,7 @@ class LookupSource {
   // Each file's content, or nothing for one that can no longer be read. Not checked.
   absl::StatusOr<std::vector<std::string>> Read(const std::vector<std::string>& paths);
 
+  const Plan& plan() const { return plan_; }
   const Locations& locations() const { return locations_; }
 
  private:

@@ -27,10 +27,10 @@ class TieredStore {
 
   // Copies what it finds into the faster tiers. A record that is not `usable` counts as absent.
   Found Get(const Digest& key,
-            const std::function<bool(const std::string&)>& usable = nullptr) const {
+            const std::function<bool(const std::string&, const Tier&)>& usable = nullptr) const {
     for (size_t found = 0; found < tiers_.size(); ++found) {
       Record record = tiers_[found].store->Get(key);
-      if (record == nullptr || (usable && !usable(*record))) continue;
+      if (record == nullptr || (usable && !usable(*record, tiers_[found]))) continue;
       for (size_t faster = 0; faster < found; ++faster) tiers_[faster].store->Put(key, record);
       return {std::move(record), tiers_[found].name};
     }

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "common/base/files.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/cuda/discovery.h"
@@ -24,10 +25,25 @@ absl::StatusOr<std::unique_ptr<ScratchFolder>> ScratchFolder::Make() {
   std::string path = TemporaryFolder() + "/cubind-scratch-XXXXXX";
   if (mkdtemp(path.data()) == nullptr) {
     const std::string cause = ErrnoText();
-    return Unavailable("cannot make the folder ", Quoted(path), ": ", cause, "; set TMPDIR");
+    return Trouble(absl::StrCat("cannot make ", Quoted(path), ": ", cause));
   }
   return std::unique_ptr<ScratchFolder>(new ScratchFolder(path, LockFolder(path)));
 }
+
+absl::Status ScratchFolder::Trouble(absl::string_view cause) {
+  return CompilerCrashed("the daemon's scratch folder is full or gone (", cause,
+                         "); free some space there, or give the daemon another TMPDIR");
+}
+
+absl::Status ScratchFolder::CheckRoom() {
+  constexpr size_t kSmallJobBytes = 8 << 20;
+  CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<ScratchFolder> folder, Make());
+  const absl::Status written =
+      WriteFileAtomically(folder->path() + "/trial", std::string(kSmallJobBytes, '\0'));
+  return written.ok() ? written : Trouble(written.message());
+}
+
+bool ScratchFolder::Exists() const { return access(path_.c_str(), F_OK) == 0; }
 
 void ScratchFolder::RemoveAbandoned() {
   // A folder that has just been made may not be locked yet.

@@ -15,10 +15,18 @@ class ScratchFolder {
   // Removes the folders of this user's daemons that were killed.
   static void RemoveAbandoned();
 
+  // The error for a job that could not use its folder. It is not `unavailable`, because the daemon
+  // can still serve hits, and clients must go on asking it.
+  static absl::Status Trouble(absl::string_view cause);
+  // Trouble, unless a new folder can hold a small job's files.
+  static absl::Status CheckRoom();
+
   ScratchFolder(const ScratchFolder&) = delete;
   ~ScratchFolder();
 
   const std::string& path() const { return path_; }
+  // False once something else has removed the folder.
+  bool Exists() const;
 
  private:
   ScratchFolder(std::string path, UniqueFd lock) : path_(std::move(path)), lock_(std::move(lock)) {}

@@ -82,6 +82,7 @@ absl::StatusOr<internal::Hello> Worker::AwaitHello(const Tick& tick) {
   if (hello_) return *hello_;
   internal::FromWorker message;
   if (const absl::Status status = pipe_.Receive(message, tick); !status.ok()) return End(status);
+  if (scratch_ && !scratch_->Exists()) return End(ScratchFolder::Trouble("it was removed"));
   if (!message.hello().problem().empty()) return End(Unavailable(message.hello().problem()));
   hello_ = message.hello();
   if (options_.probe) position_.reset();
@@ -198,8 +199,8 @@ uint64_t Worker::Memory() const {
 bool Worker::Usable() {
   // The process is left unreaped, so that its group's id is still its own when End kills that.
   siginfo_t exit{};
-  if (!ended_ &&
-      (waitid(P_PID, pid_, &exit, WEXITED | WNOHANG | WNOWAIT) != 0 || exit.si_pid != 0)) {
+  if (!ended_ && (waitid(P_PID, pid_, &exit, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+                  exit.si_pid != 0 || (scratch_ && !scratch_->Exists()))) {
     Kill();
   }
   return !ended_;

@@ -12,7 +12,7 @@ MAY_USE = {
     "common/base": set(),
     "common/cuda": {"common/base"},
     "common/files": {"common/base"},
-    "common/records": {"common/base"},
+    "common/records": {"common/base", "common/cuda"},
     "common/plan": {"common/base", "common/cuda"},
     "engines/*/plan": COMMON,
     "engines/*/worker": COMMON | {"engines", "server/worker"},

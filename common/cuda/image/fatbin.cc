@@ -4,8 +4,10 @@
 #include <zstd.h>
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 
+#include "absl/functional/function_ref.h"
 #include "common/base/text.h"
 #include "common/cuda/image/formats.h"
 #include "common/cuda/image/framing.h"
@@ -50,9 +52,17 @@ struct FatbinEntry {
 };
 static_assert(sizeof(FatbinEntry) == 64);
 
-class FatbinReader {
+// Visits each cubin, PTX and LTO-IR in a fatbin's entries, those in groups too.
+class EntryWalker {
  public:
-  absl::Status AddEntries(std::string_view rest) {
+  // Unpacks the code. The result lasts until the visit ends.
+  using Payload = absl::FunctionRef<absl::StatusOr<std::string_view>()>;
+  using Visit = std::function<absl::Status(const FatbinEntry& entry, Payload payload,
+                                           const char* compression)>;
+
+  explicit EntryWalker(Visit visit) : visit_(std::move(visit)) {}
+
+  absl::Status Walk(std::string_view rest) {
     while (!rest.empty()) {
       const auto entry = RecordAt<FatbinEntry>(rest, 0);
       const auto stored =
@@ -60,28 +70,22 @@ class FatbinReader {
       if (!entry || !stored || entry->payload_offset < sizeof(FatbinEntry)) {
         return Damaged("fatbin", "an entry runs past its end");
       }
-      CUBIND_RETURN_IF_ERROR(AddEntry(*entry, rest.substr(0, entry->payload_offset), *stored));
+      CUBIND_RETURN_IF_ERROR(WalkEntry(*entry, rest.substr(0, entry->payload_offset), *stored));
       rest.remove_prefix(entry->payload_offset + stored->size());
     }
     return absl::OkStatus();
   }
 
-  std::vector<Code> Finish() && { return std::move(codes_); }
-
  private:
-  absl::Status AddEntry(const FatbinEntry& entry, std::string_view head, std::string_view stored) {
-    if (entry.kind == FatbinEntry::kLtoIr) return AddCode(entry, {}, entry.Compression());
-    if (entry.kind != FatbinEntry::kPtx && entry.kind != FatbinEntry::kCubin &&
-        entry.kind != FatbinEntry::kGroup) {
-      return absl::OkStatus();  // An index, or a kind that came after this was written.
-    }
-    CUBIND_ASSIGN_OR_RETURN(const std::string_view payload, Unpack(entry, stored));
-    if (entry.kind == FatbinEntry::kGroup) return AddGroup(head, payload, entry.Compression());
-    return AddCode(entry, payload, entry.Compression());
+  absl::Status WalkEntry(const FatbinEntry& entry, std::string_view head, std::string_view stored) {
+    const auto unpack = [&] { return Unpack(entry, stored); };
+    if (entry.kind != FatbinEntry::kGroup) return visit_(entry, unpack, entry.Compression());
+    CUBIND_ASSIGN_OR_RETURN(const std::string_view payload, unpack());
+    return WalkGroup(head, payload, entry.Compression());
   }
 
   // After the group's own record come a count, a size, and each member's record, name and options.
-  absl::Status AddGroup(std::string_view head, std::string_view payload, const char* compression) {
+  absl::Status WalkGroup(std::string_view head, std::string_view payload, const char* compression) {
     const auto count = RecordAt<uint32_t>(head, sizeof(FatbinEntry));
     if (!count) return Damaged("fatbin", "a group has no members");
     uint64_t at = sizeof(FatbinEntry) + 2 * sizeof(uint32_t);
@@ -94,7 +98,8 @@ class FatbinReader {
         return Damaged("fatbin", "a member runs outside its place in the group");
       }
       used = member->payload_offset + code->size();
-      CUBIND_RETURN_IF_ERROR(AddCode(*member, *code, compression));
+      CUBIND_RETURN_IF_ERROR(visit_(
+          *member, [&] { return *code; }, compression));
       const auto options = member->options == 0
                                ? std::nullopt
                                : RecordAt<FatbinEntry::Extent>(head, at + member->options);
@@ -105,28 +110,6 @@ class FatbinReader {
       at +=
           std::max<uint64_t>({sizeof(FatbinEntry), end(member->name), options ? end(*options) : 0});
     }
-    return absl::OkStatus();
-  }
-
-  absl::Status AddCode(const FatbinEntry& entry, std::string_view payload,
-                       const char* compression) {
-    Code code;
-    if (entry.kind == FatbinEntry::kCubin) {
-      CUBIND_ASSIGN_OR_RETURN(code, ReadCubin(payload));
-    } else if (entry.kind == FatbinEntry::kPtx) {
-      CUBIND_ASSIGN_OR_RETURN(code, ReadPtx(payload));
-    } else if (entry.kind == FatbinEntry::kLtoIr) {
-      code.lto_ir = true;
-    } else {
-      return absl::OkStatus();
-    }
-    if (entry.arch < 10 || entry.arch > 9999) return Damaged("fatbin", "an entry names no arch");
-    // The driver chooses by the entry's label, not by what is inside.
-    code.arch.number = static_cast<int>(entry.arch);
-    if ((entry.flags & FatbinEntry::kFamilySpecific) != 0) code.arch.variant = 'f';
-    if ((entry.flags & FatbinEntry::kArchSpecific) != 0) code.arch.variant = 'a';
-    code.compression = compression;
-    codes_.push_back(std::move(code));
     return absl::OkStatus();
   }
 
@@ -152,10 +135,56 @@ class FatbinReader {
     return std::string_view(unpacked_.get(), size);
   }
 
-  std::vector<Code> codes_;
+  Visit visit_;
   std::unique_ptr<char[]> unpacked_;
   uint64_t budget_ = kMaxImageBytes;
 };
+
+absl::Status AddCode(const FatbinEntry& entry, EntryWalker::Payload payload,
+                     const char* compression, std::vector<Code>& codes) {
+  Code code;
+  if (entry.kind == FatbinEntry::kCubin || entry.kind == FatbinEntry::kPtx) {
+    CUBIND_ASSIGN_OR_RETURN(const std::string_view bytes, payload());
+    CUBIND_ASSIGN_OR_RETURN(code,
+                            entry.kind == FatbinEntry::kPtx ? ReadPtx(bytes) : ReadCubin(bytes));
+  } else if (entry.kind == FatbinEntry::kLtoIr) {
+    code.lto_ir = true;
+  } else {
+    return absl::OkStatus();  // An index, or a kind that came after this was written.
+  }
+  if (entry.arch < 10 || entry.arch > 9999) return Damaged("fatbin", "an entry names no arch");
+  // The driver chooses by the entry's label, not by what is inside.
+  code.arch.number = static_cast<int>(entry.arch);
+  if ((entry.flags & FatbinEntry::kFamilySpecific) != 0) code.arch.variant = 'f';
+  if ((entry.flags & FatbinEntry::kArchSpecific) != 0) code.arch.variant = 'a';
+  code.compression = compression;
+  codes.push_back(std::move(code));
+  return absl::OkStatus();
+}
+
+// Whether `test` holds for the entries of a fatbin that lies anywhere in `input`.
+bool AnyFatbinIn(std::string_view input, absl::FunctionRef<bool(std::string_view)> test) {
+  constexpr std::string_view kMagic = "\x50\xed\x55\xba";
+  for (size_t at = 0; (at = input.find(kMagic)) != std::string_view::npos;) {
+    input.remove_prefix(at);
+    const auto entries = FatbinEntries(input);
+    if (entries && test(*entries)) return true;
+    input.remove_prefix(entries ? entries->data() + entries->size() - input.data() : kMagic.size());
+  }
+  return false;
+}
+
+// Entries that cannot be read may be of a newer format, or a program's own data.
+bool HaveCutCubin(std::string_view entries) {
+  bool cut = false;
+  EntryWalker([&](const FatbinEntry& entry, EntryWalker::Payload payload, const char*) {
+    if (entry.kind == FatbinEntry::kCubin) cut |= IsTruncatedImage(payload().value_or(""));
+    return absl::OkStatus();
+  })
+      .Walk(entries)
+      .IgnoreError();
+  return cut;
+}
 
 bool AreAllLtoIr(std::string_view entries) {
   bool found = false;
@@ -175,29 +204,30 @@ bool AreAllLtoIr(std::string_view entries) {
 }  // namespace
 
 bool LinksOnlyWithLto(std::string_view input) {
-  if (IsLtoIr(input)) return true;
-  constexpr std::string_view kMagic = "\x50\xed\x55\xba";
-  for (size_t at = 0; (at = input.find(kMagic)) != std::string_view::npos;) {
-    input.remove_prefix(at);
-    const auto entries = FatbinEntries(input);
-    if (entries && AreAllLtoIr(*entries)) return true;
-    input.remove_prefix(entries ? entries->data() + entries->size() - input.data() : kMagic.size());
-  }
-  return false;
+  return IsLtoIr(input) || AnyFatbinIn(input, AreAllLtoIr);
+}
+
+bool IsCutImage(std::string_view bytes) {
+  if (IsTruncatedImage(bytes)) return true;
+  const auto elf = IsElf(bytes) ? RecordAt<Elf64_Ehdr>(bytes, 0) : std::nullopt;
+  return (elf ? elf->e_machine != EM_CUDA : IsFatbin(bytes)) && AnyFatbinIn(bytes, HaveCutCubin);
 }
 
 absl::StatusOr<std::vector<Code>> ReadFatbin(std::string_view bytes) {
-  FatbinReader reader;
+  std::vector<Code> codes;
+  EntryWalker walker(
+      [&](const FatbinEntry& entry, EntryWalker::Payload payload, const char* compression) {
+        return AddCode(entry, payload, compression, codes);
+      });
   // A program's .nv_fatbin section is several fatbins, with padding between them.
   while (!bytes.empty()) {
     if (!IsFatbin(bytes)) return Damaged("fatbin", "it holds bytes that belong to no entry");
     const auto entries = FatbinEntries(bytes);
     if (!entries) return Damaged("fatbin", "it is shorter than its header says");
-    CUBIND_RETURN_IF_ERROR(reader.AddEntries(*entries));
+    CUBIND_RETURN_IF_ERROR(walker.Walk(*entries));
     bytes.remove_prefix(entries->data() + entries->size() - bytes.data());
     bytes.remove_prefix(std::min(bytes.find_first_not_of('\0'), bytes.size()));
   }
-  std::vector<Code> codes = std::move(reader).Finish();
   if (codes.empty()) return InvalidRequest("the fatbin holds no SASS, PTX or LTO-IR");
   return codes;
 }

@@ -16,6 +16,10 @@ absl::StatusOr<std::vector<Code>> ReadFatbin(std::string_view bytes);
 // input may be a fatbin, a host object or an archive of those.
 bool LinksOnlyWithLto(std::string_view input);
 
+// Whether a cubin, a fatbin or a host object lacks its end, or embeds a cubin that does. False for
+// bytes of any other kind.
+bool IsCutImage(std::string_view bytes);
+
 // Whether `text` starts, comments aside, with PTX's `.version`.
 bool IsPtx(std::string_view text);
 

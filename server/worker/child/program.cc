@@ -17,6 +17,7 @@
 #include "common/base/text.h"
 #include "common/base/unique_fd.h"
 #include "common/plan/outputs.h"
+#include "server/worker/scratch_folder.h"
 
 namespace cubind {
 namespace {
@@ -30,10 +31,9 @@ void EmptyWorkingFolder() {
   }
 }
 
-absl::Status WriteInput(const v1::Header& input) {
-  const UniqueFd fd(open(input.name().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (fd && WriteAll(fd.get(), input.content())) return absl::OkStatus();
-  return Unavailable("cannot write to the scratch folder: ", ErrnoText());
+absl::Status WriteInScratch(const std::string& path, absl::string_view content) {
+  const UniqueFd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  return fd && WriteAll(fd.get(), content) ? absl::OkStatus() : ScratchFolder::Trouble(ErrnoText());
 }
 
 bool AnyChildRuns() {
@@ -71,7 +71,11 @@ int ServeUntilExit(pid_t pid, const ProgramRun& run) {
 absl::StatusOr<internal::JobResult> RunProgram(ProgramRun run) {
   const absl::Cleanup empty = EmptyWorkingFolder;
   mkdir(files_protocol::kScratch, 0700);
-  for (const v1::Header* input : run.inputs) CUBIND_RETURN_IF_ERROR(WriteInput(*input));
+  // Whatever clears temporary files away, all at once or by age, takes this one too.
+  const std::string witness = absl::StrCat(files_protocol::kScratch, "/.in-use");
+  CUBIND_RETURN_IF_ERROR(WriteInScratch(witness, ""));
+  for (const v1::Header* input : run.inputs)
+    CUBIND_RETURN_IF_ERROR(WriteInScratch(input->name(), input->content()));
   const UniqueFd output(memfd_create("stdout", MFD_CLOEXEC));
   const UniqueFd errors(memfd_create("stderr", MFD_CLOEXEC));
   Command& command = run.command;
@@ -86,6 +90,7 @@ absl::StatusOr<internal::JobResult> RunProgram(ProgramRun run) {
   }
   CUBIND_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
   const int status = ServeUntilExit(pid, run);
+  if (access(witness.c_str(), F_OK) != 0) return ScratchFolder::Trouble("its files were removed");
   if (WIFSIGNALED(status)) {
     return CompilerCrashed(Quoted(command.arguments.front()), " ended with signal ",
                            WTERMSIG(status));
@@ -99,7 +104,7 @@ absl::StatusOr<internal::JobResult> RunProgram(ProgramRun run) {
   entry.set_standard_output(ContentOf(output.get()));
   entry.set_log(ContentOf(errors.get()));
   if (run.files != nullptr) run.files->Finish(result);
-  if (entry.failed()) return result;
+  if (entry.failed() || result.fault() != internal::JobResult::FAULT_NONE) return result;
   for (const auto& [name, file] : run.outputs) {
     CUBIND_ASSIGN_OR_RETURN(std::string content, ReadFile(file));
     SetOutput(entry, name, std::move(content));
@@ -109,6 +114,8 @@ absl::StatusOr<internal::JobResult> RunProgram(ProgramRun run) {
 
 bool BlamesMachine(absl::string_view log) {
   constexpr const char* kSigns[] = {"died due to signal",
+                                    "signal terminated program",
+                                    "limit exceeded",
                                     "Killed",
                                     "Aborted",
                                     "Segmentation fault",

@@ -28,6 +28,7 @@ struct ProgramRun {
 
 // Runs a program in a worker's sandbox. Its working folder is the worker's scratch folder, which is
 // emptied afterwards. The Entry gets both streams and the exit code, and if that is 0, the outputs.
+// If a write fails or the folder is cleared meanwhile, the run fails whatever the exit code is.
 //
 // The program and all its descendants stay in the worker's process group. The daemon therefore
 // counts their memory with the worker's, and they die with it: at a limit, when the request is

@@ -17,6 +17,7 @@
 #include "common/base/process.h"
 #include "common/base/source_text.h"
 #include "server/worker/pipe.h"
+#include "server/worker/scratch_folder.h"
 
 namespace cubind {
 namespace {
@@ -94,6 +95,10 @@ files_protocol::Reply ProgramFiles::Answer(const files_protocol::Request& reques
                                            const std::string& path, UniqueFd& opened) {
   if (request.operation == files_protocol::Operation::kClockRead) {
     current_.clock_read = true;
+    return {};
+  }
+  if (request.operation == files_protocol::Operation::kWriteFailed) {
+    current_.problem.Update(ScratchFolder::Trouble(path));
     return {};
   }
   const std::string stable = StablePath(path);

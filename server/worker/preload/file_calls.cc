@@ -3,7 +3,6 @@
 //
 // It keeps no state that a fork, a vfork or a thread could spoil, and allocates nothing, since
 // cicc's allocator makes file calls as it starts.
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -17,8 +16,8 @@
 #include <cstring>
 #include <ctime>
 
-#include "server/worker/child/replaces.h"
 #include "server/worker/preload/protocol.h"
+#include "server/worker/preload/replace.h"
 
 namespace cubind::files_protocol {
 namespace {
@@ -96,6 +95,10 @@ int Fail(int error) {
   return -1;
 }
 
+void ReportFailedCreation() {
+  if (errno != EEXIST) ReportFailedWrite(strerror(errno));  // NOLINT(concurrency-mt-unsafe)
+}
+
 int Open(const char* path, int flags, mode_t mode) {
   const char* real = CertainlyReal(path);
   if (real == nullptr) {
@@ -104,8 +107,10 @@ int Open(const char* path, int flags, mode_t mode) {
     const Reply reply = Ask(Operation::kOpen, path, &fd);
     if (!reply.real) return reply.error == 0 ? fd : Fail(reply.error);
   }
-  return static_cast<int>(
-      syscall(SYS_openat, AT_FDCWD, real == nullptr ? path : real, flags, mode));
+  const auto fd =
+      static_cast<int>(syscall(SYS_openat, AT_FDCWD, real == nullptr ? path : real, flags, mode));
+  if (fd < 0 && (flags & O_CREAT) != 0) ReportFailedCreation();
+  return fd;
 }
 
 int Stat(const char* path, struct stat* status, int flags) {
@@ -133,16 +138,23 @@ char* CopyOut(const char* text, char* buffer, size_t size) {
   return nullptr;
 }
 
-template <typename Function>
-Function* Next(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+FILE* OpenStream(const char* path, const char* mode) {
+  if (const char* real = CertainlyReal(path)) {
+    FILE* stream = Next<FILE*(const char*, const char*)>("fopen64")(real, mode);
+    if (stream == nullptr && mode[0] != 'r') ReportFailedCreation();
+    return stream;
+  }
+  const int fd = Open(path, mode[0] == 'r' && strchr(mode, '+') == nullptr ? O_RDONLY : O_RDWR, 0);
+  return fd < 0 ? nullptr : fdopen(fd, mode);
 }
 
 }  // namespace
 
-#define CUBIND_DEFINE(name, result, parameters)             \
-  result Replaced_##name parameters CUBIND_REPLACES(#name); \
-  result Replaced_##name parameters
+void ReportFailedWrite(const char* cause) {
+  const int error = errno;
+  Ask(Operation::kWriteFailed, cause);
+  errno = error;
+}
 
 #define CUBIND_DEFINE_FILE_CALLS(suffix)                                                           \
   CUBIND_DEFINE(open##suffix, int, (const char* path, int flags, ...)) {                           \
@@ -156,11 +168,7 @@ Function* Next(const char* name) {
     return Open(path, flags, 0);                                                                   \
   }                                                                                                \
   CUBIND_DEFINE(fopen##suffix, FILE*, (const char* path, const char* mode)) {                      \
-    if (const char* real = CertainlyReal(path))                                                    \
-      return Next<FILE*(const char*, const char*)>("fopen64")(real, mode);                         \
-    const int fd =                                                                                 \
-        Open(path, mode[0] == 'r' && strchr(mode, '+') == nullptr ? O_RDONLY : O_RDWR, 0);         \
-    return fd < 0 ? nullptr : fdopen(fd, mode);                                                    \
+    return OpenStream(path, mode);                                                                 \
   }                                                                                                \
   CUBIND_DEFINE(stat##suffix, int, (const char* path, struct stat* status)) {                      \
     return Stat(path, status, 0);                                                                  \

@@ -20,7 +20,8 @@ inline constexpr char kScratch[] = "__cubind_tmp";
 // A folder that exists for every job, for inputs that have no place of their own.
 inline constexpr char kInputFolder[] = "__cubind/inputs";
 
-enum class Operation : uint8_t { kStat, kOpen, kClockRead };
+// With kWriteFailed, the cause stands in the place of the path.
+enum class Operation : uint8_t { kStat, kOpen, kClockRead, kWriteFailed };
 
 // The path follows, without a NUL.
 struct Request {

@@ -1,0 +1,25 @@
+// What the parts of libcubind-files.so share.
+#pragma once
+
+#include <dlfcn.h>
+
+#include "server/worker/child/replaces.h"
+
+// Begins the definition of a function that stands in for libc's `name`.
+#define CUBIND_DEFINE(name, result, parameters)             \
+  result Replaced_##name parameters CUBIND_REPLACES(#name); \
+  result Replaced_##name parameters
+
+namespace cubind::files_protocol {
+
+// libc's own function of this name.
+template <typename Function>
+Function* Next(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+// Tells the worker that a file of the job is incomplete, so that it discards the result. It leaves
+// errno as it is.
+void ReportFailedWrite(const char* cause);
+
+}  // namespace cubind::files_protocol
