@@ -10,6 +10,7 @@
 #include "common/base/net/address.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
+#include "common/files/mapped_writes.h"
 #include "common/files/mount_stamp.h"
 
 namespace cubind {
@@ -34,7 +35,7 @@ FileFacts RefusedFile(std::string why) {
 
 std::string DigestMemo::UsualPath() {
   const absl::StatusOr<std::string> folder = PerUserFolder();
-  return folder.ok() ? *folder + "/digests-1" : "";
+  return folder.ok() ? *folder + "/digests-2" : "";
 }
 
 std::optional<Digest> DigestMemo::KeyOf(const FileStamp& stamp) {
@@ -124,12 +125,13 @@ FileFacts FileIndex::Scan::ExamineFile(const std::string& path, const FileStamp&
     index_.Remember(path, {stamp, *facts.digest});
     return facts;
   }
+  const bool edits_show = settled && MakeMappedWritesShow(path);
   const absl::StatusOr<std::string> content = ReadFile(path, size_limit_);
   if (!content.ok()) return RefusedFile(std::string(content.status().message()));
   facts.digest = Digest::Of(*content);
   // A file in /proc changes while its stamp does not, but its stated size is wrong, which shows it.
   // The second stat catches a file that was replaced during the read.
-  if (settled && content->size() == stamp.size && FileStamp::Of(path) == stamp) {
+  if (edits_show && content->size() == stamp.size && FileStamp::Of(path) == stamp) {
     index_.Remember(path, {stamp, *facts.digest});
     memo_->Add(lasting, *facts.digest);
   }

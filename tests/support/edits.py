@@ -14,7 +14,7 @@ def settle(path: Path) -> None:
 
 def is_in_digest_memo(path: Path, env: Mapping[str, str]) -> bool:
     """Whether the table that the user's processes share holds the file's digest."""
-    table = Path(env["XDG_RUNTIME_DIR"], "cubind/digests-1")
+    table = Path(env["XDG_RUNTIME_DIR"], "cubind/digests-2")
     return hashlib.sha256(path.read_bytes()).digest() in table.read_bytes()
 
 
