@@ -17,8 +17,7 @@ absl::StatusOr<v1::ToolkitInfo> MatchToolkit(Session& session, const std::string
     return InvalidRequest(Quoted(library),
                           " is not a libnvrtc with its libnvrtc-builtins beside it");
   }
-  CUBIND_ASSIGN_OR_RETURN(const Tool tool, KnowTool(*nvrtc, found.front().tools.at(nvrtc->name()),
-                                                    DefaultCacheFolder()));
+  CUBIND_ASSIGN_OR_RETURN(const Tool tool, KnowTool(*nvrtc, found.front().tools.at(nvrtc->name())));
   for (const v1::ToolkitInfo& toolkit : known.toolkits()) {
     if (toolkit.digest() == tool.digest.Hex()) return toolkit;
   }

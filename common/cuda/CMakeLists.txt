@@ -1,2 +1,2 @@
-cubind_library(common_base proto)
+cubind_library(common_base_net proto)
 add_subdirectory(image)

@@ -1,10 +1,6 @@
 #include "common/cuda/known_tools.h"
 
-#include <sys/stat.h>
-
-#include <filesystem>
-
-#include "common/base/paths.h"
+#include "common/base/net/address.h"
 #include "common/base/process.h"
 #include "internal/worker.pb.h"
 
@@ -24,27 +20,23 @@ std::optional<Digest> DigestOfStamps(const Tool& tool) {
 }
 
 // A folder that cannot be written costs only time.
-void Remember(const Tool& tool, const std::string& cache_folder, const std::string& path) {
+void Remember(const Tool& tool, const std::string& path) {
   const std::optional<Digest> stamps = DigestOfStamps(tool);
   if (!stamps || !tool.CheckUnchanged().ok()) return;
   internal::KnownTool known;
   known.mutable_files()->Add(tool.files.begin(), tool.files.end());
   known.set_stamps_digest(stamps->bytes());
   known.set_digest(tool.digest.bytes());
-  // Kernels can be secret, so a new cache folder is private.
-  std::error_code ignored;
-  if (std::filesystem::create_directories(cache_folder, ignored)) chmod(cache_folder.c_str(), 0700);
-  std::filesystem::create_directories(std::string(FolderOf(path)), ignored);
   WriteFileAtomically(path, known.SerializeAsString()).IgnoreError();
 }
 
 }  // namespace
 
-absl::StatusOr<Tool> KnowTool(const ToolFinder& finder, std::vector<std::string> files,
-                              const std::string& cache_folder) {
+absl::StatusOr<Tool> KnowTool(const ToolFinder& finder, std::vector<std::string> files) {
   Tool tool{.engine = finder.name()};
   tool.SetFiles(std::move(files));
-  const std::optional<Digest> name = DigestOfStamps(tool);
+  const absl::StatusOr<std::string> folder = PerUserFolder();
+  const std::optional<Digest> name = folder.ok() ? DigestOfStamps(tool) : std::nullopt;
   // gcc finds its assembler on PATH, so another one there makes another Tool. Another version of
   // cubind may count other files as the Tool's parts.
   const Digest memo = Hasher()
@@ -52,7 +44,7 @@ absl::StatusOr<Tool> KnowTool(const ToolFinder& finder, std::vector<std::string>
                           .Add(FindOnPath("as"))
                           .Add(CUBIND_VERSION)
                           .Finish();
-  const std::string path = absl::StrCat(cache_folder, "/toolkits/", memo.Hex());
+  const std::string path = absl::StrCat(folder.value_or(""), "/tool-", memo.Hex());
 
   if (internal::KnownTool known; name && known.ParseFromString(ReadFile(path).value_or(""))) {
     Tool remembered = tool;
@@ -67,7 +59,7 @@ absl::StatusOr<Tool> KnowTool(const ToolFinder& finder, std::vector<std::string>
   CUBIND_ASSIGN_OR_RETURN(std::vector<std::string> all, finder.WithParts(tool.files));
   tool.SetFiles(std::move(all));
   CUBIND_ASSIGN_OR_RETURN(tool.digest, DigestOfTool(tool.files));
-  if (name) Remember(tool, cache_folder, path);
+  if (name) Remember(tool, path);
   return tool;
 }
 

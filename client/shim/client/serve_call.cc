@@ -55,7 +55,7 @@ absl::Status CompleteRequest(ProgramCall& call, const Engine& engine) {
     if (path == "-") return Uncached(Reason::REASON_OPTION, "an output goes to standard output");
     if (!path.empty()) CUBIND_RETURN_IF_ERROR(CheckOutput(path, {request.name()}));
   }
-  const absl::StatusOr<Tool> tool = KnowTool(engine, call.tool_files, DefaultCacheFolder());
+  const absl::StatusOr<Tool> tool = KnowTool(engine, call.tool_files);
   if (!tool.ok()) return Uncached(Reason::REASON_UNKNOWN_COMPILER, tool.status().message());
   request.set_toolkit(tool->digest.Hex());
   CUBIND_ASSIGN_OR_RETURN(*request.mutable_source(),

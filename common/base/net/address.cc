@@ -76,7 +76,9 @@ absl::StatusOr<std::string> PerUserFolder() {
   std::string folder = JoinPath(runtime, "cubind");
   // Batch jobs often inherit an XDG_RUNTIME_DIR that exists only on the login node.
   if (!absl::StartsWith(runtime, "/") || !EnsurePrivateFolder(folder).ok()) {
-    folder = absl::StrCat("/tmp/cubind-", geteuid());
+    // Not TMPDIR, which differs between a user's jobs. A container with a read-only root still has
+    // /dev/shm.
+    folder = absl::StrCat(access("/tmp", W_OK) == 0 ? "/tmp" : "/dev/shm", "/cubind-", geteuid());
     CUBIND_RETURN_IF_ERROR(EnsurePrivateFolder(folder));
   }
   return folder;
