@@ -16,6 +16,7 @@
 #include "common/base/text.h"
 #include "common/cuda/discovery.h"
 #include "engines/nvcc/plan/options.h"
+#include "engines/nvcc/plan/terminal.h"
 
 namespace cubind::engines::nvcc {
 namespace {
@@ -87,9 +88,12 @@ absl::StatusOr<std::string> OnlyValue(const std::vector<Option>& options, Role r
   const Option* last = FindOption(options, role);
   if (last == nullptr) return "";
   for (const Option& option : options) {
-    if (option.role != role || option.value == last->value) continue;
+    if (option.role != role || &option == last) continue;
     if (role == Role::kSource)
       return Uncached(Reason::REASON_NOT_A_COMPILE, "the call has several input files");
+    if (option.Word() == last->Word()) continue;
+    if (role == Role::kMode)
+      return Uncached(Reason::REASON_OPTION, "the call asks for several kinds of output");
     return Uncached(Reason::REASON_OPTION,
                     absl::StrCat("the call gives --", option.name, " twice"));
   }
@@ -114,7 +118,7 @@ absl::StatusOr<std::string> HostCompiler(const std::vector<Option>& options,
 bool IsTemporary(const std::string& source) {
   const std::string folder = RealPath(std::string(FolderOf(source)));
   return IsInside(folder, RealPath(GetEnv("TMPDIR"))) || IsInside(folder, "/dev/shm") ||
-         absl::StrContains(folder, "/tmp");
+         absl::StrContains(folder + "/", "/tmp/");
 }
 
 absl::Status AddEnvironment(v1::Command& command) {
@@ -169,6 +173,7 @@ absl::StatusOr<ProgramCall> ReadCall(const std::string& program, const Words& ar
   ProgramCall call;
   v1::Request& request = call.request;
   CUBIND_ASSIGN_OR_RETURN(*request.mutable_name(), OnlyValue(options, Role::kSource));
+  CUBIND_RETURN_IF_ERROR(OnlyValue(options, Role::kMode).status());
   const Option* mode = FindOption(options, Role::kMode);
   if (mode == nullptr) mode = FindOption(options, Role::kRelocatableMode);
   if (mode == nullptr) return Uncached(Reason::REASON_NOT_A_COMPILE, "the call links");
@@ -223,7 +228,8 @@ Words FoldersReadBy(const v1::Request& request) {
   if (!request.has_command()) return folders;
   const v1::Command& command = request.command();
   for (const std::string& variable : command.environment()) {
-    for (const char* name : {"CPATH", "CPLUS_INCLUDE_PATH"}) AddFoldersOf(variable, name, folders);
+    for (const char* name : {"CPATH", "CPLUS_INCLUDE_PATH", kTerminalVariable})
+      AddFoldersOf(variable, name, folders);
   }
   // The compilers' own headers, and the system's.
   for (const std::string& program : {command.program(), command.host_compiler()}) {
