@@ -28,8 +28,8 @@ set_target_properties(cubind-shim-client PROPERTIES INSTALL_RPATH "$ORIGIN" INST
 install(TARGETS cubind-shim-client RUNTIME DESTINATION lib)
 install(DIRECTORY ../client/include/cubind DESTINATION include)
 install(DIRECTORY ../proto/cubind DESTINATION share/cubind/proto)
-install(FILES ../client/triton/sitecustomize.py ../client/triton/cubind_triton.py
-        DESTINATION lib/cubind/triton-hook)
+install(FILES ${CUBIND_FRAMEWORK_FILES} DESTINATION lib/cubind/frameworks)
+install(FILES ../frameworks/sitecustomize.py DESTINATION lib/cubind/triton-hook)
 install(FILES cubin.bash RENAME cubin DESTINATION share/bash-completion/completions)
 
 write_basic_package_version_file(cubind-config-version.cmake COMPATIBILITY SameMajorVersion)

@@ -13,7 +13,6 @@
 #include "client/cli/report.h"
 #include "client/cli/run_summary.h"
 #include "client/cli/run_trace.h"
-#include "client/cli/run_triton.h"
 #include "client/cli/supervise.h"
 #include "client/shim/variables.h"
 #include "common/base/files.h"
@@ -116,7 +115,6 @@ absl::Status SetUpEnvironment(const RunFlags& flags, const std::string& run_fold
       SetVariable(variable, folder);
     }
   }
-  AddTritonHook();
   return PreloadShim(run_folder);
 }
 

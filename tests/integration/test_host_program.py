@@ -125,12 +125,9 @@ def test_a_connection_does_not_take_the_place_of_a_standard_stream(cubin, kernel
 
 def test_triton_may_close_descriptors_in_mid_compile(cubin, tmp_path):
     code = f"""{TAKE_OVER}
-import triton, triton_job
-make_ir, checks = triton.compiler.ASTSource.make_ir, []
-def closing(*args, **kwargs):
-    checks.append(take_over("socket"))
-    return make_ir(*args, **kwargs)
-triton.compiler.ASTSource.make_ir = closing
+import triton_job
+checks = []
+triton_job.in_mid_compile(lambda: checks.append(take_over("socket")))
 triton_job.compile_kernel(16)
 checks[0]()
 """
@@ -180,18 +177,17 @@ def test_a_write_that_fails_raises_no_signal(cubin, kernel, tmp_path, client, st
 
 def test_the_triton_hook_survives_a_tally_and_a_warning_that_cannot_be_written(tmp_path):
     code = """
-import resource, signal, cubind_triton
+import resource, signal
+from frameworks import client
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
-cubind_triton._failures.warn("a cause")
-manager = cubind_triton._KernelManager(None, "key", False)
-manager._event["start_micros"] = 0
-manager._tally()
+client.warn_once("triton", "a cause")
+client.tally_skipped("triton", "a cause")
 """
     env = os.environ | {"CUBIND_TALLY": str(tmp_path / "tally")}
     with open(tmp_path / "tally", "w") as log:
         command = [sys.executable, "-B", "-c", code]
-        subprocess.run(command, env=env, cwd=ROOT / "client/triton", stderr=log, check=True)
+        subprocess.run(command, env=env, cwd=ROOT, stderr=log, check=True)
 
 
 def test_a_program_under_a_file_size_limit_can_start_its_own_daemon(user_cubin, kernel):

@@ -9,6 +9,7 @@ from support import oracle, shim
 from support.build import BUILD, ROOT
 from support.examples import example, run
 from support.processes import daemons_started_under, descendants, read_proc
+from support.tritons import JOB, triton_env
 
 SYSTEM_RUNTIME = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s))\.so")
 EMBEDDING = """
@@ -34,6 +35,14 @@ def assert_daemon_uses_only(env, *folders):
     assert any("grpc" in path.name for path in mapped)
     outside = [path for path in mapped if not any(map(path.is_relative_to, folders))]
     assert [p for p in outside if not SYSTEM_RUNTIME.match(p.name) and "nvrtc" not in p.name] == []
+
+
+def assert_triton_hits(env, python, shim, folder):
+    """With nothing set but LD_PRELOAD, which cannot hold a space and so names a link."""
+    (folder / "shim.so").symlink_to(shim)
+    for compiled in (True, False):
+        job_env = env | triton_env(folder, LD_PRELOAD=str(folder / "shim.so"))
+        assert json.loads(run(python, JOB, "32", env=job_env))[0]["compiled"] == compiled
 
 
 def test_a_project_builds_against_an_install_that_was_moved(user_env, tmp_path, kernel):
@@ -66,6 +75,7 @@ def test_the_tarball_needs_only_the_systems_c_and_cxx_runtime(user_env, tmp_path
     symbols = run("nm", "--dynamic", *prefix.glob("lib/cubind/*.so*"))
     assert " T " in symbols and " u " not in symbols
     assert list(prefix.glob("share/licenses/cubind/*grpc*/*"))
+    assert_triton_hits(user_env, sys.executable, prefix / "lib/libcubind-shim.so", tmp_path)
 
 
 def test_the_wheel_is_the_whole_set_up_beside_nvidias(user_env, tmp_path, kernel, extra_toolkit):
@@ -97,3 +107,4 @@ print(open("/proc/self/maps").read())"""
     command = shim.script(f"build({kernel()!r})")
     run(venv / "bin/cubin", "run", "--report", tmp_path / "report", "--", *command, env=user_env)
     assert json.loads((tmp_path / "report").read_text())["compiled"] == 1
+    assert_triton_hits(user_env, python, site / "cubind/lib/libcubind-shim.so", tmp_path)

@@ -1,24 +1,20 @@
 """Real Triton under `cubin run`. Triton's own listener tells which kernels it compiled."""
 
+import functools
 import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
-import uuid
 from pathlib import Path
 
 import pytest
 
-from support.build import BUILD, ROOT, program
 from support.cli import finish
 from support.machine_code import fingerprint
 from support.processes import descendants, paused, read_proc, wait_until
-from support.tritons import VERSIONS, triton_folder
-
-JOB = ROOT / "tests/programs/triton_job.py"
-NEWEST = VERSIONS[-1]
+from support.tritons import JOB, NEWEST, VERSIONS, column, triton_env, triton_folder
 
 
 @pytest.fixture
@@ -29,12 +25,7 @@ def daemon(start_daemon):
 @pytest.fixture
 def job_env(tmp_path):
     """`job_env()` has Triton, and a Triton folder that is empty."""
-
-    def make(version=NEWEST, **more):
-        folder = tmp_path / f"triton-{uuid.uuid4().hex}"
-        return {"PYTHONPATH": str(triton_folder(version)), "TRITON_CACHE_DIR": str(folder), **more}
-
-    return make
+    return functools.partial(triton_env, tmp_path)
 
 
 def start(daemon, env, *args, flags=()):
@@ -43,10 +34,6 @@ def start(daemon, env, *args, flags=()):
 
 def run(daemon, env, *args, flags=()):
     return finish(start(daemon, env, *args, flags=flags))
-
-
-def column(result, name):
-    return [kernel[name] for kernel in result.json]
 
 
 def machine_code(files):
@@ -134,7 +121,7 @@ def test_workers_started_as_inductor_starts_them_are_served(daemon, job_env):
     # Inductor starts a Python with the parent's sys.path as its PYTHONPATH, and forks a pool there.
     parent = (
         "import os, subprocess, sys; env = dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path));"
-        f"subprocess.run([sys.executable, {str(JOB)!r}, '--in-workers'], env=env, check=True)"
+        f"subprocess.check_call([sys.executable, {str(JOB)!r}, '--in-workers=fork'], env=env)"
     )
     for compiled in (True, False):
         result = daemon.cubin("run", "--", sys.executable, "-c", parent, env=job_env())
@@ -177,16 +164,8 @@ def test_a_kernel_with_only_its_binary_does_not_answer_for_a_whole_one(daemon, j
     assert artifacts(daemon)["uploads"] == 2
 
 
-@pytest.mark.parametrize(
-    "setting",
-    [
-        {"TRITON_CACHE_MANAGER": "triton.runtime.cache:FileCacheManager"},
-        {"TRITON_ALWAYS_COMPILE": "1"},
-        {"TRITON_KERNEL_OVERRIDE": "1"},
-    ],
-    ids=lambda setting: next(iter(setting)),
-)
-def test_the_users_own_manager_or_setting_is_left_alone(daemon, job_env, setting):
+def test_the_users_own_manager_is_left_alone(daemon, job_env):
+    setting = {"TRITON_CACHE_MANAGER": "triton.runtime.cache:FileCacheManager"}
     assert column(run(daemon, job_env(**setting), 32), "compiled") == [True]
     assert not any(artifacts(daemon).values())
 
@@ -202,38 +181,15 @@ def test_with_no_daemon_tritons_own_folder_serves(daemon, job_env):
 
 def test_a_frozen_daemon_does_not_stop_the_job(daemon, job_env):
     with paused([daemon.pid]):
-        env = daemon.env | job_env(CUBIND_SILENCE_SECONDS="0.2")
-        env["PYTHONPATH"] += f":{BUILD}/lib/cubind/triton-hook"
-        done = subprocess.run([sys.executable, JOB, "32"], env=env, capture_output=True, check=True)
-    assert json.loads(done.stdout)[0]["compiled"]
-    assert b"Triton's own folder only" in done.stderr
+        result = run(daemon, job_env(CUBIND_SILENCE_SECONDS="0.2"), 32)
+    assert column(result, "compiled") == [True]
+    assert "Triton's own folder only" in result.stderr
 
 
 def test_with_uploads_refused_the_job_compiles_and_says_why(start_daemon, job_env):
     result = run(start_daemon("--no-uploads"), job_env())
     assert column(result, "compiled") == [True, True]
     assert result.stderr.count("--no-uploads") == 1
-
-
-@pytest.mark.parametrize("how", ["isolated", "another path"])
-def test_a_python_that_cannot_import_the_hook_still_runs(daemon, job_env, how):
-    folder = triton_folder(NEWEST)
-    start_job = f"import runpy, sys; sys.path[:0] = [{str(folder)!r}]; "
-    start_job += f"runpy.run_path({str(JOB)!r}, run_name='__main__')"
-    command = {
-        "isolated": [sys.executable, "-I", "-c", start_job],
-        "another path": ["env", f"PYTHONPATH={folder}", sys.executable, JOB],
-    }[how]
-    assert column(daemon.cubin("run", "--", *command, 32, env=job_env()), "compiled") == [True]
-
-
-def test_the_users_sitecustomize_runs_once_also_under_two_cubin_runs(daemon, job_env, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import sys; print('mine', file=sys.stderr)")
-    env = job_env(PYTHONPATH=f"{tmp_path}:{triton_folder(NEWEST)}")
-    inner = [program("cubin"), "run", "--", sys.executable, JOB, 32]
-    result = daemon.cubin("run", "--", *inner, env=env)
-    assert result.stderr.splitlines().count("mine") == 1
-    assert (artifacts(daemon)["misses"], artifacts(daemon)["uploads"]) == (1, 1)
 
 
 def test_a_stored_kernel_without_its_binary_is_compiled_again(start_daemon, job_env):
@@ -243,8 +199,92 @@ def test_a_stored_kernel_without_its_binary_is_compiled_again(start_daemon, job_
         )
     )
     daemon = start_daemon()
-    key = json.loads(metadata.read_text())["hash"]
+    (record,) = metadata.parent.glob("cubind-*")
+    key = record.name.removeprefix("cubind-")
     daemon.cubin("artifact", "triton", key, metadata.with_suffix(""), input="json ptx\n")
     result = run(daemon, job_env(), 32)
     assert column(result, "compiled") == [True]
     assert "lacks its metadata or its binary" in result.stderr
+
+
+def run_code(daemon, env, code):
+    """Runs `code` with the functions of triton_job.py at hand."""
+    code = f"import sys; sys.path.append({str(JOB.parent)!r})\nfrom triton_job import *\n{code}"
+    return daemon.cubin("run", "--", sys.executable, "-c", code, env=env)
+
+
+def test_an_emptied_or_cut_file_is_replaced_from_the_daemon(daemon, job_env):
+    code = """
+from pathlib import Path
+first = compile_kernel(32)
+results = []
+for path in sorted(Path(first["files"][0]).parent.iterdir()):
+    for share in (0, 0.5):
+        whole = path.read_bytes()
+        path.write_bytes(whole[: int(share * len(whole))])
+        results.append(compile_kernel(32))
+        assert path.name.startswith("__grp__") or path.read_bytes() == whole
+        path.write_bytes(whole)
+print(json.dumps([first, *results]))
+"""
+    result = run_code(daemon, job_env(), code)
+    first, *others = column(result, "compiled")
+    assert first and len(others) >= 14 and not any(others)
+    assert len(set(column(result, "cubin"))) == 1
+
+
+def test_a_cubin_that_ptxas_cut_is_neither_kept_nor_uploaded(daemon, job_env, tmp_path):
+    real, cutter = triton_folder(NEWEST) / "triton/backends/nvidia/bin/ptxas", tmp_path / "cutter"
+    cut = f'for last; do :; done; [ -e "$last" ] && rm {tmp_path}/full && truncate -s -8 "$last"'
+    cutter.write_text(f'#!/bin/sh\n{real} "$@"\n{cut}\nexit 0\n')
+    cutter.chmod(0o755)
+    (tmp_path / "full").touch()
+    result = run(daemon, job_env(TRITON_PTXAS_PATH=str(cutter)), "--arch", 80, 32, 32, 32)
+    assert column(result, "compiled") == [True, True, False]
+    cut, whole, kept = column(result, "cubin")
+    assert cut != whole == kept
+    assert artifacts(daemon)["uploads"] == 1
+
+
+@pytest.mark.parametrize(
+    "broken",
+    ["socket.socketpair", "socket.socket.sendall", "subprocess.Popen.kill", "os.listdir"],
+)
+def test_an_exception_in_the_hook_leaves_the_compile_to_triton(daemon, job_env, broken):
+    code = f"""
+import socket, subprocess
+triton.runtime.cache.triton_key()
+def refuse(*_, **__): raise RuntimeError("not in this test suite")
+{broken} = refuse
+print(json.dumps([compile_kernel(32), compile_kernel(32)]))
+"""
+    result = run_code(daemon, job_env(), code)
+    assert column(result, "compiled") == [True, False]
+    assert result.stderr.count("not in this test suite") == (0 if "kill" in broken else 1)
+
+
+def test_a_signal_handlers_exception_ends_the_wait_for_the_daemon(daemon, job_env):
+    code = """
+import signal, socket
+def on_alarm(*_): raise TimeoutError("the program's own")
+signal.signal(signal.SIGALRM, on_alarm)
+socket.SocketIO.readinto = lambda *_: signal.raise_signal(signal.SIGALRM)
+try:
+    compile_kernel(32)
+except TimeoutError as error:
+    print(error)
+"""
+    assert run_code(daemon, job_env(), code).stdout == "the program's own\n"
+
+
+def test_a_read_only_folder_that_serves_triton_alone_does_not_fail_the_job(daemon, job_env):
+    env = job_env()
+    subprocess.run([sys.executable, JOB, "32"], env=daemon.env | env, check=True)
+    unshare = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*unshare, "true"]).returncode != 0:
+        pytest.skip("needs mount namespaces")
+    script = 'mount --bind -o ro "$TRITON_CACHE_DIR" "$TRITON_CACHE_DIR" && exec "$@"'
+    command = [*unshare, "sh", "-c", script, "sh", sys.executable, JOB, 32, 32]
+    for compiled in (True, False):
+        result = daemon.cubin("run", "--", *command, env=env)
+        assert column(result, "compiled") == [compiled, False]

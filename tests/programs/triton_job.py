@@ -33,10 +33,15 @@ def compile_kernel(block, arch=90):
     }
 
 
+def in_mid_compile(action):
+    """Calls `action` after the next kernel is traced and looked for, and before it is lowered."""
+    triton.compiler.compiler.CompileTimer.finished_ir_initialization = lambda _: action()
+
+
 def fail_in_mid_compile(block):
     """Says `compiling`, fails after a line of input, and stays alive with the exception."""
 
-    def stall(*_, **__):
+    def stall():
         # Like a data loader's worker, the fork inherits every descriptor.
         if os.fork() == 0:
             os.closerange(0, 3)
@@ -46,7 +51,7 @@ def fail_in_mid_compile(block):
         sys.stdin.readline()
         raise RuntimeError("the compile failed")
 
-    triton.compiler.ASTSource.make_ir = stall
+    in_mid_compile(stall)
     try:
         compile_kernel(block)
     except RuntimeError:
@@ -59,7 +64,7 @@ if __name__ == "__main__":
     parser.add_argument("blocks", nargs="*", type=int, default=[32, 64])
     parser.add_argument("--arch", type=int, default=90)
     parser.add_argument("--fail", action="store_true")
-    parser.add_argument("--in-workers", action="store_true")
+    parser.add_argument("--in-workers", choices=multiprocessing.get_all_start_methods())
     parser.add_argument("--switch-ptxas", help="after a first kernel, as PyTorch does")
     args = parser.parse_args()
     if args.switch_ptxas:
@@ -68,7 +73,7 @@ if __name__ == "__main__":
     if args.fail:
         fail_in_mid_compile(args.blocks[0])
     elif args.in_workers:
-        with multiprocessing.get_context("fork").Pool(2) as pool:
+        with multiprocessing.get_context(args.in_workers).Pool(2) as pool:
             print(json.dumps(pool.map(compile_kernel, args.blocks)))
     else:
         print(json.dumps([compile_kernel(block, args.arch) for block in args.blocks]))

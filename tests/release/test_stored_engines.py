@@ -200,6 +200,10 @@ def test_triton_finds_its_kernels_in_a_bundle(release, start_daemon, tmp_path):
     daemon = start_daemon()
     daemon.cubin("import", bundle)
     run = run_triton(daemon, triton, tmp_path / "moved")
+    if release.folder.name == "release_0.2.0":
+        # Its keys lack the first IR, so any of its kernels may be stale.
+        assert run.report["engines"]["triton"] == {"requests": 2, "hits": 0, "compiled": 2}
+        return
     assert run.report["engines"]["triton"] == {"requests": 2, "hits": 2, "compiled": 0}
     release.check("outputs_triton", run.stdout.splitlines())
 

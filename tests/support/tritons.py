@@ -1,12 +1,17 @@
-"""The Triton wheels that scripts/setup installs for the tests."""
+"""The Triton wheels that scripts/setup installs for the tests, and jobs that use them."""
 
+import uuid
 from pathlib import Path
+from typing import Any
 
 import pytest
 
-from support.build import BUILD
+from support.build import BUILD, ROOT
+from support.cli import Result
 
 VERSIONS = ("3.4", "3.6", "3.9")
+NEWEST = VERSIONS[-1]
+JOB = ROOT / "tests/programs/triton_job.py"
 
 
 def triton_folder(version: str) -> Path:
@@ -15,3 +20,14 @@ def triton_folder(version: str) -> Path:
     if not folder.is_dir():
         pytest.skip(f"needs Triton {version}, which scripts/test installs")
     return folder
+
+
+def triton_env(parent: Path, version: str = NEWEST, **more: str) -> dict[str, str]:
+    """Variables that give a job Triton, and an empty Triton folder under `parent`."""
+    folder = parent / f"triton-{uuid.uuid4().hex}"
+    return {"PYTHONPATH": str(triton_folder(version)), "TRITON_CACHE_DIR": str(folder), **more}
+
+
+def column(result: Result, name: str) -> list[Any]:
+    """One field of each kernel that a job has printed."""
+    return [kernel[name] for kernel in result.json]

@@ -1,16 +1,29 @@
-// cubind-shim-client ENGINE PARENT_PID PROGRAM ARGUMENT... Only the shim starts it, from inside
-// nvcc or ptxas; see client/shim/preload/programs.cc.
+// cubind-shim-client ENGINE PARENT_PID PROGRAM ARGUMENT...
+//   The shim starts this from inside nvcc or ptxas; see client/shim/preload/programs.cc.
+// cubind-shim-client artifact KIND HASH STEM
+//   frameworks/client.py starts this. It is `cubin artifact` for a job that has only the lib
+//   folder.
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
+#include <string_view>
 
+#include "client/session/artifact_relay.h"
 #include "client/shim/client/serve_call.h"
 #include "client/shim/variables.h"
 
 int main(int argc, char** argv) {
+  // An output that is over `ulimit -f` is then left to the real compiler, with no file left behind.
+  std::signal(SIGXFSZ, SIG_IGN);
+  if (argc == 5 && std::string_view(argv[1]) == "artifact") {
+    const absl::Status status = cubind::RelayArtifact({}, argv[2], argv[3], argv[4]);
+    if (!status.ok())
+      cubind::PrintRelayLine({{"error", {{"message", std::string(status.message())}}}});
+    _exit(status.ok() ? 0 : 1);
+  }
   // Killing the caller ends this process, and so the compile.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (argc < 4 || std::to_string(getppid()) != argv[2] ||
@@ -18,8 +31,6 @@ int main(int argc, char** argv) {
     std::fputs("cubind-shim-client is started by the shim, and is of no use alone\n", stderr);
     return 2;
   }
-  // An output that is over `ulimit -f` is then left to the real compiler, with no file left behind.
-  std::signal(SIGXFSZ, SIG_IGN);
   const std::optional<int> code =
       cubind::shim::ServeCall(argv[1], argv[3], {argv + 4, argv + argc});
   const auto byte = static_cast<unsigned char>(code.value_or(0));

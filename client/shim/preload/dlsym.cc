@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "client/shim/preload/python_hook.h"
 #include "client/shim/preload/wrappers.h"
 
 namespace cubind::shim {
@@ -23,6 +24,10 @@ void* WrappingDlsym(void* handle, const char* name) {
   return WrapperFor(name, RealDlsym()(handle, name));
 }
 
+void* HookingDlsym(void* handle, const char* name) {
+  return LoadPythonHook() ? RealDlsym()(handle, name) : nullptr;
+}
+
 }  // namespace
 
 DlsymFunction RealDlsym() {
@@ -36,7 +41,9 @@ DlsymFunction RealDlsym() {
 // depend on the calling library, so the real dlsym must get those calls directly.
 extern "C" [[gnu::used]] DlsymFunction cubind_choose_dlsym(void* handle, const char* name) {
   const DlsymFunction real = RealDlsym();
-  if (handle == RTLD_NEXT || !IsWrapped(name)) return real;
+  if (handle == RTLD_NEXT) return real;
+  if (handle != RTLD_DEFAULT && StartsFramework(name)) return &HookingDlsym;
+  if (!IsWrapped(name)) return real;
   return handle == RTLD_DEFAULT && real(handle, name) == nullptr ? real : &WrappingDlsym;
 }
 

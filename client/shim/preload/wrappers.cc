@@ -20,15 +20,6 @@ constexpr Wrapped kWrapped[] = {{"cuGetProcAddress", &Trampolines<&GetProcAddres
                                 CUBIND_NVRTC_FUNCTIONS(CUBIND_WRAP_NVRTC)
                                     CUBIND_LOAD_FUNCTIONS(CUBIND_WRAP_DRIVER)};
 
-// Not strcmp: a sanitizer calls dlsym to find strcmp itself.
-bool SameName(const char* a, const char* b) {
-  while (*a != '\0' && *a == *b) {
-    ++a;
-    ++b;
-  }
-  return *a == *b;
-}
-
 const Wrapped* FindWrapped(const char* name) {
   for (const Wrapped& wrapped : kWrapped) {
     if (SameName(wrapped.name, name)) return &wrapped;
@@ -46,6 +37,14 @@ int WrapProcAddress(int result, const char* name, void** function, int version) 
 }
 
 }  // namespace
+
+bool SameName(const char* a, const char* b) {
+  while (*a != '\0' && *a == *b) {
+    ++a;
+    ++b;
+  }
+  return *a == *b;
+}
 
 int GetProcAddress(int (*real)(const char*, void**, int, uint64_t), const char* name,
                    void** function, int version, uint64_t flags) {

@@ -79,6 +79,9 @@ using DlsymFunction = void* (*)(void* handle, const char* name);
 // The dlsym that this library hides.
 DlsymFunction RealDlsym();
 
+// For the path of every dlsym, where strcmp cannot be used: a sanitizer calls dlsym to find it.
+bool SameName(const char* a, const char* b);
+
 bool IsWrapped(const char* name);
 
 // What the program gets when it looks up `name` and the answer is `real`.
