@@ -1,1 +1,1 @@
-cubind_library(common_records)
+cubind_library(common_plan common_records)

@@ -1,5 +1,7 @@
 #include "client/cache/bundle.h"
 
+#include <unistd.h>
+
 #include <map>
 
 #include "absl/container/flat_hash_set.h"
@@ -8,6 +10,7 @@
 #include "common/base/text.h"
 #include "common/records/cache_folder.h"
 #include "common/records/envelope.h"
+#include "common/records/own_cache_folder.h"
 
 namespace cubind {
 namespace {
@@ -27,7 +30,8 @@ std::vector<Digest> NamesByAge(const CacheFolder& folder) {
 absl::StatusOr<StoredRecord> ReadUsable(const CacheFolder& folder, const Digest& name) {
   CUBIND_ASSIGN_OR_RETURN(StoredRecord record, ReadChecked(folder, name));
   const std::optional<Digest>& shortcut = record.facts.shortcut;
-  if (shortcut && ReadWithdrawal(folder.root(), *shortcut))
+  if (record.facts.kind == RecordKind::kEntry && shortcut &&
+      ReadWithdrawal(folder.root(), *shortcut))
     return InvalidRequest("it is withdrawn");
   return record;
 }
@@ -97,6 +101,39 @@ absl::Status ListInManifest(const CacheFolder& folder, const CheckedRecord& entr
   return folder.Write(entry.key, Seal(entry.key, ToRecord(MergeManifests(latest, old))));
 }
 
+absl::StatusOr<FileRights> RightsOfImport(const std::string& folder, ImportTarget target) {
+  const bool by_root = geteuid() == 0;
+  struct stat status {};
+  if (target == ImportTarget::kOwn || stat(folder.c_str(), &status) != 0) {
+    // Root may fill a folder in the home of an image's user, and hand it over afterwards.
+    if (target == ImportTarget::kOwn || !by_root)
+      CUBIND_RETURN_IF_ERROR(ClaimOwnCacheFolder(folder));
+    return FileRights::Inside(folder);
+  }
+  if (IsGroupFolder(status.st_mode)) return FileRights::Like(status.st_mode);
+  if (by_root && status.st_uid != 0 && (status.st_mode & S_IWOTH) == 0) {
+    return FileRights{.owner = std::pair(status.st_uid, status.st_gid)};
+  }
+  CUBIND_RETURN_IF_ERROR(CheckOwnCacheFolder(folder));
+  // Whoever can read the folder's Entries can read the new ones. Root installs them for every user
+  // who can read the folder.
+  const mode_t for_new_cache = by_root ? status.st_mode : S_IRWXU;
+  const std::optional<FileStamp> records = FileStamp::Of(RecordsFolderOf(folder));
+  return FileRights::Like((records ? records->mode : for_new_cache) & ~(S_IWGRP | S_IWOTH));
+}
+
+// It goes where a daemon looks in its own folder, and where it looks in a shared cache.
+absl::Status KeepWithdrawal(const std::string& cache_folder, const FileRights& rights,
+                            const Digest& shortcut, absl::string_view record) {
+  for (const std::string& root : {WithdrawalFolderOf(cache_folder), cache_folder}) {
+    const CacheFolder folder(root, rights);
+    // One that is there may be signed.
+    if (folder.Read(shortcut).ok()) continue;
+    CUBIND_RETURN_IF_ERROR(folder.Write(shortcut, Seal(shortcut, record)));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<ExportResult> ExportBundle(const std::string& cache_folder,
@@ -107,6 +144,12 @@ absl::StatusOr<ExportResult> ExportBundle(const std::string& cache_folder,
   const std::vector<Digest> names = all ? NamesByAge(CacheFolder(cache_folder)) : *std::move(only);
   BundleWriter writer(bundle);
   CUBIND_RETURN_IF_ERROR(writer.Open());
+  // The cache that imports the bundle may hold withdrawn Entries from an earlier one.
+  for (const Digest& shortcut : WithdrawnShortcuts(cache_folder)) {
+    if (const std::optional<v1::Withdrawal> withdrawal = ReadWithdrawal(cache_folder, shortcut)) {
+      CUBIND_RETURN_IF_ERROR(writer.Add(ToRecord(*withdrawal)));
+    }
+  }
   Exporter exporter(cache_folder, writer);
   for (const Digest& name : names) CUBIND_RETURN_IF_ERROR(exporter.Add(name));
   ExportResult result = exporter.result();
@@ -121,15 +164,23 @@ absl::StatusOr<ExportResult> ExportBundle(const std::string& cache_folder,
 }
 
 absl::StatusOr<ImportResult> ImportBundle(const std::string& bundle,
-                                          const std::string& cache_folder) {
+                                          const std::string& cache_folder, ImportTarget target) {
   CUBIND_ASSIGN_OR_RETURN(const BundleReader reader, BundleReader::Open(bundle));
   CUBIND_RETURN_IF_ERROR(CheckEveryRecord(reader));
-  const CacheFolder records(cache_folder);
-  const CacheFolder recipes(RecipeFolderOf(cache_folder));
+  CUBIND_ASSIGN_OR_RETURN(const FileRights rights, RightsOfImport(cache_folder, target));
+  const CacheFolder records(cache_folder, rights);
+  records.MakeRoot();
+  // Recipes hold source, which no hit needs.
+  const CacheFolder recipes(RecipeFolderOf(cache_folder), IsGroupFolder(rights.folder_mode)
+                                                              ? FileRights::Inside(cache_folder)
+                                                              : FileRights{.owner = rights.owner});
   ImportResult result;
   CUBIND_RETURN_IF_ERROR(reader.ForEach([&](absl::string_view record) {
     CUBIND_ASSIGN_OR_RETURN(const CheckedRecord facts, CheckBundled(reader, record));
     const Digest name = facts.name.value_or(Digest());
+    if (facts.kind == RecordKind::kWithdrawal) {
+      return KeepWithdrawal(cache_folder, rights, name, record);
+    }
     const CacheFolder& folder = facts.kind == RecordKind::kRecipe ? recipes : records;
     const bool lacking = !ReadUsable(folder, name).ok();
     if (lacking) CUBIND_RETURN_IF_ERROR(folder.Write(name, Seal(name, record)));

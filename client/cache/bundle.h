@@ -1,6 +1,6 @@
-// Moves Entries between cache folders, with their Lookup sets and Recipes. A bundle holds no
-// Manifests: import adds each Entry to the existing Manifest, so both caches' results stay
-// reachable.
+// Moves Entries between cache folders, with their Lookup sets, their Recipes and all Withdrawals. A
+// bundle holds no Manifests: import adds each Entry to the existing Manifest, so both caches'
+// results stay reachable.
 #pragma once
 
 #include <cstdint>
@@ -31,9 +31,18 @@ struct ImportResult {
   uint64_t added = 0;
 };
 
+enum class ImportTarget {
+  // The user's own cache folder, which stays private.
+  kOwn,
+  // A folder that the user has named, and that may be for others: a shared cache, the folder of
+  // another user's daemon, or a read-only cache in a container image.
+  kNamed,
+};
+
 // Checks every record before it writes any. Safe beside a running daemon, which finds the new
 // Entries at once.
 absl::StatusOr<ImportResult> ImportBundle(const std::string& bundle,
-                                          const std::string& cache_folder);
+                                          const std::string& cache_folder,
+                                          ImportTarget target = ImportTarget::kOwn);
 
 }  // namespace cubind

@@ -9,7 +9,9 @@
 #include <limits>
 
 #include "absl/strings/match.h"
+#include "common/base/file_rights.h"
 #include "common/base/files.h"
+#include "common/base/paths.h"
 #include "common/base/text.h"
 
 namespace cubind {
@@ -36,7 +38,7 @@ absl::Status BundleWriter::Open() {
     return InvalidRequest(Quoted(path_), " is not a regular file; name the bundle's own file");
   }
   std::string temporary = TemporaryPathBeside(path_);
-  fd_ = UniqueFd(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  fd_ = FileRights::Inside(std::string(FolderOf(path_))).Create(temporary, O_WRONLY);
   if (!fd_) return CannotWrite(path_);
   temporary_ = std::move(temporary);
   // A framework's kernels repeat much text at long distances, so the window is large.

@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "common/base/text.h"
+#include "common/plan/whole_outputs.h"
 
 namespace cubind {
 namespace {
@@ -39,6 +39,7 @@ bool IsWellFormed(absl::string_view record, CheckedRecord& checked) {
       v1::Entry entry;
       if (!FromRecord(record, entry) || entry.failed()) return false;
       checked.compile_micros = entry.compile_micros();
+      checked.outputs_whole = CheckOutputsWhole(entry, {});
       checked.shortcut = Digest::FromBytes(entry.shortcut());
       if (const std::optional<v1::Artifact> artifact = ArtifactIn(entry)) {
         checked.artifact = artifact->key();
@@ -51,25 +52,30 @@ bool IsWellFormed(absl::string_view record, CheckedRecord& checked) {
     }
     case RecordKind::kWithdrawal: {
       v1::Withdrawal withdrawal;
-      return FromRecord(record, withdrawal);
+      if (!FromRecord(record, withdrawal)) return false;
+      checked.name = checked.shortcut = Digest::FromBytes(withdrawal.shortcut());
+      return checked.name.has_value();
     }
   }
   return false;
 }
 
-void RemoveCacheFile(const std::string& path, uint64_t size, Removal& removal) {
-  if (unlink(path.c_str()) == 0) {
-    ++removal.files;
-    removal.bytes += size;
-  } else if (errno != ENOENT) {
-    const std::string cause = ErrnoText();
-    removal.failure.Update(InvalidRequest("cannot remove ", Quoted(path), ": ", cause));
+// The shortcuts of the inventory's Entries that are withdrawn.
+absl::flat_hash_set<Digest> WithdrawnIn(const Inventory& inventory) {
+  absl::flat_hash_set<Digest> shortcuts;
+  for (const CacheFile& file : inventory.files()) {
+    if (file.facts.ok() && file.facts->shortcut) shortcuts.insert(*file.facts->shortcut);
   }
+  absl::erase_if(shortcuts, [&](const Digest& shortcut) {
+    return !ReadWithdrawal(inventory.records().root(), shortcut);
+  });
+  return shortcuts;
 }
 
 // The names of the Entries that stay, and of the Manifests and sets that they need. A Recipe has
 // its Entry's name.
-absl::flat_hash_set<Digest> NamesToKeep(const Inventory& inventory, const PruneLimits& limits) {
+absl::flat_hash_set<Digest> NamesToKeep(const Inventory& inventory, const PruneLimits& limits,
+                                        const absl::flat_hash_set<Digest>& withdrawn) {
   absl::flat_hash_map<Digest, uint64_t> sizes;
   for (const CacheFile& file : inventory.files()) {
     if (file.facts.ok()) sizes[file.name] += file.stamp.size;
@@ -79,6 +85,7 @@ absl::flat_hash_set<Digest> NamesToKeep(const Inventory& inventory, const PruneL
   uint64_t total = 0;
   for (const CacheFile& file : inventory.files()) {
     if (!file.is(RecordKind::kEntry)) continue;
+    if (withdrawn.contains(file.facts->shortcut.value_or(Digest()))) continue;
     const auto unused = now - std::chrono::nanoseconds(file.stamp.mtime_ns);
     if (limits.unused_for.count() > 0 &&
         std::chrono::duration_cast<std::chrono::milliseconds>(unused) > limits.unused_for) {
@@ -115,6 +122,7 @@ absl::StatusOr<StoredRecord> ReadChecked(const CacheFolder& folder, const Digest
   StoredRecord record;
   CUBIND_ASSIGN_OR_RETURN(record.bytes, folder.Read(name));
   CUBIND_ASSIGN_OR_RETURN(record.facts, CheckRecord(record.bytes));
+  CUBIND_RETURN_IF_ERROR(record.facts.outputs_whole);
   if (record.facts.name.value_or(name) != name) {
     return InvalidRequest("its content belongs under another name");
   }
@@ -134,7 +142,8 @@ absl::StatusOr<Inventory> Inventory::Take(const std::string& folder) {
       if (record.ok()) {
         inventory.files_.push_back({name, recipe, stamp, record->facts});
       } else if (FileStamp::Of(part.PathOf(name))) {  // Else it was evicted just now.
-        inventory.files_.push_back({name, recipe, stamp, record.status()});
+        const bool foreign = part.ContentAt(name) == CacheFolder::Content::kForeign;
+        inventory.files_.push_back({name, recipe, stamp, record.status(), foreign});
       }
     });
   }
@@ -148,11 +157,15 @@ std::string Inventory::PathOf(const CacheFile& file) const {
 }
 
 Removal PruneCache(const Inventory& inventory, const PruneLimits& limits) {
-  const absl::flat_hash_set<Digest> kept = NamesToKeep(inventory, limits);
+  const absl::flat_hash_set<Digest> withdrawn = WithdrawnIn(inventory);
+  const absl::flat_hash_set<Digest> kept = NamesToKeep(inventory, limits, withdrawn);
+  inventory.records().RemoveAbandoned();
+  inventory.recipes().RemoveAbandoned();
   Removal removal;
   for (const CacheFile& file : inventory.files()) {
+    if (file.foreign || withdrawn.contains(file.name)) continue;
     if (file.facts.ok() && kept.contains(file.name)) continue;
-    RemoveCacheFile(inventory.PathOf(file), file.stamp.size, removal);
+    removal.Remove(inventory.PathOf(file), file.stamp.size);
   }
   return removal;
 }
@@ -165,14 +178,7 @@ Removal ClearCache(const std::string& folder) {
     caches.push_back(tenant->path());
   }
   Removal removal;
-  for (const std::string& cache : caches) {
-    for (const std::string& root : {cache, RecipeFolderOf(cache), SequenceFolderOf(cache)}) {
-      const CacheFolder part(root);
-      part.ForEach([&](const Digest& name, const FileStamp& stamp) {
-        RemoveCacheFile(part.PathOf(name), stamp.size, removal);
-      });
-    }
-  }
+  for (const std::string& cache : caches) RemoveRecords(cache, removal);
   return removal;
 }
 

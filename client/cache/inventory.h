@@ -24,6 +24,8 @@ struct CheckedRecord {
   Digest set_digest;
   // For an Entry.
   uint64_t compile_micros = 0;
+  absl::Status outputs_whole;
+  // For an Entry or a Withdrawal.
   std::optional<Digest> shortcut;
   // For an Entry that holds an Artifact.
   std::optional<v1::ArtifactKey> artifact;
@@ -40,7 +42,8 @@ struct StoredRecord {
   CheckedRecord facts;
 };
 
-// Fails unless the file is a whole, well-formed record that is under its own name.
+// Fails unless the file is a whole, well-formed record that is under its own name, and has no cut
+// output.
 absl::StatusOr<StoredRecord> ReadChecked(const CacheFolder& folder, const Digest& name);
 
 struct CacheFile {
@@ -49,18 +52,21 @@ struct CacheFile {
   bool recipe = false;
   FileStamp stamp;
   absl::StatusOr<CheckedRecord> facts;
+  // It has a record's name, but cubind did not write it, or this user cannot read it.
+  bool foreign = false;
 
   bool is(RecordKind kind) const { return facts.ok() && facts->kind == kind; }
 };
 
 class Inventory {
  public:
-  // Reads and checks every file.
+  // Reads and checks every file, and changes nothing.
   static absl::StatusOr<Inventory> Take(const std::string& folder);
 
   // The most recently used first.
   const std::vector<CacheFile>& files() const { return files_; }
   std::string PathOf(const CacheFile& file) const;
+  const CacheFolder& records() const { return records_; }
   const CacheFolder& recipes() const { return recipes_; }
 
  private:
@@ -77,18 +83,11 @@ struct PruneLimits {
   uint64_t bytes = 0;
 };
 
-struct Removal {
-  uint64_t files = 0;
-  uint64_t bytes = 0;
-  // The first file that could not be removed.
-  absl::Status failure;
-};
-
-// Removes damaged files, the least recently used Entries that pass a limit, and whatever belongs to
-// no Entry that stays.
+// Removes damaged records, withdrawn Entries, the least recently used Entries that pass a limit,
+// and whatever belongs to no Entry that stays. It keeps what RemoveRecords keeps.
 Removal PruneCache(const Inventory& inventory, const PruneLimits& limits);
 
-// Removes every record, those of other tenants too, and nothing that cubind did not write.
+// RemoveRecords, for every tenant.
 Removal ClearCache(const std::string& folder);
 
 }  // namespace cubind

@@ -10,6 +10,7 @@
 #include "common/base/output_file.h"
 #include "common/base/text.h"
 #include "common/plan/error_kind.h"
+#include "common/records/own_cache_folder.h"
 
 namespace cubind {
 namespace {
@@ -58,6 +59,8 @@ absl::StatusOr<ExportResult> Export(const ExportFlags& flags) {
         "--arch and --toolkit choose among the requests of --only; give that too");
   }
   CUBIND_ASSIGN_OR_RETURN(const std::string folder, flags.cache.Folder());
+  // Whoever imports the bundle trusts all of it.
+  if (flags.cache.cache_dir.empty()) CUBIND_RETURN_IF_ERROR(CheckOwnCacheFolder(folder));
   return ExportBundle(folder, flags.bundle, std::move(only));
 }
 
@@ -88,7 +91,9 @@ int RunImport(const ImportFlags& flags) {
   const bool json = flags.cache.common.json;
   const absl::StatusOr<std::string> folder = flags.cache.Folder();
   if (!folder.ok()) return Fail(folder.status(), json);
-  const absl::StatusOr<ImportResult> result = ImportBundle(flags.bundle, *folder);
+  const absl::StatusOr<ImportResult> result =
+      ImportBundle(flags.bundle, *folder,
+                   flags.cache.cache_dir.empty() ? ImportTarget::kOwn : ImportTarget::kNamed);
   if (!result.ok()) return Fail(result.status(), json);
   if (json) {
     PrintJson({{"entries", result->entries},

@@ -74,10 +74,13 @@ absl::StatusOr<int> ListCache(const CacheCommandFlags& flags, const std::string&
 absl::StatusOr<int> VerifyCache(const CacheCommandFlags& flags, const std::string& folder) {
   CUBIND_ASSIGN_OR_RETURN(const Inventory inventory, Inventory::Take(folder));
   Json damaged = Json::array();
+  bool removable = false;
   for (const CacheFile& file : inventory.files()) {
     if (file.facts.ok()) continue;
     const std::string path = inventory.PathOf(file);
-    const std::string fault(file.facts.status().message());
+    const std::string fault = absl::StrCat(
+        file.facts.status().message(), file.foreign ? ", so `cubin cache prune` leaves it" : "");
+    removable |= !file.foreign;
     damaged.push_back({{"path", EscapeInvalidUtf8(path)}, {"message", fault}});
     Print(absl::StrCat(Printable(path), ": ", fault, "\n"), stderr);
   }
@@ -86,7 +89,7 @@ absl::StatusOr<int> VerifyCache(const CacheCommandFlags& flags, const std::strin
   } else {
     Print(absl::StrCat("checked ", Counted(inventory.files().size(), "file"), ": ", damaged.size(),
                        " damaged",
-                       damaged.empty() ? "\n" : "; `cubin cache prune` removes them\n"));
+                       removable ? "; `cubin cache prune` removes damaged records\n" : "\n"));
   }
   return damaged.empty() ? 0 : 1;
 }

@@ -13,6 +13,7 @@
 #include "common/base/paths.h"
 #include "common/base/text.h"
 #include "common/cuda/arch.h"
+#include "common/records/own_cache_folder.h"
 
 namespace cubind {
 namespace {
@@ -154,6 +155,10 @@ Finding CheckGpu(Session& session, const v1::Target& gpu) {
 Finding CheckCacheRoom(const std::string& folder) {
   constexpr uint64_t kLittleRoom = 256 << 20;
   const std::string fix = "set CUBIND_CACHE_DIR, or the daemon's --cache-dir, to ";
+  if (const absl::Status refusal = CheckOwnCacheFolder(folder); !refusal.ok()) {
+    return {"cache", Level::kWarning, std::string(refusal.message()),
+            "restart the daemon then; until that, results last only in memory"};
+  }
   // The daemon creates missing folders, so the nearest existing one is checked.
   std::string existing = AbsolutePath(folder);
   while (!FileStamp::Of(existing)) existing = std::string(FolderOf(existing));

@@ -14,9 +14,12 @@
 #include "client/cli/run_summary.h"
 #include "client/cli/run_trace.h"
 #include "client/cli/supervise.h"
+#include "client/session/recorder.h"
 #include "client/shim/variables.h"
+#include "common/base/file_rights.h"
 #include "common/base/files.h"
 #include "common/base/output_file.h"
+#include "common/base/paths.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 
@@ -97,7 +100,8 @@ absl::Status SetUpEnvironment(const RunFlags& flags, const std::string& run_fold
   }
   if (flags.any_toolkit) SetVariable(shim::kAnyToolkitVariable, "1");
   if (!flags.record.empty()) {
-    if (!UniqueFd(open(flags.record.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666))) {
+    PrepareRecording(flags.record);
+    if (!UniqueFd(open(flags.record.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600))) {
       const std::string cause = ErrnoText();
       return InvalidRequest("cannot record to ", Quoted(flags.record), ": ", cause);
     }
@@ -120,6 +124,9 @@ absl::Status SetUpEnvironment(const RunFlags& flags, const std::string& run_fold
 
 void Report(const RunFlags& flags, const RunSummary& summary) {
   const auto write = [](const std::string& path, const std::string& content) {
+    // Kernels' names are private. WriteOutput keeps the mode of the file that it finds.
+    if (!IsStandardOutput(path))
+      FileRights::Inside(std::string(FolderOf(path))).Create(path, O_WRONLY);
     if (const absl::Status written = WriteOutput(path, content); !written.ok())
       PrintNote(written.message());
   };

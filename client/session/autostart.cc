@@ -24,6 +24,7 @@
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/cuda/discovery.h"
+#include "common/records/own_cache_folder.h"
 
 namespace cubind {
 namespace {
@@ -107,6 +108,10 @@ absl::StatusOr<Connection> LaunchDaemon(const Address& address, Deadline& deadli
     return Unavailable("no daemon is running, and the program `cubind` is neither in ",
                        Quoted(InstallFolder()),
                        " nor on PATH; install it, or set CUBIND_ADDRESS to a running daemon");
+  }
+  // The daemon says so too, but only in its log.
+  if (const absl::Status refusal = CheckOwnCacheFolder(DefaultCacheFolder()); !refusal.ok()) {
+    WriteAll(STDERR_FILENO, absl::StrCat("cubind: ", refusal.message(), "\n"));
   }
   Command command{.arguments = {program, "--detach", "--listen", address.ToString(), "--idle-exit",
                                 "10m", "--log-file", DaemonLogFile(address)},

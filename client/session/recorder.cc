@@ -8,6 +8,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "client/session/recorded_line.h"
 #include "common/base/checked_fd.h"
+#include "common/base/file_rights.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
 #include "common/files/file_index.h"
@@ -16,6 +17,20 @@
 
 namespace cubind {
 namespace {
+
+FileRights RightsOfRecording(const std::string& recording) {
+  return FileRights::Inside(std::string(FolderOf(recording)));
+}
+
+// Takes from an earlier recording what a new one would not get. One that everybody may write to was
+// opened on purpose, for the processes of several users.
+void CloseToOthers(const std::string& path, mode_t allowed) {
+  const std::optional<FileStamp> stamp = FileStamp::Of(path);
+  if (stamp && (S_ISREG(stamp->mode) || S_ISDIR(stamp->mode)) && (stamp->mode & S_IWOTH) == 0 &&
+      (stamp->mode & ACCESSPERMS & ~allowed) != 0) {
+    chmod(path.c_str(), stamp->mode & allowed);
+  }
+}
 
 // Copies a header into the folder, unless it is there. Returns its size.
 absl::StatusOr<uint64_t> KeepContent(const std::string& folder, const std::string& path,
@@ -27,7 +42,7 @@ absl::StatusOr<uint64_t> KeepContent(const std::string& folder, const std::strin
   if (Digest::Of(content) != digest) {
     return InvalidRequest(Quoted(path), " changed just after it was compiled");
   }
-  CUBIND_RETURN_IF_ERROR(WriteFileAtomically(copy, content));
+  CUBIND_RETURN_IF_ERROR(FileRights::Inside(folder).Write(copy, content));
   return content.size();
 }
 
@@ -42,6 +57,13 @@ std::string RecordedIdentity(const v1::Lookup& lookup, const std::string& path) 
 }
 
 }  // namespace
+
+void PrepareRecording(const std::string& recording) {
+  const FileRights rights = RightsOfRecording(recording);
+  rights.Create(recording, O_WRONLY);
+  CloseToOthers(recording, rights.file_mode);
+  CloseToOthers(RecordedFilesFolder(recording), rights.folder_mode);
+}
 
 void Recorder::Add(const v1::Request& request, const v1::Reply& reply) {
   if (reply.has_error() && reply.error().kind() != v1::ERROR_KIND_COMPILE_ERROR) return;
@@ -60,6 +82,7 @@ absl::Status Recorder::Record(const v1::Request& request, const v1::Reply& reply
   const Digest id = hasher.Finish();
   if (ids_.contains(id)) return absl::OkStatus();
 
+  if (ids_.empty()) PrepareRecording(path_);
   std::vector<Digest> sets;
   for (const v1::Reads& reads : reply.reads()) {
     CUBIND_ASSIGN_OR_RETURN(sets.emplace_back(), KeepFiles(reads, request.working_directory()));
@@ -72,7 +95,7 @@ absl::StatusOr<Digest> Recorder::KeepFiles(const v1::Reads& reads,
   const auto kept = kept_sets_.find(reads.lookups().digest());
   if (kept != kept_sets_.end()) return kept->second;
   const std::string folder = RecordedFilesFolder(path_);
-  if (mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) return CannotWrite(folder);
+  if (!RightsOfRecording(path_).MakeFolder(folder)) return CannotWrite(folder);
 
   v1::LookupSet set = reads.lookups().set();
   set.clear_toolkit();
@@ -88,13 +111,13 @@ absl::StatusOr<Digest> Recorder::KeepFiles(const v1::Reads& reads,
   }
   const std::string record = ToRecord(set);
   const Digest name = Digest::Of(record);
-  CUBIND_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(folder, name.Hex()), record));
+  CUBIND_RETURN_IF_ERROR(FileRights::Inside(folder).Write(JoinPath(folder, name.Hex()), record));
   kept_sets_.emplace(reads.lookups().digest(), name);
   return name;
 }
 
 absl::Status Recorder::Append(const Digest& id, std::string line) {
-  const CheckedFd fd(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  const CheckedFd fd(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
   if (!fd) return CannotWrite(path_);
   // Where the file system has no locks, a line may at worst be written twice.
   while (flock(fd.get(), LOCK_EX) != 0 && errno == EINTR) {

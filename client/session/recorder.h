@@ -22,6 +22,9 @@ inline std::string RecordedFilesFolder(const std::string& recording) {
   return recording + ".files";
 }
 
+// Makes the recording if it is missing, and closes it to other users. Adding to it can still fail.
+void PrepareRecording(const std::string& recording);
+
 // Appends each distinct request once. Thread-safe. Any number of processes may share a recording:
 // each appends under a lock on the file, after reading what the others have added. The files that a
 // line refers to are written before the line.

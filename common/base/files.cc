@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
-#include <cstdio>
 #include <filesystem>
 
+#include "common/base/file_rights.h"
 #include "common/base/text.h"
 #include "common/base/unique_fd.h"
 
@@ -85,16 +85,7 @@ std::string TemporaryPathBeside(const std::string& path) {
 }
 
 absl::Status WriteFileAtomically(const std::string& path, absl::string_view data) {
-  const std::string temporary = TemporaryPathBeside(path);
-  UniqueFd fd(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  // NFS reports a full disk on close.
-  if (fd && WriteAll(fd.get(), data) && close(fd.Release()) == 0 &&
-      rename(temporary.c_str(), path.c_str()) == 0) {
-    return absl::OkStatus();
-  }
-  absl::Status failure = CannotWrite(path);
-  unlink(temporary.c_str());
-  return failure;
+  return FileRights{.file_mode = DEFFILEMODE, .masked = true}.Write(path, data);
 }
 
 std::optional<FileStamp> FileStamp::Of(const std::string& path) {

@@ -6,6 +6,7 @@
 #include <climits>
 #include <optional>
 
+#include "common/base/file_rights.h"
 #include "common/base/files.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
@@ -64,9 +65,8 @@ absl::Status WriteOutput(const std::string& path, absl::string_view content) {
   const std::optional<FileStamp> stamp = FileStamp::Of(path);
   const std::optional<std::string> file = BehindSymlinks(path);
   if (file && (!stamp || S_ISREG(stamp->mode))) {
-    CUBIND_RETURN_IF_ERROR(WriteFileAtomically(*file, content));
-    if (stamp) chmod(file->c_str(), stamp->mode & ACCESSPERMS);
-    return absl::OkStatus();
+    if (!stamp) return WriteFileAtomically(*file, content);
+    return FileRights{.file_mode = stamp->mode & ACCESSPERMS}.Write(*file, content);
   }
   const UniqueFd fd(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
   return fd && WriteAll(fd.get(), content) ? absl::OkStatus() : CannotWrite(path, ErrnoText());

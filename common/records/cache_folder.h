@@ -6,8 +6,10 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/base/digest.h"
+#include "common/base/file_rights.h"
 #include "common/base/files.h"
 #include "common/base/paths.h"
 #include "cubind/v1/stored.pb.h"
@@ -16,7 +18,8 @@ namespace cubind {
 
 class CacheFolder {
  public:
-  explicit CacheFolder(std::string root) : root_(std::move(root)) {}
+  explicit CacheFolder(std::string root, FileRights rights = {})
+      : root_(std::move(root)), rights_(std::move(rights)) {}
 
   const std::string& root() const { return root_; }
   std::string PathOf(const Digest& key) const;
@@ -27,13 +30,41 @@ class CacheFolder {
   // Makes the folders that are missing.
   absl::Status Write(const Digest& key, absl::string_view envelope) const;
 
-  // Visits every record. Removes the temporary files of writers that died long ago, and leaves
-  // alone whatever cubind did not write.
+  // A failure shows when a record is written.
+  void MakeRoot() const;
+
+  // Visits every regular file that is named as a record. It changes nothing.
   void ForEach(const std::function<void(const Digest& key, const FileStamp& stamp)>& visit) const;
+
+  // What a file under a record's name holds. A record may be damaged.
+  enum class Content { kRecord, kWithdrawal, kForeign };
+  Content ContentAt(const Digest& key) const;
+
+  // Removes the temporary files of writers that died long ago.
+  void RemoveAbandoned() const;
 
  private:
   std::string root_;
+  FileRights rights_;
 };
+
+struct Removal {
+  // Removes one record's file, and counts it.
+  void Remove(const std::string& path, uint64_t size);
+
+  uint64_t files = 0;
+  uint64_t bytes = 0;
+  // The first file that could not be removed.
+  absl::Status failure;
+};
+
+// Removes one tenant's records, Recipes and sequences. Withdrawals stay, since other caches may
+// hold what they withdraw, and so does whatever cubind did not write.
+void RemoveRecords(const std::string& cache_folder, Removal& removal);
+
+inline std::string RecordsFolderOf(const std::string& cache_folder) {
+  return JoinPath(cache_folder, "v1");
+}
 
 // The subfolder that holds a cache folder for each tenant other than the owner.
 inline std::string TenantsFolderOf(const std::string& cache_folder) {
@@ -55,9 +86,13 @@ inline std::string WithdrawalFolderOf(const std::string& cache_folder) {
   return JoinPath(cache_folder, "withdrawn");
 }
 
-// Empty unless `cache_folder` has withdrawn the Entries that were made with this shortcut.
+// Empty unless the Entries that were made with this shortcut are withdrawn in `cache_folder`, which
+// may be a daemon's, one of its tenants' or a shared cache's. A damaged Withdrawal still counts.
 std::optional<v1::Withdrawal> ReadWithdrawal(const std::string& cache_folder,
                                              const Digest& shortcut);
+
+// The shortcuts for which ReadWithdrawal finds one. It looks into every small file.
+std::vector<Digest> WithdrawnShortcuts(const std::string& cache_folder);
 
 // The subfolder that holds the remembered sequences of requests.
 inline std::string SequenceFolderOf(const std::string& cache_folder) {

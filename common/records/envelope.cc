@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 
 namespace cubind {
@@ -46,6 +47,10 @@ absl::StatusOr<std::string> Unseal(const Digest& key, absl::string_view envelope
     return InvalidRequest("it does not decompress");
   }
   return record;
+}
+
+bool StartsLikeEnvelope(absl::string_view start) {
+  return absl::StartsWith(kEnvelopeMagic, start.substr(0, kEnvelopeMagic.size() - 1));
 }
 
 }  // namespace cubind

@@ -18,4 +18,7 @@ std::string Seal(const Digest& key, absl::string_view record);
 // The record, or why this is not a whole envelope for `key`.
 absl::StatusOr<std::string> Unseal(const Digest& key, absl::string_view envelope);
 
+// Whether a file with these first bytes is an envelope of any version, or one that was cut short.
+bool StartsLikeEnvelope(absl::string_view start);
+
 }  // namespace cubind

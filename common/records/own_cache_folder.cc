@@ -1,0 +1,53 @@
+#include "common/records/own_cache_folder.h"
+
+#include <vector>
+
+#include "common/base/text.h"
+#include "common/records/cache_folder.h"
+
+namespace cubind {
+namespace {
+
+std::vector<std::string> PrivatePartsOf(const std::string& folder) {
+  return {RecordsFolderOf(folder), RecipeFolderOf(folder), SequenceFolderOf(folder),
+          TenantsFolderOf(folder)};
+}
+
+absl::Status CheckFolderAndParts(const std::string& folder) {
+  CUBIND_RETURN_IF_ERROR(CheckNoOtherUserControls(folder));
+  // Root's folder may let anyone make these first.
+  for (const std::string& part : PrivatePartsOf(folder)) {
+    if (struct stat status{}; lstat(part.c_str(), &status) == 0 && IsOtherUser(status.st_uid)) {
+      return Unauthorized(Quoted(part), " belongs to the user ", status.st_uid);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckOwnCacheFolder(const std::string& folder) {
+  const absl::Status status = CheckFolderAndParts(folder);
+  if (status.ok()) return status;
+  return InvalidRequest("the cache folder ", Quoted(folder), " is refused, because ",
+                        status.message(), "; set CUBIND_CACHE_DIR to a folder of your own, and ",
+                        "name one that others fill with --shared-cache or --read-only-cache");
+}
+
+absl::Status ClaimOwnCacheFolder(const std::string& folder) {
+  CUBIND_RETURN_IF_ERROR(CheckOwnCacheFolder(folder));
+  CacheFolder(folder).MakeRoot();
+  // Another user may have made it first.
+  CUBIND_RETURN_IF_ERROR(CheckOwnCacheFolder(folder));
+  const mode_t for_records = FileRights::Inside(folder).folder_mode;
+  for (const std::string& part : PrivatePartsOf(folder)) {
+    const mode_t allowed = S_ISGID | (part == RecordsFolderOf(folder) ? for_records : S_IRWXU);
+    const std::optional<FileStamp> stamp = FileStamp::Of(part);
+    if (stamp && S_ISDIR(stamp->mode) && (stamp->mode & ACCESSPERMS & ~allowed) != 0) {
+      chmod(part.c_str(), stamp->mode & allowed);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace cubind
