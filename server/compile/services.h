@@ -3,6 +3,7 @@
 #include "common/files/file_index.h"
 #include "server/compile/counters.h"
 #include "server/compile/options.h"
+#include "server/compile/tenant_stores.h"
 #include "server/compile/tool_registry.h"
 #include "server/compile/withdrawals.h"
 #include "server/store/remote/shared_caches.h"
@@ -11,12 +12,11 @@ namespace cubind {
 
 // What all tenants share.
 struct Services {
-  // `given` must outlive this.
   Services(const CompilerOptions& given, std::vector<ServedEngine> engines,
            std::string worker_program)
-      : options(given),
+      : options(WithClaimedCacheFolder(given)),
         shared(given.shared),
-        withdrawals(given.cache_dir, given.read_only_caches, shared, given.withdrawal_recheck),
+        withdrawals(options.cache_dir, given.read_only_caches, shared, given.withdrawal_recheck),
         pool({.worker = {.program = std::move(worker_program),
                          .job_timeout = given.compile_timeout,
                          .program_timeout = given.program_timeout,
@@ -28,7 +28,7 @@ struct Services {
               given.host_compilers.empty() ? std::vector<std::string>{"gcc", "g++"}
                                            : given.host_compilers) {}
 
-  const CompilerOptions& options;
+  const CompilerOptions options;
   const std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
   Counters counters;
   SharedCaches shared;

@@ -1,6 +1,7 @@
 #include "server/compile/tenant_stores.h"
 
 #include <fcntl.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -8,6 +9,7 @@
 
 #include "common/base/paths.h"
 #include "common/records/cache_folder.h"
+#include "common/records/own_cache_folder.h"
 
 namespace cubind {
 namespace {
@@ -16,7 +18,27 @@ std::string FolderOfTenant(const CompilerOptions& options, const Tenant& tenant)
   return JoinPath(TenantsFolderOf(options.cache_dir), Digest::Of(tenant.name).Hex());
 }
 
+void RemoveEmptyFolders(const std::string& top) {
+  std::vector<std::string> paths = {top};
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator next(top, error), end; !error && next != end;
+       next.increment(error)) {
+    paths.push_back(next->path());
+  }
+  // A folder is listed before its content, and rmdir refuses all but an empty folder.
+  for (; !paths.empty(); paths.pop_back()) rmdir(paths.back().c_str());
+}
+
 }  // namespace
+
+CompilerOptions WithClaimedCacheFolder(CompilerOptions options) {
+  if (const absl::Status status = ClaimOwnCacheFolder(options.cache_dir); !status.ok()) {
+    spdlog::warn("{}. Until then, results are kept in memory and in shared caches only",
+                 std::string(status.message()));
+    options.cache_dir = kNoCacheFolder;
+  }
+  return options;
+}
 
 struct TenantStores::Budgets {
   static Budgets Of(const CompilerOptions& options, const Tenant& tenant) {
@@ -70,10 +92,9 @@ void MakeRoomForTenant(const CompilerOptions& options, const Tenant& tenant,
   const std::string own = FolderOfTenant(options, tenant);
   std::set<std::string> kept = {own};
   for (const Tenant& other : in_use) kept.insert(FolderOfTenant(options, other));
-  // A new cache folder gets mode 0700, as it does in CacheFolder::Write.
   std::error_code error;
   const std::string& cache = options.cache_dir;
-  if (std::filesystem::create_directories(cache, error)) chmod(cache.c_str(), 0700);
+  CacheFolder(TenantsFolderOf(cache)).MakeRoot();
   utimensat(AT_FDCWD, own.c_str(), nullptr, 0);
 
   std::vector<std::pair<int64_t, std::string>> unused;
@@ -88,7 +109,9 @@ void MakeRoomForTenant(const CompilerOptions& options, const Tenant& tenant,
   std::sort(unused.rbegin(), unused.rend());
   for (; !unused.empty() && unused.size() + in_use.size() >= options.max_tenants;
        unused.pop_back()) {
-    std::filesystem::remove_all(unused.back().second, error);
+    Removal removal;
+    RemoveRecords(unused.back().second, removal);
+    RemoveEmptyFolders(unused.back().second);
   }
 }
 

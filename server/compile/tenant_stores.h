@@ -13,6 +13,10 @@
 
 namespace cubind {
 
+// Claims the cache folder for the daemon. A folder that is refused is replaced by none, because a
+// daemon that does not start could stop a job.
+CompilerOptions WithClaimedCacheFolder(CompilerOptions options);
+
 // One tenant's own memory and folder, so that no other can evict its entries. The owner has the
 // cache folder itself and the read-only ones. Every other tenant has a folder inside it.
 class TenantStores {

@@ -6,6 +6,7 @@
 #include "common/plan/key.h"
 #include "common/records/cache_folder.h"
 #include "common/records/envelope.h"
+#include "common/records/own_cache_folder.h"
 
 namespace cubind {
 
@@ -47,12 +48,7 @@ std::optional<v1::Withdrawal> Withdrawals::Find(const Digest& shortcut) {
   for (const std::string& cache : read_only_caches_) {
     if (auto withdrawal = ReadWithdrawal(cache, shortcut)) return withdrawal;
   }
-  for (const Tier& tier : shared_.After({})) {
-    const Record record = tier.store->Get(shortcut);
-    if (v1::Withdrawal withdrawal; record != nullptr && FromRecord(*record, withdrawal))
-      return withdrawal;
-  }
-  return std::nullopt;
+  return shared_.FindWithdrawal(shortcut);
 }
 
 void Withdrawals::Withdraw(const Digest& shortcut, const std::string& reason) {
@@ -61,7 +57,7 @@ void Withdrawals::Withdraw(const Digest& shortcut, const std::string& reason) {
   withdrawal.set_reason(reason);
   Add(shortcut, withdrawal);
   // Not left to the background thread, since the daemon may be about to stop.
-  shared_.WriteIfAbsent(shortcut, ToRecord(withdrawal));
+  shared_.KeepWithdrawal(shortcut, ToRecord(withdrawal));
 }
 
 void Withdrawals::Add(const Digest& shortcut, const v1::Withdrawal& withdrawal) {
@@ -75,9 +71,10 @@ void Withdrawals::Add(const Digest& shortcut, const v1::Withdrawal& withdrawal) 
   }
   spdlog::error("results of prefix reuse are withdrawn, and will be compiled again without it: {}",
                 Quoted(withdrawal.reason()));
-  if (ReadWithdrawal(cache_folder_, shortcut)) return;
-  const absl::Status written =
-      CacheFolder(WithdrawalFolderOf(cache_folder_)).Write(shortcut, Seal(shortcut, record));
+  // A Withdrawal holds no secret, and whoever can read the Entries must be able to read it.
+  const CacheFolder folder(WithdrawalFolderOf(cache_folder_), FileRights::Like(0755));
+  if (folder.Read(shortcut).ok() || cache_folder_ == kNoCacheFolder) return;
+  const absl::Status written = folder.Write(shortcut, Seal(shortcut, record));
   if (!written.ok()) {
     spdlog::error("{}; clear the cache folder before the daemon restarts",
                   std::string(written.message()));
@@ -90,7 +87,7 @@ void Withdrawals::KeepInSharedCaches(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const auto records = withdrawn_;
     mutex_.unlock();
-    for (const auto& [shortcut, record] : records) shared_.WriteIfAbsent(shortcut, record);
+    for (const auto& [shortcut, record] : records) shared_.KeepWithdrawal(shortcut, record);
     mutex_.lock();
     wake_.wait_for(mutex_, stop, recheck_, [] { return false; });
   }

@@ -8,7 +8,10 @@
 #include <array>
 #include <vector>
 
+#include "common/base/process.h"
+#include "common/base/text.h"
 #include "common/records/envelope.h"
+#include "common/records/own_cache_folder.h"
 
 namespace cubind {
 namespace {
@@ -19,20 +22,32 @@ uint64_t BlockBytes(uint64_t size) {
   return (size + kBlock - 1) / kBlock * kBlock;
 }
 
+// The group of a group's folder may read the records, but not change what this user will run.
+FileRights RightsOfRecords(const std::string& folder) {
+  FileRights rights = FileRights::Inside(folder);
+  rights.file_mode &= ~S_IWGRP;
+  return rights;
+}
+
 }  // namespace
 
-DiskStore::DiskStore(std::string folder, uint64_t budget, bool quiet)
-    : folder_(std::move(folder)),
+DiskStore::DiskStore(const std::string& folder, uint64_t budget, bool quiet)
+    : folder_(folder, RightsOfRecords(folder)),
       budget_(budget),
-      warned_(quiet),
+      warned_(quiet || IsInside(folder, kNoCacheFolder)),
       thread_([this](const std::stop_token& stop) { Maintain(stop); }) {}
 
 Record DiskStore::Get(const Digest& key) {
   const std::string path = folder_.PathOf(key);
-  const absl::StatusOr<std::string> envelope = ReadFile(path);
-  if (!envelope.ok()) return nullptr;
-  absl::StatusOr<std::string> record = Unseal(key, *envelope);
+  // In a folder of root's that all can write, another user can put files at any time.
+  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (struct stat status{}; !file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
+                            IsOtherUser(status.st_uid)) {
+    return nullptr;
+  }
+  absl::StatusOr<std::string> record = Unseal(key, ContentOf(file.get()));
   if (!record.ok()) {
+    if (folder_.ContentAt(key) != CacheFolder::Content::kRecord) return nullptr;
     spdlog::warn("removing {} from the cache: {}", path, std::string(record.status().message()));
     unlink(path.c_str());
     return nullptr;
@@ -72,6 +87,7 @@ uint64_t DiskStore::bytes() const {
 }
 
 void DiskStore::Maintain(const std::stop_token& stop) {
+  folder_.RemoveAbandoned();
   MeasureAndTrim();
   for (bool stopping = false; !stopping;) {
     bool measure = false;
@@ -121,6 +137,15 @@ void DiskStore::MeasureAndTrim() {
     files.push_back({stamp.mtime_ns, BlockBytes(stamp.size), key});
     total += files.back().bytes;
   });
+  // Telling what a file holds takes a read, which only an eviction is worth.
+  if (total > budget_) {
+    folder_.RemoveAbandoned();
+    std::erase_if(files, [&](const File& file) {
+      const bool stays = folder_.ContentAt(file.key) != CacheFolder::Content::kRecord;
+      if (stays) total -= file.bytes;
+      return stays;
+    });
+  }
   if (total > budget_) {
     std::ranges::sort(files, {}, &File::last_use);
     // Trimming to nine tenths of the budget keeps the next write from starting another scan.
@@ -133,6 +158,17 @@ void DiskStore::MeasureAndTrim() {
   MutexLock lock(mutex_);
   measured_ = total;
   written_ -= counted;
+}
+
+bool ReadOnlyStore::VouchesFor(const Digest& key) {
+  if (!StrangersCanWrite(folder_.root(), folder_.PathOf(key))) return true;
+  if (!warned_.exchange(true)) {
+    spdlog::warn(
+        "host code is compiled again, and not taken from the read-only cache {}, because any user "
+        "can write there; take that right away with `chmod -R o-w`",
+        Quoted(folder_.root()));
+  }
+  return false;
 }
 
 }  // namespace cubind

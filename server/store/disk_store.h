@@ -15,15 +15,17 @@ namespace cubind {
 //
 // A background thread records each use in the file's mtime, and measures and trims the folder. It
 // does so a last time when the store is destroyed. The folder is the only index, so other daemons
-// may share it.
+// may share it. Withdrawals, and files that cubind did not write, are neither removed nor counted
+// against the budget. A file that belongs to another ordinary user is a miss.
 class DiskStore : public Store {
  public:
   // A `quiet` store does not warn of a failed write. Use it when another store would warn too.
-  DiskStore(std::string folder, uint64_t budget, bool quiet = false);
+  DiskStore(const std::string& folder, uint64_t budget, bool quiet = false);
 
   Record Get(const Digest& key) override;
   void Put(const Digest& key, const Record& record) override;
   void Touch(const Digest& key) override;
+  bool VouchesFor(const Digest& /*key*/) override { return true; }
 
   // The last measurement, plus what this daemon has written since.
   uint64_t bytes() const;
@@ -60,9 +62,11 @@ class ReadOnlyStore : public Store {
     return record.ok() ? std::make_shared<const std::string>(*std::move(record)) : nullptr;
   }
   void Put(const Digest& /*key*/, const Record& /*record*/) override {}
+  bool VouchesFor(const Digest& key) override;
 
  private:
   const CacheFolder folder_;
+  std::atomic<bool> warned_ = false;
 };
 
 }  // namespace cubind

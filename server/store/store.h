@@ -22,6 +22,9 @@ class Store {
   virtual void Put(const Digest& key, const Record& record) = 0;
   // Marks the record as recently used, when a faster Store has supplied it.
   virtual void Touch(const Digest& /*key*/) {}
+  // Whether the record that Get has just found may be used as host code; see host_code.h. A Store
+  // that refuses tells the user once what to do about it.
+  virtual bool VouchesFor(const Digest& key) = 0;
 };
 
 class MemoryStore : public Store {
@@ -32,6 +35,7 @@ class MemoryStore : public Store {
   void Put(const Digest& key, const Record& record) override {
     records_.Put(key, record, record->capacity());
   }
+  bool VouchesFor(const Digest& /*key*/) override { return true; }
 
   void Clear() { records_.Clear(); }
   uint64_t bytes() const { return records_.bytes(); }

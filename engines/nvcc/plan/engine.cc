@@ -1,6 +1,9 @@
 #include "engines/nvcc/plan/engine.h"
 
+#include <algorithm>
+
 #include "absl/strings/strip.h"
+#include "common/plan/outputs.h"
 #include "engines/nvcc/plan/compile_plan.h"
 #include "engines/nvcc/plan/tool.h"
 
@@ -65,6 +68,15 @@ class NvccEngine final : public Engine {
     CUBIND_ASSIGN_OR_RETURN(Plan plan, PlanCommand(build, options));
     build.AddStep(std::move(plan));
     return absl::OkStatus();
+  }
+
+  // A depfile counts, because make runs the commands that it finds in one.
+  bool MakesHostCode(const internal::Job& job) const override {
+    const auto is_device_mode = [](const std::string& word) {
+      return word == "--cubin" || word == "--ptx" || word == "--fatbin";
+    };
+    return std::ranges::none_of(job.arguments(), is_device_mode) ||
+           std::ranges::count(job.outputs(), kDepfileOutput) > 0;
   }
 
   void WriteKey(const internal::Job& job, KeyWriter& key) const override {

@@ -29,6 +29,8 @@ class CircuitBreaker {
     kLease,
     // In the background, with more time. A server that refuses it may still serve reads.
     kWrite,
+    // Neither a read nor a write of a record, so its result says nothing about those.
+    kOther,
     // The CircuitBreaker's own read. One failure opens the breaker.
     kProbe,
   };

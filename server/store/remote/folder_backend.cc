@@ -45,6 +45,21 @@ class FolderBackend final : public RemoteBackend {
     return Blob{.bytes = std::move(bytes)};
   }
 
+  absl::StatusOr<Blob> GetWithdrawal(const Digest& key, uint64_t limit,
+                                     TransferDeadline& deadline) override {
+    CUBIND_ASSIGN_OR_RETURN(Blob blob, Get(key, limit, deadline));
+    const absl::StatusOr<UniqueFd> file =
+        files_.Open(CacheFolder(WithdrawalFolderOf(files_.root())).PathOf(key));
+    if (blob.bytes || !file.ok() || !*file) return blob;
+    CUBIND_ASSIGN_OR_RETURN(blob.bytes, TeamFolder::ReadAll(*file, limit, deadline));
+    return blob;
+  }
+
+  absl::StatusOr<bool> KeepsStrangersOut(const Digest& key,
+                                         TransferDeadline& /*deadline*/) override {
+    return !StrangersCanWrite(records_.root(), records_.PathOf(key));
+  }
+
   // The writer of a Manifest nearly always holds its lease, so `replaces` is not looked at.
   absl::StatusOr<bool> Put(const Digest& key, const std::string& bytes, const Blob* /*replaces*/,
                            TransferDeadline& deadline) override {

@@ -82,7 +82,36 @@ class HttpBackend final : public RemoteBackend {
         client_(std::move(client)) {}
 
   absl::StatusOr<Blob> Get(const Digest& key, uint64_t limit, TransferDeadline& deadline) override {
-    HttpRequest request{.url = UrlOf(key), .limit = std::max(limit, kLargestErrorPage)};
+    return GetAt(UrlOf(key), limit, deadline);
+  }
+
+  // Only a server that is read and not written can be publishing a daemon's own folder.
+  absl::StatusOr<Blob> GetWithdrawal(const Digest& key, uint64_t limit,
+                                     TransferDeadline& deadline) override {
+    CUBIND_ASSIGN_OR_RETURN(Blob blob, Get(key, limit, deadline));
+    if (blob.bytes || !location_.read_only) return blob;
+    return GetAt(CacheFolder(WithdrawalFolderOf(base_)).PathOf(key), limit, deadline)
+        .value_or(blob);
+  }
+
+  // Credentials prove nothing by themselves, since a server may ignore them. So one write is tried
+  // without them, under a key that no record has.
+  absl::StatusOr<bool> KeepsStrangersOut(const Digest& /*key*/,
+                                         TransferDeadline& deadline) override {
+    const bool has_credentials =
+        !region_.empty() || !location_.user.empty() || !location_.Option("token-file").empty();
+    if (!has_credentials) return false;
+    const std::string nothing;
+    const HttpRequest request{.url = UrlOf(Digest::Of("cubind write without credentials")),
+                              .body = &nothing,
+                              .headers = {"Content-Type: application/octet-stream"},
+                              .limit = kLargestErrorPage};
+    CUBIND_ASSIGN_OR_RETURN(const HttpResponse response, client_->Send(request, deadline));
+    return response.status == 401 || response.status == 403;
+  }
+
+  absl::StatusOr<Blob> GetAt(std::string url, uint64_t limit, TransferDeadline& deadline) {
+    HttpRequest request{.url = std::move(url), .limit = std::max(limit, kLargestErrorPage)};
     CUBIND_RETURN_IF_ERROR(AddCredentials(request));
     CUBIND_ASSIGN_OR_RETURN(HttpResponse response, client_->Send(request, deadline));
     if (response.status == 200) return Blob{std::move(response.body), std::move(response.etag)};

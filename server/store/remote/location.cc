@@ -23,8 +23,8 @@ struct Scheme {
 absl::StatusOr<Scheme> SchemeNamed(absl::string_view name) {
   using enum Location::Kind;
   const std::vector<Scheme> schemes = {
-      {"redis", kRedis, {"password-file", "prefix"}},
-      {"rediss", kRedis, {"password-file", "prefix", "ca-file", "cert-file", "key-file"}},
+      {"redis", kRedis, {"password-file", "prefix", "expire"}},
+      {"rediss", kRedis, {"password-file", "prefix", "expire", "ca-file", "cert-file", "key-file"}},
       {"http", kHttp, {"password-file", "token-file", "layout"}},
       {"https",
        kHttp,
@@ -49,12 +49,12 @@ absl::Status ReadUrlOptions(absl::string_view query, const Scheme& scheme, Locat
         absl::StrSplit(item, absl::MaxSplits('=', 1));
     const std::string name = absl::AsciiStrToLower(parts.first);
     const std::string value = PercentDecoded(parts.second);
-    if (name != "read-only" && std::ranges::count(scheme.options, name) == 0) {
+    if (name != "read-only" && name != "trusted" && std::ranges::count(scheme.options, name) == 0) {
       return InvalidRequest(Quoted(name), " is not an option of ", scheme.name, "://, which takes ",
-                            absl::StrJoin(scheme.options, ", "),
-                            scheme.options.empty() ? "" : " and ", "read-only");
+                            absl::StrJoin(scheme.options, ", "), scheme.options.empty() ? "" : ", ",
+                            "trusted and read-only");
     }
-    if (name == "read-only" || name == "anonymous") {
+    if (name == "read-only" || name == "trusted" || name == "anonymous") {
       bool on = true;
       if (!value.empty() && !absl::SimpleAtob(value, &on)) {
         return InvalidRequest(name, " is either true or false");

@@ -1,7 +1,9 @@
-// Records are the strings `PREFIX:v1:KEY`. A lease is `PREFIX:lease:KEY`, and expires on the
-// server's own clock.
+// Records are the strings `PREFIX:v1:KEY`. All but Withdrawals have an expiry time, because a
+// server with a `volatile-` policy evicts only keys that have one. A lease is `PREFIX:lease:KEY`,
+// and expires on the server's own clock.
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "common/base/flags/values.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "server/store/remote/connection_pool.h"
@@ -13,12 +15,26 @@ namespace cubind {
 namespace {
 
 constexpr uint64_t kShortReply = 1024;
+constexpr std::chrono::days kUsualRecordLifetime(30);
 
 // A value that is not a string counts as absent, and so does a lease that would never expire.
 constexpr char kReplaceScript[] = R"(
 local held = redis.pcall('GET', KEYS[1])
 if (type(held) == 'string' and held or '') ~= ARGV[1] then return 0 end
-redis.call('SET', KEYS[1], ARGV[2])
+redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3])
+return 1)";
+// Takes the lifetime, and whether the daemon may write. No record's time is shortened. A user who
+// is not allowed PEXPIRE writes the record again, once a tenth of its time has passed.
+constexpr char kRenewScript[] = R"(
+local lifetime, writer = tonumber(ARGV[1]), ARGV[2] == '1'
+for _, key in ipairs(KEYS) do
+  local left = redis.call('PTTL', key)
+  if left < lifetime and left >= (writer and -1 or 0)
+      and redis.pcall('PEXPIRE', key, ARGV[1]) ~= 1 and writer and left < 0.9 * lifetime then
+    local held = redis.pcall('GET', key)
+    if type(held) == 'string' then redis.pcall('SET', key, held, 'PX', ARGV[1]) end
+  end
+end
 return 1)";
 constexpr char kLeaseScript[] = R"(
 local holder = redis.pcall('GET', KEYS[1])
@@ -64,10 +80,12 @@ absl::Status AuthRefusal(const std::string& error) {
 
 class RedisBackend final : public RemoteBackend {
  public:
-  RedisBackend(Location location, Address address, std::shared_ptr<TlsContext> tls)
+  RedisBackend(Location location, Address address, std::shared_ptr<TlsContext> tls,
+               std::chrono::milliseconds lifetime)
       : location_(std::move(location)),
         address_(std::move(address)),
         tls_(std::move(tls)),
+        lifetime_(lifetime),
         prefix_(location_.Option("prefix").empty() ? "cubind" : location_.Option("prefix")) {}
 
   absl::StatusOr<Blob> Get(const Digest& key, uint64_t limit, TransferDeadline& deadline) override {
@@ -78,12 +96,44 @@ class RedisBackend final : public RemoteBackend {
   absl::StatusOr<bool> Put(const Digest& key, const std::string& bytes, const Blob* replaces,
                            TransferDeadline& deadline) override {
     const std::string name = RecordName(key);
+    const std::string lifetime = absl::StrCat(lifetime_.count());
     CUBIND_ASSIGN_OR_RETURN(const RedisReply reply,
-                            replaces == nullptr ? Call({"SET", name, bytes}, kShortReply, deadline)
-                                                : Call({"EVAL", kReplaceScript, "1", name,
-                                                        replaces->bytes.value_or(""), bytes},
-                                                       kShortReply, deadline));
+                            replaces == nullptr
+                                ? Call({"SET", name, bytes, "PX", lifetime}, kShortReply, deadline)
+                                : Call({"EVAL", kReplaceScript, "1", name,
+                                        replaces->bytes.value_or(""), bytes, lifetime},
+                                       kShortReply, deadline));
     return reply.text != "0";
+  }
+
+  absl::StatusOr<bool> PutWithdrawal(const Digest& key, const std::string& bytes,
+                                     TransferDeadline& deadline) override {
+    CUBIND_RETURN_IF_ERROR(Call({"SET", RecordName(key), bytes}, kShortReply, deadline).status());
+    return true;
+  }
+
+  std::chrono::milliseconds record_lifetime() const override { return lifetime_; }
+
+  absl::StatusOr<bool> Renew(const std::vector<Digest>& keys, TransferDeadline& deadline) override {
+    std::vector<std::string> words = {"EVAL", kRenewScript, absl::StrCat(keys.size())};
+    for (const Digest& key : keys) words.push_back(RecordName(key));
+    words.push_back(absl::StrCat(lifetime_.count()));
+    words.emplace_back(location_.read_only ? "0" : "1");
+    const absl::Status status = Call({words.begin(), words.end()}, kShortReply, deadline).status();
+    // A reader may well be allowed nothing but GET.
+    if (location_.read_only && absl::IsUnavailable(status)) return false;
+    CUBIND_RETURN_IF_ERROR(status);
+    return true;
+  }
+
+  // A password proves nothing by itself, since the server's default user may need none. With XX,
+  // SET changes only a key that exists, and this one never does.
+  absl::StatusOr<bool> KeepsStrangersOut(const Digest& key, TransferDeadline& deadline) override {
+    CUBIND_ASSIGN_OR_RETURN(const auto stranger, RedisConnection::Open(address_, tls_, deadline));
+    CUBIND_ASSIGN_OR_RETURN(
+        const RedisReply reply,
+        stranger->Call({"SET", RecordName(key) + ":probe", "", "XX"}, kShortReply, deadline));
+    return absl::StartsWith(reply.error, "NOAUTH") || absl::StartsWith(reply.error, "NOPERM");
   }
 
   bool has_leases() const override { return true; }
@@ -162,6 +212,7 @@ class RedisBackend final : public RemoteBackend {
   const Location location_;
   const Address address_;
   const std::shared_ptr<TlsContext> tls_;
+  const std::chrono::milliseconds lifetime_;
   const std::string prefix_;
   ConnectionPool<RedisConnection> connections_;
 };
@@ -181,7 +232,13 @@ absl::StatusOr<std::unique_ptr<RemoteBackend>> OpenRedis(const Location& locatio
   if (location.scheme == "rediss") {
     CUBIND_ASSIGN_OR_RETURN(tls, MakeTlsContext(location));
   }
-  auto backend = std::make_unique<RedisBackend>(location, *address, std::move(tls));
+  absl::StatusOr<std::chrono::milliseconds> lifetime(kUsualRecordLifetime);
+  if (const std::string text = location.Option("expire"); !text.empty())
+    lifetime = ParseDuration(text);
+  if (!lifetime.ok() || *lifetime < std::chrono::seconds(1)) {
+    return InvalidRequest("expire is a time of at least 1s, such as 720h");
+  }
+  auto backend = std::make_unique<RedisBackend>(location, *address, std::move(tls), *lifetime);
   CUBIND_ASSIGN_OR_RETURN(const std::string password, backend->Password());
   if (password.empty() && !location.user.empty()) {
     return InvalidRequest("a user needs a password; set REDISCLI_AUTH, or add ?password-file=FILE");

@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/base/digest.h"
 #include "common/base/net/connection.h"
@@ -93,6 +94,31 @@ class RemoteBackend {
   // that blob. Returns false if it holds another.
   virtual absl::StatusOr<bool> Put(const Digest& key, const std::string& bytes,
                                    const Blob* replaces, TransferDeadline& deadline) = 0;
+
+  // As Get, but it also looks where a daemon's own cache folder has its Withdrawals.
+  virtual absl::StatusOr<Blob> GetWithdrawal(const Digest& key, uint64_t limit,
+                                             TransferDeadline& deadline) {
+    return Get(key, limit, deadline);
+  }
+  // As Put, but the record never expires, so that it outlives what it withdraws.
+  virtual absl::StatusOr<bool> PutWithdrawal(const Digest& key, const std::string& bytes,
+                                             TransferDeadline& deadline) {
+    return Put(key, bytes, nullptr, deadline);
+  }
+
+  // How long a record lasts after it was written or renewed. Zero if the backend sets no limit.
+  virtual std::chrono::milliseconds record_lifetime() const { return {}; }
+  // Starts that time again, for those of the records that exist. False if the server refuses.
+  virtual absl::StatusOr<bool> Renew(const std::vector<Digest>& /*keys*/,
+                                     TransferDeadline& /*deadline*/) {
+    return false;
+  }
+
+  // True only if it is shown that someone without credentials or rights cannot write this record.
+  virtual absl::StatusOr<bool> KeepsStrangersOut(const Digest& /*key*/,
+                                                 TransferDeadline& /*deadline*/) {
+    return false;
+  }
 
   // The methods below are called only if this is true.
   virtual bool has_leases() const { return false; }

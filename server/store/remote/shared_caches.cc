@@ -21,7 +21,9 @@ absl::Status AboutFlag(absl::string_view flag, const absl::Status& status) {
 struct SharedCaches::Member {
   Member(const Location& location, std::unique_ptr<RemoteBackend> backend,
          std::chrono::milliseconds timeout, const Sealer& sealer)
-      : breaker(location.ToString(), std::move(backend), timeout), store(breaker, sealer) {}
+      : record_lifetime(backend->record_lifetime()),
+        breaker(location.ToString(), std::move(backend), timeout),
+        store(breaker, sealer, !location.Option("trusted").empty(), record_lifetime) {}
 
   v1::SharedCacheStats Stats() const {
     v1::SharedCacheStats stats;
@@ -33,6 +35,7 @@ struct SharedCaches::Member {
     return stats;
   }
 
+  const std::chrono::milliseconds record_lifetime;
   CircuitBreaker breaker;
   SharedStore store;
   // A read-only cache has neither.
@@ -94,9 +97,10 @@ std::vector<Tier> SharedCaches::After(std::vector<Tier> local) const {
 
 absl::StatusOr<LeasePtr> SharedCaches::AwaitTurn(
     const Digest& key, const std::function<absl::StatusOr<bool>()>& find_result,
-    const std::function<absl::Status()>& tick) {
+    const std::function<absl::Status()>& tick, CodeKind kind) {
   for (const auto& member : members_) {
-    if (member->leases && member->breaker.available() && member->breaker.takes_writes()) {
+    if (member->leases && member->breaker.available() && member->breaker.takes_writes() &&
+        (kind == CodeKind::kDevice || member->store.IsSafeForHostCode(key))) {
       return member->leases->AwaitTurn(key, find_result, tick);
     }
   }
@@ -112,9 +116,21 @@ void SharedCaches::Publish(const SharedResult& result, const LeasePtr& lease) {
   }
 }
 
-void SharedCaches::WriteIfAbsent(const Digest& key, const std::string& record) {
+std::optional<v1::Withdrawal> SharedCaches::FindWithdrawal(const Digest& shortcut) {
   for (const auto& member : members_) {
-    if (member->queue && member->store.Get(key) == nullptr) member->store.WriteRecord(key, record);
+    const Record record = member->store.GetWithdrawal(shortcut);
+    if (v1::Withdrawal withdrawal; record != nullptr && FromRecord(*record, withdrawal)) {
+      return withdrawal;
+    }
+  }
+  return std::nullopt;
+}
+
+void SharedCaches::KeepWithdrawal(const Digest& shortcut, const std::string& record) {
+  for (const auto& member : members_) {
+    if (member->queue && member->store.Get(shortcut) == nullptr) {
+      member->store.PutWithdrawal(shortcut, record);
+    }
   }
 }
 
@@ -131,6 +147,10 @@ v1::FlushReply SharedCaches::Flush() {
     reply.set_problem(absl::StrCat(
         "not every result is in the shared cache ", member->breaker.name(), ": ",
         works ? "writing takes longer than --shared-flush-timeout" : member->Stats().last_error()));
+  }
+  for (const auto& member : members_) {
+    member->store.FlushRenewals();
+    if (reply.problem().empty()) reply.set_problem(member->store.TakeAdvice());
   }
   return reply;
 }

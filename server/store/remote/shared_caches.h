@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "server/store/host_code.h"
 #include "server/store/remote/write_queue.h"
 #include "server/store/tiered_store.h"
 
@@ -38,18 +40,23 @@ class SharedCaches {
   // The tiers to read from: `local`, followed by these caches.
   std::vector<Tier> After(std::vector<Tier> local) const;
 
-  // As Leases::AwaitTurn, in the first cache that has leases and takes writes.
+  // As Leases::AwaitTurn, in the first cache that has leases, takes writes, and may supply this
+  // kind of code.
   absl::StatusOr<LeasePtr> AwaitTurn(const Digest& key,
                                      const std::function<absl::StatusOr<bool>()>& find_result,
-                                     const std::function<absl::Status()>& tick);
+                                     const std::function<absl::Status()>& tick,
+                                     CodeKind kind = CodeKind::kDevice);
 
   // Writes in the background to each cache that takes writes, and then lets go of `lease`.
   void Publish(const SharedResult& result, const LeasePtr& lease);
 
-  // Writes one record, at once, to each cache that takes writes and lacks it. It does not retry.
-  void WriteIfAbsent(const Digest& key, const std::string& record);
+  // Empty unless a cache has withdrawn the shortcut.
+  std::optional<v1::Withdrawal> FindWithdrawal(const Digest& shortcut);
+  // Writes the record, at once, to each cache that takes writes and lacks it. It does not retry.
+  void KeepWithdrawal(const Digest& shortcut, const std::string& record);
 
-  // Waits for what was published before, for at most --shared-flush-timeout.
+  // Waits for what was published before, for at most --shared-flush-timeout. The reply also carries
+  // advice that no client has been given yet.
   v1::FlushReply Flush();
 
   void AddTo(v1::StatsReply& stats) const;

@@ -4,22 +4,28 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace cubind {
 
-absl::StatusOr<Blob> SharedStore::Fetch(const Digest& key) {
+SharedStore::SharedStore(CircuitBreaker& breaker, const Sealer& sealer, bool trusted,
+                         std::chrono::milliseconds record_lifetime)
+    : breaker_(breaker), sealer_(sealer), trusted_(trusted) {
+  if (record_lifetime.count() > 0) renewals_.emplace(breaker, record_lifetime);
+}
+
+absl::StatusOr<Blob> SharedStore::Fetch(const Digest& key, decltype(&RemoteBackend::Get) get) {
   absl::StatusOr<Blob> blob = breaker_.Run<Blob>(
-      CircuitBreaker::Purpose::kRead, [key, limit = sealer_.largest_envelope()](
+      CircuitBreaker::Purpose::kRead, [key, get, limit = sealer_.largest_envelope()](
                                           RemoteBackend& backend, TransferDeadline& deadline) {
-        return backend.Get(key, limit, deadline);
+        return (backend.*get)(key, limit, deadline);
       });
   if (blob.ok() && blob->bytes) bytes_read_ += blob->bytes->size();
   if (!blob.ok()) ForgetSets();
   return blob;
 }
 
-Record SharedStore::Get(const Digest& key) {
-  const absl::StatusOr<Blob> blob = Fetch(key);
+Record SharedStore::Open(const Digest& key, const absl::StatusOr<Blob>& blob) {
   if (!blob.ok() && !absl::IsOutOfRange(blob.status())) return nullptr;
   if (blob.ok() && !blob->bytes) {
     ++absent_;
@@ -38,6 +44,53 @@ Record SharedStore::Get(const Digest& key) {
                  std::string(record.status().message()), count);
   }
   return nullptr;
+}
+
+void SharedStore::Touch(const Digest& key) {
+  if (renewals_) renewals_->Add(key);
+}
+
+void SharedStore::FlushRenewals() {
+  if (renewals_) renewals_->Flush();
+}
+
+bool SharedStore::IsSafeForHostCode(const Digest& key) {
+  if (trusted_ || sealer_.signs()) return true;
+  const auto ask = [key](RemoteBackend& backend, TransferDeadline& deadline) {
+    return backend.KeepsStrangersOut(key, deadline);
+  };
+  return breaker_.Run<bool>(CircuitBreaker::Purpose::kOther, ask).value_or(false);
+}
+
+bool SharedStore::VouchesFor(const Digest& key) {
+  if (IsSafeForHostCode(key)) return true;
+  if (!breaker_.available() || refused_host_code_.exchange(true)) return false;
+  MutexLock lock(mutex_);
+  advice_ = absl::StrCat(
+      "host code, such as nvcc's objects, is compiled again, and not taken from the shared cache ",
+      breaker_.name(),
+      ", because strangers may be able to write there; to sign it, make a key with ",
+      "`openssl rand -hex 32`, and give every daemon that file as --signing-key-file or ",
+      "CUBIND_SIGNING_KEY_FILE");
+  spdlog::warn("{}", advice_);
+  return false;
+}
+
+std::string SharedStore::TakeAdvice() {
+  MutexLock lock(mutex_);
+  return std::exchange(advice_, "");
+}
+
+Record SharedStore::GetWithdrawal(const Digest& shortcut) {
+  return Open(shortcut, Fetch(shortcut, &RemoteBackend::GetWithdrawal));
+}
+
+void SharedStore::PutWithdrawal(const Digest& shortcut, const std::string& record) {
+  const auto put = [shortcut, envelope = sealer_.Close(shortcut, record)](
+                       RemoteBackend& backend, TransferDeadline& deadline) {
+    return backend.PutWithdrawal(shortcut, envelope, deadline);
+  };
+  breaker_.Run<bool>(CircuitBreaker::Purpose::kWrite, put).IgnoreError();
 }
 
 absl::StatusOr<bool> SharedStore::Send(const Digest& key, const std::string& record,
@@ -73,7 +126,10 @@ absl::Status SharedStore::WriteUnlessHeld(const Digest& key, const std::string& 
   if (!blob.ok() && !absl::IsOutOfRange(blob.status())) return blob.status();
   if (blob.ok() && blob->bytes) {
     const absl::StatusOr<std::string> held = sealer_.Open(key, *blob->bytes);
-    if (held.ok() && is_same(*held)) return absl::OkStatus();
+    if (held.ok() && is_same(*held)) {
+      Touch(key);
+      return absl::OkStatus();
+    }
   }
   return Send(key, record).status();
 }
@@ -126,6 +182,7 @@ absl::Status SharedStore::AddToManifest(const SharedResult& result) {
     if (!blob.ok() && !absl::IsOutOfRange(blob.status())) return blob.status();
     const v1::Manifest held = ManifestIn(result.key, blob);
     if (std::ranges::count(held.set_digests(), result.set_digest.bytes()) > 0) {
+      Touch(result.key);
       return absl::OkStatus();
     }
     const std::string merged = ToRecord(MergeManifests(own, held));

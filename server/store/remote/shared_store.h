@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "common/records/records.h"
 #include "server/store/remote/circuit_breaker.h"
+#include "server/store/remote/renewals.h"
 #include "server/store/remote/sealer.h"
 #include "server/store/store.h"
 
@@ -25,24 +26,36 @@ struct SharedResult {
 // The records in one shared cache, checked as they are read. Thread-safe.
 class SharedStore : public Store {
  public:
-  SharedStore(CircuitBreaker& breaker, const Sealer& sealer) : breaker_(breaker), sealer_(sealer) {}
+  // `trusted` is the user's word that no stranger can write to the cache. `record_lifetime` is the
+  // backend's.
+  SharedStore(CircuitBreaker& breaker, const Sealer& sealer, bool trusted,
+              std::chrono::milliseconds record_lifetime);
 
-  Record Get(const Digest& key) override;
+  Record Get(const Digest& key) override { return Open(key, Fetch(key)); }
   // Single records are not written: a result goes in whole, through Write.
   void Put(const Digest& /*key*/, const Record& /*record*/) override {}
+  void Touch(const Digest& key) override;
+  bool VouchesFor(const Digest& key) override;
+
+  // As VouchesFor, but for a record that may not exist yet, and without telling the user.
+  bool IsSafeForHostCode(const Digest& key);
+  // How to make the cache safe for host code. Empty except for the first call after a refusal.
+  std::string TakeAdvice();
+  void FlushRenewals();
 
   // The Manifest goes last, so whoever reads it finds the rest. limit_exceeded if it is too large.
   absl::Status Write(const SharedResult& result);
 
-  // For a record that is no part of a result. The breaker counts a failure.
-  void WriteRecord(const Digest& key, const std::string& record) {
-    Send(key, record).IgnoreError();
-  }
+  Record GetWithdrawal(const Digest& shortcut);
+  // The breaker counts a failure.
+  void PutWithdrawal(const Digest& shortcut, const std::string& record);
 
   void AddTo(v1::SharedCacheStats& stats) const;
 
  private:
-  absl::StatusOr<Blob> Fetch(const Digest& key);
+  absl::StatusOr<Blob> Fetch(const Digest& key,
+                             decltype(&RemoteBackend::Get) get = &RemoteBackend::Get);
+  Record Open(const Digest& key, const absl::StatusOr<Blob>& blob);
   absl::StatusOr<bool> Send(const Digest& key, const std::string& record,
                             std::optional<Blob> replaces = std::nullopt);
   absl::Status WriteUnlessHeld(const Digest& key, const std::string& record,
@@ -55,6 +68,10 @@ class SharedStore : public Store {
 
   CircuitBreaker& breaker_;
   const Sealer& sealer_;
+  const bool trusted_;
+  // Only for a backend whose records expire.
+  std::optional<Renewals> renewals_;
+  std::atomic<bool> refused_host_code_ = false;
   std::atomic<uint64_t> read_ = 0;
   std::atomic<uint64_t> absent_ = 0;
   std::atomic<uint64_t> rejected_ = 0;
@@ -67,6 +84,7 @@ class SharedStore : public Store {
   Mutex mutex_;
   // When each Lookup set was last seen in the cache.
   absl::flat_hash_map<Digest, Deadline::Clock::time_point> fresh_sets_ ABSL_GUARDED_BY(mutex_);
+  std::string advice_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cubind
