@@ -58,6 +58,7 @@ absl::StatusOr<ToolRegistry::Environment> ToolRegistry::Enter(absl::string_view 
   if (!engine.empty() && !Unprobed(engine, *environment).empty()) {
     CUBIND_RETURN_IF_ERROR(RunWithTicks([&] { IdentifyNew(engine, *environment); }, tick));
   }
+  CUBIND_RETURN_IF_ERROR(CheckProbesHadRoom(engine, *environment));
   return *environment;
 }
 

@@ -140,6 +140,7 @@ void ToolRegistry::Search() {
       if (!old.identified || PartsChanged(*old.identified)) continue;
       if (!old.identified->ok() && std::chrono::steady_clock::now() >= old.retry_at) continue;
       install.retry_at = old.retry_at;
+      install.lacked_room = old.lacked_room;
       install.identified = old.identified;
       install.probed = old.probed;
     }
@@ -168,6 +169,17 @@ void ToolRegistry::Publish() {
     }
     install.usable = std::make_shared<const Tool>(std::move(tool));
   }
+}
+
+absl::Status ToolRegistry::CheckProbesHadRoom(const std::string& engine, Environment environment) {
+  MutexLock lock(mutex_);
+  for (const Install& install : installs_) {
+    if (install.lacked_room && install.found.engine == engine &&
+        (environment == kEveryones || install.IsIn(environment))) {
+      return install.identified->status();
+    }
+  }
+  return absl::OkStatus();
 }
 
 bool ToolRegistry::AnyChanged() const {
@@ -233,6 +245,7 @@ absl::StatusOr<ToolPtr> ToolRegistry::WithDigest(const std::string& engine, cons
   if (ToolPtr tool = known()) return tool;
   CUBIND_RETURN_IF_ERROR(RunWithTicks([&] { IdentifyNew(engine, kEveryones, digest); }, tick));
   if (ToolPtr tool = known()) return tool;
+  CUBIND_RETURN_IF_ERROR(CheckProbesHadRoom(engine, kEveryones));
   return LacksTool(absl::StrCat("the daemon has no copy of this ", engine,
                                 "; start it with --toolkit and a copy"));
 }
@@ -276,7 +289,8 @@ void ToolRegistry::IdentifyNew(const std::string& engine, Environment environmen
       install.probed = done.probed;
       if (done.identified->ok()) continue;
       install.retry_at = std::chrono::steady_clock::now() + done.pause;
-      install.pause = 4 * done.pause;
+      install.pause = std::max(4 * done.pause, Install().pause);
+      install.lacked_room = done.lacked_room;
     }
   }
   Publish();
@@ -295,12 +309,12 @@ void ToolRegistry::Identify(Install& install, const std::optional<Digest>& wante
   }
   install.probed = true;
   if (!tool->ok()) {
-    // A full disk says nothing against the Tool, which is tried again as soon as may be.
-    if (const absl::Status room =
-            install.found.IsProgram() ? ScratchFolder::CheckRoom() : absl::OkStatus();
-        !room.ok()) {
+    const absl::Status room =
+        install.found.IsProgram() ? ScratchFolder::CheckRoom() : absl::OkStatus();
+    install.lacked_room = !room.ok();
+    if (install.lacked_room) {
       tool = room;
-      install.pause = std::chrono::seconds(1);
+      install.pause = std::chrono::seconds(0);
     }
     spdlog::warn("skipping the toolkit {}: {}", Quoted(install.found.files.front()),
                  Quoted(tool->status().message()));

@@ -97,6 +97,8 @@ class ToolRegistry {
     // A Tool may have failed for lack of memory or descriptors, so it is tried again, ever later.
     std::chrono::steady_clock::time_point retry_at;
     std::chrono::seconds pause{10};
+    // Whether it failed because the scratch disk was full, which says nothing against the Tool.
+    bool lacked_room = false;
     // The identified Tool, with what it takes from others. Null if there is none.
     ToolPtr usable;
   };
@@ -108,6 +110,9 @@ class ToolRegistry {
   // The Environment of these places, if they have been searched.
   std::optional<Environment> KnownEnvironment(absl::string_view places);
   void ForgetIdleEnvironments() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // The error of a Tool that could not be probed for lack of room. Another Tool must not take its
+  // place, and its caller must not be told to install it.
+  absl::Status CheckProbesHadRoom(const std::string& engine, Environment environment);
   bool AnyChanged() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The usable form of a Tool that has been identified, or why there is none.
   absl::StatusOr<ToolPtr> Find(const Tool& tool);

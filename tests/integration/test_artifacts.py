@@ -233,6 +233,7 @@ def test_no_uploads_refuses_the_owner_and_serves_what_is_stored(start_daemon, tm
 
 
 HOST_ELF = Path(sys.executable).read_bytes()[:4096]
+CUBIN = (ROOT / "tests/samples/images/cuda12_sm_90a.cubin").read_bytes()
 BAD_UPLOADS = {
     "a parent folder": ({"../../x": b""}, "suffix"),
     "an absolute path": ({"/tmp/x": b""}, "suffix"),
@@ -241,6 +242,8 @@ BAD_UPLOADS = {
     "a versioned library": ({"so.1": b""}, "suffix"),
     "a library by its name": ({"SO": b""}, "host library"),
     "a library by its content": ({"cubin": HOST_ELF}, "host library"),
+    "a cubin without its end": ({"cubin": CUBIN[:-1]}, "lacks its end"),
+    "an empty cubin": ({"cubin": b""}, "lacks its end"),
     "one suffix twice": ([("ptx", b"a"), ("ptx", b"b")], "two files"),
     "no files": ({}, "1 to 64"),
     "too many files": ({f"s{number}": b"" for number in range(65)}, "1 to 64"),

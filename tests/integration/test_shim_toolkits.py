@@ -21,7 +21,9 @@ def remote_env():
 
 @pytest.fixture
 def remote(remote_env, tmp_path):
-    return Cubin(remote_env | {"CUBIND_CACHE_DIR": str(tmp_path / "cache")}, tmp_path)
+    """A client whose cache folder cannot be made, as under a read-only home."""
+    own = {"CUBIND_CACHE_DIR": "/dev/null/cache", "XDG_RUNTIME_DIR": str(tmp_path)}
+    return Cubin(remote_env | own, tmp_path)
 
 
 def test_it_serves_an_nvrtc_with_the_same_digest_which_is_read_only_once(remote, kernel, tmp_path):
@@ -33,7 +35,7 @@ def test_it_serves_an_nvrtc_with_the_same_digest_which_is_read_only_once(remote,
     assert (first.counts, second.counts) == ((0, 1, 0), (1, 0, 0))
     assert int(first.stdout) > 50 << 20 > int(second.stdout)
 
-    (remembered,) = (path for path in (tmp_path / "cache/toolkits").rglob("*") if path.is_file())
+    (remembered,) = tmp_path.glob("cubind/tool-*")
     remembered.write_bytes(remembered.read_bytes()[:-1])
     assert shim.run(remote, command).counts == (1, 0, 0)
 

@@ -6,6 +6,10 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+import pytest
+
+from support.images import run
+
 
 def settle(path: Path) -> None:
     """Waits until the file is old enough for its digest to be remembered (FileStamp::Settled)."""
@@ -14,6 +18,8 @@ def settle(path: Path) -> None:
 
 def is_in_digest_memo(path: Path, env: Mapping[str, str]) -> bool:
     """Whether the table that the user's processes share holds the file's digest."""
+    if run("stat", "--file-system", "--format=%T", path).strip() == "tmpfs":
+        pytest.skip("needs a temporary folder on a disk, since no digest is remembered on tmpfs")
     table = Path(env["XDG_RUNTIME_DIR"], "cubind/digests-2")
     return hashlib.sha256(path.read_bytes()).digest() in table.read_bytes()
 
