@@ -18,6 +18,10 @@ from support.gpu import find_gpu
 from support.processes import daemons_started_under
 from support.servers import Redis
 
+# A daemon audits one Key in a hundred, and the tests' Keys are random. An audit takes a worker and
+# its warm state, and is killed by the next request, so it would change what a test counts.
+build.SETTINGS["CUBIND_AUDIT_EVERY"] = "0"
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and find_gpu() is None:

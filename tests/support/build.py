@@ -5,6 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("CUBIND_BUILD_DIR") or ROOT / "build").resolve()
+# Variables that every private environment has.
+SETTINGS: dict[str, str] = {}
 
 
 def program(name: str) -> Path:
@@ -21,4 +23,4 @@ def private_environment(folder: Path) -> dict[str, str]:
     for name, part in (("HOME", "home"), ("XDG_RUNTIME_DIR", "run"), ("CUBIND_CACHE_DIR", "cache")):
         (folder / part).mkdir(mode=0o700, parents=True, exist_ok=True)
         env[name] = str(folder / part)
-    return env
+    return env | SETTINGS
