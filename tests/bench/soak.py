@@ -1,7 +1,7 @@
 """Sends requests of every engine from many clients on loopback, with faults, and checks each.
 
 Exits with 1 on a wrong output, an untyped failure, a hang, an orphaned process, or growing memory
-or descriptors.
+or descriptors. It mounts small disks, so scripts/soak gives it a mount namespace.
 """
 
 import argparse
@@ -10,17 +10,20 @@ import ctypes
 import multiprocessing
 import os
 import random
-import shutil
 import signal
 import statistics
 import sys
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from bench.report import markdown, mebibytes
 from bench.soak_client import MIX, OUTCOMES, TALLIES, UNEXPECTED, WRONG, Client, expected_results
+from bench.soak_disks import DISKS, Disks
 from bench.timing import CORES
 from support.daemon import Daemon
 from support.flaky_proxy import FlakyProxy
@@ -38,14 +41,17 @@ PROCESSES.set_forkserver_preload(["bench.soak_client"])
 
 
 class Soak:
-    def __init__(self, daemon: Daemon, proxy: FlakyProxy, clients: int, requests: int) -> None:
-        self.daemon, self.proxy, self.dice = daemon, proxy, random.Random(1)
+    def __init__(
+        self, daemon: Daemon, proxy: FlakyProxy, disks: Disks, clients: int, requests: int
+    ) -> None:
+        self.daemon, self.proxy, self.disks, self.dice = daemon, proxy, disks, random.Random(1)
         expected = expected_results(daemon.folder)
         self.clients = [
             Client(
                 proxy.address if number % 4 == 0 else daemon.address,
                 daemon.folder / f"client{number}",
                 daemon.env,
+                disks,
                 expected,
                 PROCESSES.RawArray("q", len(TALLIES)),
                 -(-requests // clients),
@@ -90,24 +96,24 @@ class Soak:
         data[self.dice.choice(range(len(data)))] ^= 1
         path.write_bytes(self.dice.choice([bytes(data), bytes(data[:50]), other.read_bytes()]))
 
-    def delete_cache(self) -> None:
-        shutil.rmtree(self.daemon.cache_dir, ignore_errors=True)
-
     def inject(self, may_kill_daemon: bool) -> None:
-        weights: dict[Callable[[], object], float] = {
-            self.kill_worker: 10,
-            self.kill_client: 5,
-            self.damage_file: 20,
-            self.delete_cache: 0.5,
-            self.kill_daemon: 0.6 * may_kill_daemon,
-            self.proxy.drop_connections: 5,
-            self.proxy.forget_connections: 0.3,
+        self.disks.mend_old_faults()
+        faults: dict[str, tuple[Callable[[], object], float]] = {
+            "killed workers": (self.kill_worker, 10),
+            "killed clients": (self.kill_client, 5),
+            "damaged files": (self.damage_file, 20),
+            "killed daemons": (self.kill_daemon, 0.6 * may_kill_daemon),
+            "dropped connections": (self.proxy.drop_connections, 5),
+            "forgotten connections": (self.proxy.forget_connections, 0.3),
         }
-        fault = self.dice.choices(list(weights), weights=list(weights.values()))[0]
+        for name in DISKS:
+            faults[f"full {name} disks"] = (partial(self.disks.fill, name, self.dice), 1)
+            faults[f"vanished {name} folders"] = (partial(self.disks.remove, name), 0.5)
+        name = self.dice.choices(list(faults), weights=[weight for _, weight in faults.values()])[0]
         # The victim may have gone by itself.
         with contextlib.suppress(FileNotFoundError, ProcessLookupError, IndexError):
-            fault()
-            self.faults[fault.__name__.replace("_", " ")] += 1
+            faults[name][0]()
+            self.faults[name] += 1
 
     def reap_adopted(self) -> None:
         """Ended orphans would otherwise pile up in /proc, which the daemon reads."""
@@ -156,8 +162,19 @@ def main() -> int:
     # Orphans then become this process's children, whoever started them.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     tcp = f"127.0.0.1:{free_port()}"
-    with Daemon("--listen", tcp, *FLAGS) as daemon, FlakyProxy(tcp) as proxy:
-        soak = Soak(daemon, proxy, options.clients, options.requests)
+    with (
+        tempfile.TemporaryDirectory(prefix="cubind-soak-") as folder,
+        Disks(Path(folder), PROCESSES.RawArray("q", len(DISKS))) as disks,
+        Daemon(
+            "--listen",
+            tcp,
+            *FLAGS,
+            cache_dir=disks.folder("cache"),
+            env={"TMPDIR": str(disks.folder("scratch"))},
+        ) as daemon,
+        FlakyProxy(tcp) as proxy,
+    ):
+        soak = Soak(daemon, proxy, disks, options.clients, options.requests)
         began = time.monotonic()
         samples = soak.run(options.requests)
         seconds = time.monotonic() - began

@@ -1,8 +1,10 @@
 """One client of the soak: its mix of requests, and what each must give."""
 
+import contextlib
 import hashlib
 import os
 import random
+import struct
 import subprocess
 import sys
 import time
@@ -12,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bench.soak_disks import Disks
 from bench.timing import CORES
 from support import oracle, rpc
 from support.build import BUILD, ROOT
@@ -35,7 +38,17 @@ MIX = {
     "nvcc call": 1,
 }
 INJECTED = ["unavailable", "compiler_crashed"]
-OUTCOMES = ["right", "compile_error", "invalid_request", "not_cached", "timeout", *INJECTED]
+# A call of a program that could not write its output, or whose output was removed.
+NO_OUTPUT = "no_output"
+OUTCOMES = [
+    "right",
+    "compile_error",
+    "invalid_request",
+    "not_cached",
+    "timeout",
+    *INJECTED,
+    NO_OUTPUT,
+]
 WRONG, UNEXPECTED = "wrong", "unexpected"
 TALLIES = [(kind, outcome) for kind in MIX for outcome in (*OUTCOMES, WRONG, UNEXPECTED)]
 
@@ -58,11 +71,11 @@ def ptx(value: int) -> str:
     )
 
 
-def write_inputs(folder: Path, value: int) -> None:
+def write_inputs(folder: Path, value: int, ending: str = "") -> None:
     folder.mkdir(exist_ok=True)
     (folder / "value.h").write_text(f"#define VALUE {value}\n")
-    (folder / "k.cu").write_text(source(1))
-    (folder / "k.ptx").write_text(ptx(value))
+    (folder / "k.cu").write_text(source(1) + ending)
+    (folder / "k.ptx").write_text(ptx(value) + ending)
 
 
 def command_of(compiler: str, output: Path) -> list[str]:
@@ -115,6 +128,7 @@ class Client:
     address: str
     folder: Path
     env: Mapping[str, str]
+    disks: Disks
     expected: Expected
     # One count for each of TALLIES, in shared memory.
     tallies: Any
@@ -145,6 +159,11 @@ class Client:
         self.value = self.dice.randrange(VALUES)
         write_inputs(self.folder, self.value)
 
+    def ending(self) -> str:
+        """Makes programs compile anew during each fault of the scratch disk. Until the next one,
+        clients then get whatever those compiles left in the cache."""
+        return f"// {(self.disks.state('scratch') + 1) // 2}\n"
+
     def request(self, kind: str) -> str:
         if kind == "artifact":
             return self.exchange_artifact()
@@ -157,6 +176,7 @@ class Client:
         fields: dict[str, Any] = {"name": str(self.folder / "k.cu"), "arch": "sm_90"}
         if kind in ("nvcc", "ptxas"):
             fields["engine"] = kind
+            text += self.ending()
         elif kind == "fatbin":
             fields["arch"] = "sm_80,sm_90"
         elif kind == "link":
@@ -184,14 +204,19 @@ class Client:
 
     def check(self, kind: str, number: int, image: bytes) -> str:
         if kind != "nvrtc" and image not in self.known_code:
-            self.known_code[image] = code_in(image)
+            try:
+                self.known_code[image] = code_in(image)
+            except (struct.error, IndexError, ValueError):
+                return WRONG
         got = image if kind == "nvrtc" else self.known_code[image]
         return "right" if got == self.expected[kind, number, self.value] else WRONG
 
     def call_program(self, compiler: str) -> str:
-        """With the shim inside. Whatever happens to the daemon, the call must succeed."""
+        """With the shim inside. The call must succeed unless its own output's disk is at fault."""
+        write_inputs(self.folder, self.value, self.ending())
+        state = self.disks.state("output")
         # The call of a client that was killed may still write its own output.
-        output = self.folder / f"{os.getpid()}.cubin"
+        output = self.disks.folder("output") / f"{os.getpid()}.cubin"
         env = {
             **self.env,
             "CUBIND_ADDRESS": self.address,
@@ -200,11 +225,15 @@ class Client:
         done = subprocess.run(
             command_of(compiler, output), cwd=self.folder, env=env, capture_output=True, text=True
         )
-        if done.returncode != 0:
+        image = None
+        with contextlib.suppress(FileNotFoundError):
+            image = output.read_bytes()
+            output.unlink()
+        if done.returncode != 0 or image is None:
+            if self.disks.was_faulty_since("output", state):
+                return NO_OUTPUT
             print(done.stderr, file=sys.stderr)
             return UNEXPECTED
-        image = output.read_bytes()
-        output.unlink()
         return self.check(compiler, 1, image)
 
     def exchange_artifact(self) -> str:
