@@ -128,6 +128,8 @@ absl::StatusOr<internal::JobResult> Worker::Run(const internal::ToWorker& messag
       return End(OutOfMemory("the compiler ran out of memory; give the daemon more"));
     case internal::JobResult::FAULT_INTERNAL:
       Kill();
+      // On a full disk, ptxas and cicc may just crash.
+      if (scratch_) CUBIND_RETURN_IF_ERROR(ScratchFolder::CheckRoom());
       return CompilerCrashed("the compiler failed: ", result->entry().log());
     default:
       return result;
