@@ -251,7 +251,7 @@ CommandSpec ExplainCommand() {
                    &flags->compile.file};
   table.insert(
       table.end(),
-      {{"--recent", "", "Explain the latest compiles, whoever asked for them", &flags->recent},
+      {{"--recent", "", "Explain your latest compiles, from any program", &flags->recent},
        {"-n,--count", "N", "How many, with --recent (100 at most)", &flags->count},
        flags->common.AllowRead(),
        flags->common.Json()});

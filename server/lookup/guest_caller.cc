@@ -18,9 +18,9 @@ v1::Question BlankOf(const v1::Question& question) {
 
 }  // namespace
 
-void GuestCaller::SetProven(const std::string& digest) {
+void GuestCaller::SetProven(const std::string& digest, uint64_t size) {
   std::string key = guest_ + digest;
-  proofs_.Put(key, std::make_shared<const std::monostate>(), 2 * key.size());
+  proofs_.Put(key, std::make_shared<const uint64_t>(size), 2 * key.size());
 }
 
 absl::StatusOr<v1::Answer> GuestCaller::Ask(const v1::Question& question) {
@@ -32,9 +32,13 @@ absl::StatusOr<v1::Answer> GuestCaller::AskForLookups(const v1::Question& questi
   CUBIND_ASSIGN_OR_RETURN(v1::Answer answer, client_.Ask(question));
   CUBIND_RETURN_IF_ERROR(FetchUnproven(question, answer));
   for (v1::Lookup& lookup : *answer.mutable_lookups()) {
-    if (lookup.digest().empty() || IsProven(lookup.digest())) continue;
-    // No text has this digest, so a compile finds that the file changed while it was being read.
-    lookup.set_digest(Digest().bytes());
+    if (const Proofs::Pointer size = proofs_.Get(guest_ + lookup.digest())) {
+      // The size is in no Lookup set, so a false one must not shape a result that others get.
+      lookup.set_size(*size);
+    } else if (!lookup.digest().empty()) {
+      // No text has this digest, so a compile finds that the file changed while it was being read.
+      lookup.set_digest(Digest().bytes());
+    }
   }
   return answer;
 }
@@ -59,10 +63,9 @@ absl::Status GuestCaller::FetchUnproven(const v1::Question& question, const v1::
     if (digests.empty()) break;
     CUBIND_ASSIGN_OR_RETURN(v1::Answer sent, client_.Ask(batch));
     for (int i = 0; i < std::min(sent.contents_size(), batch.contents_size()); ++i) {
-      if (KeepHeaderText(texts_, *digests[i], std::move(*sent.mutable_contents(i)),
-                         question.size_limit())) {
-        SetProven(*digests[i]);
-      }
+      const HeaderTexts::Pointer text = KeepHeaderText(
+          texts_, *digests[i], std::move(*sent.mutable_contents(i)), question.size_limit());
+      if (text != nullptr) SetProven(*digests[i], text->content.size());
     }
   }
   return absl::OkStatus();
@@ -89,7 +92,7 @@ absl::StatusOr<v1::Answer::Verdict> GuestCaller::AskForVerdict(const v1::Questio
     if (!candidate.has_set()) return v1::Answer::VERDICT_UNKNOWN;
     CUBIND_ASSIGN_OR_RETURN(const bool proven, ProveSet(blank, candidate.set()));
     if (!proven) return v1::Answer::VERDICT_MISMATCH;
-    SetProven(candidate.digest());
+    SetProven(candidate.digest(), 0);
   }
   v1::Question question = blank;
   *question.add_candidates() = candidate;

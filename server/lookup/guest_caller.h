@@ -3,7 +3,6 @@
 #pragma once
 
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "server/lookup/caller.h"
@@ -11,9 +10,9 @@
 
 namespace cubind {
 
-// The files that guests have sent, and the Lookup sets of which they have sent every file. A key is
-// the guest's name followed by the digest.
-using Proofs = LruCache<std::string, std::monostate>;
+// The sizes of the files that guests have sent, and 0 for the Lookup sets of which they have sent
+// every file. A key is the guest's name followed by the digest.
+using Proofs = LruCache<std::string, uint64_t>;
 
 // Stands between the daemon and a guest, who must send each file once to prove that it has it. The
 // daemon hears of no digest that is unproven, and the guest is shown no Lookup set with one.
@@ -30,7 +29,7 @@ class GuestCaller final : public Caller {
 
  private:
   bool IsProven(const std::string& digest) { return proofs_.Get(guest_ + digest) != nullptr; }
-  void SetProven(const std::string& digest);
+  void SetProven(const std::string& digest, uint64_t size);
 
   absl::StatusOr<v1::Answer> AskForLookups(const v1::Question& question);
   absl::StatusOr<v1::Answer> AskForVerdicts(const v1::Question& question);
