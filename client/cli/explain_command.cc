@@ -249,12 +249,11 @@ CommandSpec ExplainCommand() {
   std::vector<Flag> table = flags->compile.Table();
   table.front() = {"FILE", "", "A source, as for `cubin compile`; a recording; or RECORDING:LINE",
                    &flags->compile.file};
-  table.insert(
-      table.end(),
-      {{"--recent", "", "Explain your latest compiles, from any program", &flags->recent},
-       {"-n,--count", "N", "How many, with --recent (100 at most)", &flags->count},
-       flags->common.AllowRead(),
-       flags->common.Json()});
+  table.insert(table.end(),
+               {{"--recent", "", "Explain your latest compiles, from any program", &flags->recent},
+                {"-n,--count", "N", "How many, with --recent (100 at most)", &flags->count},
+                flags->common.AllowRead(),
+                flags->common.Json()});
   table = flags->common.WithDaemon(std::move(table));
   return {.name = "explain",
           .summary = "Say why a request misses, or why recent ones did. Compiles nothing",

@@ -7,9 +7,11 @@
 namespace cubind {
 namespace {
 
-Digest PredictionKey(const Plan& plan) {
+Digest PredictionKey(const Plan& plan, const Tenant& tenant) {
   KeyWriter key("prediction");
   key.Add("tool", plan.tool->digest.view());
+  // The predicted paths would show a guest what the headers of strangers include.
+  key.Add("guest", tenant.guest);
   if (!plan.engine->Compiles()) return key.Finish();
   for (const std::string& folder : plan.search_path) key.Add("folder", folder);
   for (const std::string& file : plan.pre_includes) key.Add("pre-include", file);
@@ -70,7 +72,7 @@ absl::Status JobRunner::FetchFiles(const Plan& plan, LookupSource& files, const 
 absl::StatusOr<Outcome> JobRunner::Run(const Plan& plan, const Digest& key, const Call& call,
                                        LookupSource& files, Flight& flight) {
   constexpr int kAttempts = 3;
-  const Digest prediction = PredictionKey(plan);
+  const Digest prediction = PredictionKey(plan, call.tenant);
   bool shortcuts_allowed = true;
   for (int attempt = 1;; ++attempt) {
     FileView view(plan, files, texts_, services_.options.limits);

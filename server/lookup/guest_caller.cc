@@ -16,6 +16,9 @@ v1::Question BlankOf(const v1::Question& question) {
   return blank;
 }
 
+// It differs from any file's digest. Otherwise a file that spells out a set would prove that set.
+std::string NameOfSet(const v1::Candidate& candidate) { return "set " + candidate.digest(); }
+
 }  // namespace
 
 void GuestCaller::SetProven(const std::string& digest, uint64_t size) {
@@ -73,7 +76,7 @@ absl::Status GuestCaller::FetchUnproven(const v1::Question& question, const v1::
 
 absl::StatusOr<v1::Answer> GuestCaller::AskForVerdicts(const v1::Question& question) {
   if (std::ranges::all_of(question.candidates(),
-                          [&](const v1::Candidate& one) { return IsProven(one.digest()); })) {
+                          [&](const v1::Candidate& one) { return IsProven(NameOfSet(one)); })) {
     return client_.Ask(question);
   }
   const v1::Question blank = BlankOf(question);
@@ -88,11 +91,11 @@ absl::StatusOr<v1::Answer> GuestCaller::AskForVerdicts(const v1::Question& quest
 
 absl::StatusOr<v1::Answer::Verdict> GuestCaller::AskForVerdict(const v1::Question& blank,
                                                                const v1::Candidate& candidate) {
-  if (!IsProven(candidate.digest())) {
+  if (!IsProven(NameOfSet(candidate))) {
     if (!candidate.has_set()) return v1::Answer::VERDICT_UNKNOWN;
     CUBIND_ASSIGN_OR_RETURN(const bool proven, ProveSet(blank, candidate.set()));
     if (!proven) return v1::Answer::VERDICT_MISMATCH;
-    SetProven(candidate.digest(), 0);
+    SetProven(NameOfSet(candidate), 0);
   }
   v1::Question question = blank;
   *question.add_candidates() = candidate;
