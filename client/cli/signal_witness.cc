@@ -54,9 +54,10 @@ SignalWitnesses::SignalWitnesses(const sigset_t& signals, const std::vector<std:
 }
 
 SignalWitnesses::~SignalWitnesses() {
-  for (const pid_t pid : {in_group_.pid, outside_group_.pid}) {
-    if (pid > 0 && kill(pid, SIGKILL) == 0) WaitForExit(pid);
-  }
+  std::vector<pid_t> pids = {in_group_.pid, outside_group_.pid};
+  std::erase(pids, -1);
+  for (const pid_t pid : pids) kill(pid, SIGKILL);
+  for (const pid_t pid : pids) WaitForExit(pid);
 }
 
 void SignalWitnesses::TakeReports() {

@@ -11,7 +11,7 @@ from support import oracle, rpc
 from support.build import program
 from support.callers import LOOPBACK, Guest, compile_claiming, tcp_address, token_of
 from support.daemon import Daemon
-from support.processes import mounted, new_container
+from support.processes import mounted, new_container, wait_until
 from support.sources import USES_HEADER
 
 EXPLAIN = "cubin explain similar.cu --arch sm_90; cubin explain --recent; cubin stats --json"
@@ -133,6 +133,23 @@ def test_a_guest_gets_nothing_from_a_header_that_it_cannot_send(start_daemon, ve
     honest = compile_claiming(Guest(daemon, "cy"), header, header, "VERDICT_MATCH")[0]
     assert (honest.image, honest.log) == (made.image, made.log)
     assert daemon.stats()["cache"]["memory"] == 1
+
+
+def test_a_guest_is_not_asked_for_the_paths_of_anothers_warm_state(start_daemon, tmp_path, kernel):
+    daemon = start_daemon(*LOOPBACK, "--workers", 1)
+    # Slow enough to parse that its state is worth saving.
+    header = '#if __has_include("hunter2.h")\n#endif\n#include <cuda_fp16.h>\n#define VALUE 7\n'
+    (tmp_path / "value.h").write_text(header)
+
+    def has_warm_state():
+        (tmp_path / "k.cu").write_text(kernel("VALUE", before='#include "value.h"\n'))
+        Guest(daemon, "ada", tmp_path).cubin("compile", "k.cu", "--arch", "sm_90")
+        return daemon.stats()["warm_starts"]
+
+    wait_until(has_warm_state, "a compile that starts from a warm state")
+    own = b"#define VALUE 8\n"
+    reply, questions = compile_claiming(Guest(daemon, "bob"), own, own)
+    assert reply.image and not any(b"hunter2" in one.SerializeToString() for one in questions)
 
 
 def test_a_guest_sends_its_headers_once_and_in_few_round_trips(start_daemon, tmp_path):

@@ -7,7 +7,8 @@ namespace cubind {
 StagedCompile::StagedCompile(const Plan& plan, const Tenant& tenant, Staging staging,
                              WarmStates& states, PrefixHistory& history, RunningParses& parses)
     : plan_(&plan),
-      tenant_(tenant.name),
+      // A saved state lists the paths that its headers include, so guests share none.
+      tenant_(tenant.PrivateName()),
       staging_(std::move(staging)),
       family_(Hasher()
                   .Add(plan.tool->digest.view())
