@@ -4,6 +4,7 @@ import hashlib
 import json
 import shlex
 import subprocess
+import sys
 
 import pytest
 
@@ -13,6 +14,7 @@ from support.callers import LOOPBACK, Guest, compile_claiming, tcp_address, toke
 from support.daemon import Daemon
 from support.processes import mounted, new_container, wait_until
 from support.sources import USES_HEADER
+from support.tritons import JOB, triton_env
 
 EXPLAIN = "cubin explain similar.cu --arch sm_90; cubin explain --recent; cubin stats --json"
 COMPILE = "cubin compile secret.cu --arch sm_90 --json"
@@ -94,6 +96,17 @@ def test_a_sidecar_serves_its_job_and_the_next_pods_through_a_shared_cache(membe
     assert "crown_jewel" in shell(first, EXPLAIN)
     assert json.loads(shell(second, COMPILE))["cache"] == "shared"
     assert shell(second, artifact("one") + "; cat k.ptx").endswith("honest\n")
+
+
+def test_a_restarted_pod_gets_its_teams_triton_kernels(start_daemon, shell, build_dir, tmp_path):
+    daemon = start_daemon(prefix=new_container())
+
+    def compiled_in_pod(team):
+        env = triton_env(tmp_path, CUBIND_GUEST_SECRET=token_of(team))
+        script = f"LD_PRELOAD={build_dir}/lib/libcubind-shim.so {sys.executable} {JOB}"
+        return {kernel["compiled"] for kernel in json.loads(shell(daemon, script, **env))}
+
+    assert [compiled_in_pod(team) for team in ("ada", "ada", "bob")] == [{True}, {False}, {True}]
 
 
 def test_a_read_only_mount_of_the_socket_is_enough(node, shell):
