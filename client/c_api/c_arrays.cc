@@ -45,6 +45,15 @@ MaybeError MakeStreamWait(int device, void* stream, int awaited_device, void* aw
   return failure == 0 ? MaybeError() : driver.Failure(failure, "make one stream wait for another");
 }
 
+// Runs `call` with the driver, in the GPU's primary context. `action` completes "cannot ...".
+template <typename Call>
+MaybeError OnDevice(int device, const char* action, const Call& call) {
+  const Expected<Context> context = Context::Primary(device);
+  if (!context) return context.error();
+  const DriverResult result = context->Run([&] { return call(*context->driver); });
+  return result == 0 ? MaybeError() : context->driver->Failure(result, action);
+}
+
 }  // namespace
 }  // namespace cubind
 
@@ -57,28 +66,46 @@ cubind_error* cubind_stream_wait(int device, void* stream, int awaited_device, v
       [&] { return cubind::MakeStreamWait(device, stream, awaited_device, awaited); });
 }
 
+cubind_error* cubind_stream_is_capturing(int device, void* stream, int* capturing) {
+  const auto ask = [&](const cubind::Driver& driver) {
+    return driver.get_capture_status(stream, capturing);
+  };
+  return cubind::Guarded([&] { return cubind::OnDevice(device, "query the stream", ask); },
+                         capturing);
+}
+
+cubind_error* cubind_stream_synchronize(int device, void* stream) {
+  const auto wait = [&](const cubind::Driver& driver) {
+    // In any other mode, waiting would fail and spoil a capture that another thread has begun.
+    int mode = cubind::kCaptureModeRelaxed;
+    if (const cubind::DriverResult result = driver.exchange_capture_mode(&mode)) return result;
+    const cubind::DriverResult result = driver.synchronize_stream(stream);
+    driver.exchange_capture_mode(&mode);
+    return result;
+  };
+  return cubind::Guarded([&] { return cubind::OnDevice(device, "wait for the stream", wait); });
+}
+
 cubind_error* cubind_tensor_map_encode(int device, void* map, int data_type, uint32_t rank,
                                        void* address, const uint64_t* shape,
                                        const uint64_t* strides, const uint32_t* box, int swizzle,
                                        int l2_promotion, int out_of_bounds_fill) {
   const auto encode = [&]() -> cubind::MaybeError {
-    const cubind::Expected<cubind::Context> context = cubind::Context::Primary(device);
-    if (!context) return context.error();
     constexpr uint32_t kElementStrides[] = {1, 1, 1, 1, 1};
     if (rank > std::size(kElementStrides)) {
       return cubind::Error{cubind::ErrorKind::kInvalidRequest,
                            "a tensor map has at most 5 dimensions, not " + std::to_string(rank)};
     }
     cubind::DriverTensorMap aligned{};
-    const cubind::DriverResult result = context->Run([&] {
-      return context->driver->encode_tensor_map(&aligned, data_type, rank, address, shape, strides,
-                                                box, kElementStrides, /*interleave=*/0, swizzle,
-                                                l2_promotion, out_of_bounds_fill);
-    });
-    if (result != 0)
-      return context->driver->Failure(result, "make a tensor map (which needs sm_90 or later)");
-    std::memcpy(map, &aligned, sizeof aligned);
-    return std::nullopt;
+    return cubind::OnDevice(device, "make a tensor map (which needs sm_90 or later)",
+                            [&](const cubind::Driver& driver) {
+                              const cubind::DriverResult result = driver.encode_tensor_map(
+                                  &aligned, data_type, rank, address, shape, strides, box,
+                                  kElementStrides,
+                                  /*interleave=*/0, swizzle, l2_promotion, out_of_bounds_fill);
+                              if (result == 0) std::memcpy(map, &aligned, sizeof aligned);
+                              return result;
+                            });
   };
   return cubind::Guarded(encode, map, shape, strides, box);
 }

@@ -2,28 +2,19 @@
 #include <vector>
 
 #include "client/c_api/boundary.h"
-#include "client/loader/context.h"
-#include "cubind/loader.h"
-
-// NOLINTBEGIN(readability-identifier-naming): the names are C's.
-struct cubind_module {
-  cubind::Module value;
-};
-struct cubind_kernel {
-  cubind::Kernel value;
-};
-// NOLINTEND(readability-identifier-naming)
+#include "client/c_api/launch_handles.h"
+#include "client/loader/loaded_image.h"
 
 namespace cubind {
 namespace {
 
-MaybeError LoadOnDevice(std::string_view image, std::string_view ptx, int device,
-                        cubind_module*& module) {
+MaybeError LoadOnDevice(std::string_view image, std::string_view ptx, const cubind_origin& origin,
+                        int device, cubind_module*& module) {
   const Expected<Context> context = Context::Primary(device);
   if (!context) return context.error();
   MaybeError error;
   const DriverResult result = context->Run([&] {
-    const Expected<Module> loaded = Module::LoadWithPtx(image, ptx);
+    const Expected<Module> loaded = LoadedImage::Load(image, ptx, origin.value);
     if (loaded) {
       module = new cubind_module{*loaded};
     } else {
@@ -44,7 +35,8 @@ MaybeError FindCurrentDevice(int& device) {
   return result == 0 ? MaybeError() : (*driver)->Failure(result, "identify the GPU");
 }
 
-MaybeError LaunchPacked(const cubind_launch& launch, const void* arguments) {
+// `kinds` may be null.
+MaybeError LaunchPacked(const cubind_launch& launch, const void* arguments, const int* kinds) {
   constexpr uint64_t kKnownFlags =
       CUBIND_LAUNCH_CLUSTER | CUBIND_LAUNCH_COOPERATIVE | CUBIND_LAUNCH_DEPENDENT;
   if ((launch.flags & ~kKnownFlags) != 0) {
@@ -58,9 +50,11 @@ MaybeError LaunchPacked(const cubind_launch& launch, const void* arguments) {
   std::vector<Kernel::Argument> list(launch.count);
   const char* next = static_cast<const char*>(arguments);
   for (size_t i = 0; i < launch.count; next += launch.sizes[i++]) list[i] = {next, launch.sizes[i]};
-  return launch.kernel->value.LaunchExWith(
+  std::vector<ArgumentType> types(kinds == nullptr ? 0 : launch.count);
+  for (size_t i = 0; i < types.size(); ++i) types[i].kind = static_cast<ParameterKind>(kinds[i]);
+  return launch.kernel->value.LaunchTyped(
       {dim(launch.grid), dim(launch.block), launch.shared_bytes, launch.stream}, options,
-      list.data(), list.size());
+      list.data(), list.size(), types.empty() ? nullptr : types.data());
 }
 
 }  // namespace
@@ -77,11 +71,18 @@ cubind_error* cubind_module_load(const void* image, size_t size, int device,
 
 cubind_error* cubind_module_load_with_ptx(const void* image, size_t size, const char* ptx,
                                           size_t ptx_size, int device, cubind_module** module) {
+  const cubind_origin none;
+  return cubind_module_load_with_origin(image, size, ptx, ptx_size, &none, device, module);
+}
+
+cubind_error* cubind_module_load_with_origin(const void* image, size_t size, const char* ptx,
+                                             size_t ptx_size, const cubind_origin* origin,
+                                             int device, cubind_module** module) {
   const auto load = [&] {
-    return cubind::LoadOnDevice({static_cast<const char*>(image), size}, {ptx, ptx_size}, device,
-                                *module);
+    return cubind::LoadOnDevice({static_cast<const char*>(image), size}, {ptx, ptx_size}, *origin,
+                                device, *module);
   };
-  return cubind::GuardedCreate(module, load, image, ptx);
+  return cubind::GuardedCreate(module, load, image, ptx, origin);
 }
 
 void cubind_module_free(cubind_module* module) { delete module; }
@@ -95,22 +96,6 @@ cubind_error* cubind_kernel_create(const cubind_module* module, const char* name
     return std::nullopt;
   };
   return cubind::GuardedCreate(kernel, create, module, name);
-}
-
-int64_t cubind_kernel_parameter_size(const cubind_kernel* kernel, size_t index) {
-  if (kernel == nullptr) return -1;
-  const auto& parameters = kernel->value.parameters();
-  if (!parameters) return -1;
-  if (index >= parameters->size()) return 0;
-  const size_t size = (*parameters)[index].size;
-  return size == 0 ? -1 : static_cast<int64_t>(size);
-}
-
-int cubind_kernel_parameter_kind(const cubind_kernel* kernel, size_t index) {
-  if (kernel == nullptr) return -1;
-  const auto& parameters = kernel->value.parameters();
-  return parameters && index < parameters->size() ? static_cast<int>((*parameters)[index].kind)
-                                                  : -1;
 }
 
 cubind_error* cubind_kernel_max_cooperative_blocks(const cubind_kernel* kernel,
@@ -141,7 +126,12 @@ cubind_error* cubind_kernel_launch(const cubind_kernel* kernel, const uint32_t s
 }
 
 cubind_error* cubind_kernel_launch_ex(const cubind_launch* launch, const void* arguments) {
-  const auto run = [&] { return cubind::LaunchPacked(*launch, arguments); };
+  return cubind_kernel_launch_typed(launch, arguments, nullptr);
+}
+
+cubind_error* cubind_kernel_launch_typed(const cubind_launch* launch, const void* arguments,
+                                         const int* kinds) {
+  const auto run = [&] { return cubind::LaunchPacked(*launch, arguments, kinds); };
   if (launch == nullptr) return cubind::Guarded(run, launch);
   return launch->count == 0 ? cubind::Guarded(run, launch->kernel)
                             : cubind::Guarded(run, launch->kernel, launch->sizes, arguments);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -35,12 +36,43 @@ struct KernelResources {
   int64_t local_bytes = -1;
 };
 
+// A kernel whose parameter types are wanted.
+struct TypeQuery {
+  std::string symbol;
+  // For a mangled symbol: its parameter list, whose names the compiler is to resolve.
+  std::optional<std::string> types;
+};
+
+struct TypeReport {
+  // By the kernel's symbol: the mangled name of a template whose last argument is a function type
+  // with the kernel's parameters. Enums are replaced by their underlying types there, and classes
+  // by `cubind_struct<NAME, SIZE, ALIGNMENT>`.
+  std::map<std::string, std::string> probes;
+  // Completes "the types are not known, because ...", for a kernel that has no probe.
+  std::string problem;
+};
+
+// The request that made a result, which can tell its kernels' parameter types. Thread-safe.
+class Origin {
+ public:
+  virtual ~Origin() = default;
+
+  // The parameter list of an `extern "C"` kernel, as the demangler would spell it, if the source's
+  // text leaves no doubt about it. Otherwise empty.
+  virtual std::string PlainDeclaration(const std::string& symbol) const = 0;
+  // Asks about the code in `image` that `target` runs or, if that has no GPU, about all of it.
+  virtual TypeReport AskCompiler(std::string_view image, const std::vector<TypeQuery>& queries,
+                                 const Target& target) const = 0;
+};
+
 // The functions of libcubind-core.so.
 struct BackendLibrary {
   std::unique_ptr<Backend> (*new_backend)(const ClientOptions& options, bool tallies);
   // Reads the image to find why it cannot be loaded on `target`. The error names the remedy.
   std::optional<Error> (*why_image_cannot_load)(std::string_view image, const Target& target);
   Expected<std::vector<KernelResources>> (*read_kernels)(std::string_view image);
+  // Null unless a Backend of this process made `result`, and recently.
+  std::shared_ptr<const Origin> (*origin_of)(const Result& result);
 };
 
 // The library's one exported function. It returns null unless `version` is its own.

@@ -66,6 +66,9 @@ Expected<Driver> OpenDriver() {
   bind_optional(driver.record_event, "cuEventRecord");
   bind_optional(driver.wait_for_event, "cuStreamWaitEvent");
   bind_optional(driver.destroy_event, "cuEventDestroy_v2");
+  bind_optional(driver.get_capture_status, "cuStreamIsCapturing");
+  bind_optional(driver.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
+  bind_optional(driver.synchronize_stream, "cuStreamSynchronize");
   bind_optional(driver.encode_tensor_map, "cuTensorMapEncodeTiled");
   return driver;
 }

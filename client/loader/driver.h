@@ -26,6 +26,7 @@ inline constexpr int kPointerIsManaged = 8;
 inline constexpr int kPointerDevice = 9;
 inline constexpr unsigned kMemoryTypeDevice = 2;
 inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr int kCaptureModeRelaxed = 2;
 inline constexpr int kLaunchCooperative = 2;
 inline constexpr int kLaunchCluster = 4;
 inline constexpr int kLaunchDependent = 6;
@@ -100,6 +101,9 @@ struct Driver {
   DriverResult (*record_event)(void* event, void* stream);
   DriverResult (*wait_for_event)(void* stream, void* event, unsigned flags);
   DriverResult (*destroy_event)(void* event);
+  DriverResult (*get_capture_status)(void* stream, int* status);
+  DriverResult (*exchange_capture_mode)(int* mode);
+  DriverResult (*synchronize_stream)(void* stream);
   DriverResult (*encode_tensor_map)(DriverTensorMap* map, int data_type, uint32_t rank,
                                     void* address, const uint64_t* shape, const uint64_t* strides,
                                     const uint32_t* box, const uint32_t* element_strides,

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <span>
 
+#include "client/loader/arguments.h"
 #include "client/loader/loaded_image.h"
 #include "cubind/loader.h"
 
@@ -20,53 +21,34 @@ std::string DimText(const Dim3& dim) {
 // A float, because the product of three 32-bit numbers can overflow an integer.
 double Volume(const Dim3& dim) { return 1.0 * dim.x * dim.y * dim.z; }
 
-const LoadedKernel& AsKernel(const LoadedImage& image) {
-  return static_cast<const LoadedKernel&>(image);
-}
-
-enum class NumberClass { kOther, kInteger, kFloat };
-
-NumberClass ClassOf(ParameterKind kind) {
-  using enum ParameterKind;
-  if (kind == kUnknown || kind == kStruct) return NumberClass::kOther;
-  return kind == kFloat || kind == kBFloat16 || kind == kFloatPair ? NumberClass::kFloat
-                                                                   : NumberClass::kInteger;
-}
-
-// Completes "argument N ...". Empty if the argument fits the parameter.
-std::string ArgumentFault(const KernelParameter& parameter, const Kernel::Argument& argument,
-                          ParameterKind kind) {
-  if (parameter.size != 0 && parameter.size != argument.size) {
-    return "has " + std::to_string(argument.size) + " bytes, and the kernel's parameter has " +
-           std::to_string(parameter.size);
-  }
-  const NumberClass given = ClassOf(kind);
-  const NumberClass wanted = ClassOf(parameter.kind);
-  if (given == wanted || given == NumberClass::kOther || wanted == NumberClass::kOther) return "";
-  // Host code often holds these as integers: raw bits, a 16-bit float, and a pair of floats.
-  if (wanted == NumberClass::kFloat && (kind == ParameterKind::kUnsigned || argument.size == 2 ||
-                                        parameter.kind == ParameterKind::kFloatPair)) {
-    return "";
-  }
-  // Zero has the same bytes in every type.
-  const std::string_view bytes(static_cast<const char*>(argument.value), argument.size);
-  if (bytes.find_first_not_of('\0') == std::string_view::npos) return "";
-  return given == NumberClass::kFloat ? "is floating-point, and the kernel's parameter is not"
-                                      : "is not floating-point, and the kernel's parameter is";
-}
+// What the driver is given for one launch.
+struct ArgumentValues {
+  // The driver reads one value for each parameter. If their number is not known and the caller gave
+  // too few, the driver finds a null at the end instead of reading past the array.
+  std::vector<const void*> pointers;
+  // Empty until an argument is converted.
+  std::vector<ConvertedNumber> numbers;
+};
 
 // Each of these two completes "cannot launch NAME", and is empty if nothing is wrong.
-std::string ArgumentsFault(const Signature& parameters, std::span<const Kernel::Argument> arguments,
-                           const ParameterKind* kinds) {
+std::string FitArguments(const Signature& parameters, std::span<const Kernel::Argument> arguments,
+                         const ArgumentType* types, ArgumentValues& values) {
   if (arguments.size() != parameters.size()) {
     return " with " + std::to_string(arguments.size()) + " arguments: it has " +
            (arguments.size() > parameters.size() ? "only " : "") +
            std::to_string(parameters.size()) + " parameters";
   }
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const ParameterKind kind = kinds == nullptr ? ParameterKind::kUnknown : kinds[i];
-    const std::string fault = ArgumentFault(parameters[i], arguments[i], kind);
-    if (!fault.empty()) return ": argument " + std::to_string(i + 1) + " " + fault + "; cast it";
+    Kernel::Argument argument = arguments[i];
+    if (types == nullptr && argument.size == parameters[i].size) continue;
+    ConvertedNumber number;
+    const std::string fault =
+        FitArgument(parameters[i], types == nullptr ? ArgumentType() : types[i], argument, number);
+    if (!fault.empty()) return ": argument " + std::to_string(i + 1) + " " + fault;
+    if (argument.value != number.data()) continue;
+    values.numbers.resize(arguments.size());
+    values.numbers[i] = number;
+    values.pointers[i] = &values.numbers[i];
   }
   return "";
 }
@@ -160,26 +142,37 @@ Expected<Dim3> FoldGrid(uint64_t x, uint64_t y) {
 }
 
 const std::optional<std::vector<KernelParameter>>& Kernel::parameters() const {
-  return AsKernel(*image_).Parameters();
+  return LoadedKernel::Of(*this).PublicParameters();
 }
 
 std::optional<Error> Kernel::LaunchWith(const LaunchConfig& config, const Argument* arguments,
                                         size_t count) const {
-  return LaunchExWith(config, {}, arguments, count);
+  return LaunchTyped(config, {}, arguments, count, nullptr);
 }
 
 std::optional<Error> Kernel::LaunchExWith(const LaunchConfig& config, const LaunchOptions& options,
                                           const Argument* arguments, size_t count,
                                           const ParameterKind* kinds) const {
-  const LoadedKernel& kernel = AsKernel(*image_);
+  std::vector<ArgumentType> types(kinds == nullptr ? 0 : count);
+  for (size_t i = 0; i < types.size(); ++i) types[i].kind = kinds[i];
+  return LaunchTyped(config, options, arguments, count, types.empty() ? nullptr : types.data());
+}
+
+std::optional<Error> Kernel::LaunchTyped(const LaunchConfig& config, const LaunchOptions& options,
+                                         const Argument* arguments, size_t count,
+                                         const ArgumentType* types) const {
+  const LoadedKernel& kernel = LoadedKernel::Of(*this);
   if (config.grid.y > kMaxGridYZ || config.grid.z > kMaxGridYZ) {
     return Error{ErrorKind::kLimitExceeded, "cannot launch " + name_ + " on a grid of " +
                                                 DimText(config.grid) +
                                                 ": y and z stop at 65535; see cubind::FoldGrid"};
   }
   std::string fault = options.cluster ? ClusterFault(config.grid, *options.cluster) : "";
+  ArgumentValues values{std::vector<const void*>(count + 1)};
+  for (size_t i = 0; i < count; ++i) values.pointers[i] = arguments[i].value;
   const auto check = [&](const std::optional<Signature>& parameters) {
-    if (fault.empty() && parameters) fault = ArgumentsFault(*parameters, {arguments, count}, kinds);
+    if (fault.empty() && parameters)
+      fault = FitArguments(*parameters, {arguments, count}, types, values);
   };
   if (kernel.declared()) {
     check(kernel.declared());
@@ -191,12 +184,8 @@ std::optional<Error> Kernel::LaunchExWith(const LaunchConfig& config, const Laun
   };
   if (!fault.empty()) return refusal();
 
-  // The driver reads one value for each parameter. If their number is not known and the caller gave
-  // too few, the driver finds a null at the end instead of reading past the array.
-  std::vector<const void*> values(count + 1);
-  for (size_t i = 0; i < count; ++i) values[i] = arguments[i].value;
   const DriverResult result = kernel.context.Run(
-      [&] { return QueueLaunch(kernel, function_, config, options, values.data()); });
+      [&] { return QueueLaunch(kernel, function_, config, options, values.pointers.data()); });
   if (result == 0) return std::nullopt;
   if (result == kDriverInvalidValue) check(kernel.Parameters());
   if (!fault.empty()) return refusal();
@@ -206,7 +195,7 @@ std::optional<Error> Kernel::LaunchExWith(const LaunchConfig& config, const Laun
 }
 
 Expected<unsigned> Kernel::MaxCooperativeBlocks(const Dim3& block, unsigned shared_bytes) const {
-  const LoadedKernel& kernel = AsKernel(*image_);
+  const LoadedKernel& kernel = LoadedKernel::Of(*this);
   const Driver& driver = *kernel.context.driver;
   const auto threads = static_cast<int>(std::min<double>(Volume(block), INT_MAX));
   int multiprocessors = 0;

@@ -32,6 +32,11 @@ Error LoadFailure(const Driver& driver, DriverResult result, std::string_view im
 Expected<Module> Module::Load(std::string_view image) { return LoadWithPtx(image, ""); }
 
 Expected<Module> Module::LoadWithPtx(std::string_view image, std::string_view ptx) {
+  return LoadedImage::Load(image, ptx, nullptr);
+}
+
+Expected<Module> LoadedImage::Load(std::string_view image, std::string_view ptx,
+                                   std::shared_ptr<const Origin> origin) {
   if (image.empty() || IsTruncatedImage(image)) {
     return Error{ErrorKind::kInvalidRequest, "cannot load the image: it is truncated, at " +
                                                  std::to_string(image.size()) +
@@ -62,9 +67,11 @@ Expected<Module> Module::LoadWithPtx(std::string_view image, std::string_view pt
   const auto unload = [owner = *context](void* owned) {
     owner.Run([&] { return owner.driver->unload_module(owned); });
   };
+  // PTX is its own declaration, and `ptx` may add to it.
+  auto declarations = std::make_shared<const Declarations>(
+      image, is_ptx ? std::string(image).append("\n").append(ptx) : ptx, std::move(origin));
   module.image_ = std::make_shared<const LoadedImage>(
-      LoadedImage{*context, std::shared_ptr<void>(handle, unload),
-                  std::make_shared<const PtxSignatures>(SignaturesInPtx(is_ptx ? image : ptx))});
+      LoadedImage{*context, std::shared_ptr<void>(handle, unload), std::move(declarations)});
   return module;
 }
 
@@ -81,8 +88,9 @@ Expected<Module> Module::Load(const Result& result) {
     return error;
   }
   const auto ptx = result.outputs.find(Format::kPtx);
-  Expected<Module> module =
-      ptx == result.outputs.end() ? Load(result.image) : LoadWithPtx(result.image, ptx->second);
+  Expected<Module> module = LoadedImage::Load(
+      result.image, ptx == result.outputs.end() ? std::string_view() : ptx->second,
+      OriginOf(result));
   if (module) module->lowered_names_ = result.lowered_names;
   return module;
 }

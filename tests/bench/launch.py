@@ -95,7 +95,7 @@ def on_stand_in(runs: int, library: Path) -> str:
     saxpy = compile_saxpy()
     arrays = {
         "CuPy arrays": stand_ins.Array(4096),
-        "PyTorch tensors": stand_ins.Tensor(4096),
+        "PyTorch tensors": stand_ins.Tensor(4096, dtype="torch.float32"),
         "addresses": 4096,
     }
     launches: dict[str, Launch] = {

@@ -71,9 +71,25 @@ TEST_F(Loading, WrongArgumentsAreRefused) {
   const auto message = [](const std::optional<Error>& error) {
     return error.value_or(Error{}).message;
   };
-  EXPECT_THAT(message(saxpy.Launch({}, 2.0, none, none, 0)), HasSubstr("argument 1 has 8 bytes"));
+  EXPECT_THAT(message(saxpy.Launch({}, 2, none, none, 0.5)), HasSubstr("does not fit"));
+  double* const doubles = nullptr;
+  EXPECT_THAT(message(saxpy.Launch({}, 2, none, doubles, 0)), HasSubstr("points to float64"));
   EXPECT_THAT(message(saxpy.Launch({}, 2.0F, none, none, 0, 0)), HasSubstr("only 4 parameters"));
   EXPECT_THAT(message(saxpy.Launch({}, 2.0F, none, none)), HasSubstr("with 3 arguments"));
+}
+
+TEST_F(Loading, NumbersAreConvertedToTheTypesThatTheCompilerTells) {
+  const Kernel kernel = Must(LoadKernel(Client().Compile({R"(
+      #include <cuda_bf16.h>
+      #include <cuda_fp16.h>
+      typedef float real;
+      extern "C" __global__ void k(real* out, real a, __half b, __nv_bfloat16 c, long long d) {
+        out[0] = a; out[1] = b; out[2] = c; out[3] = d;
+      })"}),
+                                        "k"));
+  const Buffer out = Must(Buffer::Allocate(4 * sizeof(float)));
+  Must(kernel.Launch({}, out.data(), 2, 3, 1.5, -4));
+  EXPECT_EQ(Must(out.ToVector<float>()), (std::vector<float>{2, 3, 1.5, -4}));
 }
 
 TEST_F(Loading, AnotherThreadLaunchesWithMoreThan48KibOfSharedMemory) {

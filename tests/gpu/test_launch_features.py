@@ -1,6 +1,7 @@
 """Clusters, cooperative and dependent launch, tensor maps, and the two array protocols."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -173,6 +174,59 @@ def test_a_dlpack_producers_work_comes_first(result, cupy, library):
     twice(1, 2, OnlyDLPack(x[2:]), stream=other)
     other.synchronize()
     assert x.tolist() == [1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_a_dlpack_producers_later_work_waits_for_the_kernel(result, cupy, library):
+    slow_double, add = loaded(result, "slow_double", "add")
+    module, other = pytest.importorskip(library), cupy.cuda.Stream(non_blocking=True)
+    with cupy.cuda.Stream(non_blocking=True) if module is cupy else module.cuda.Stream():
+        x = cupy.ones(4, cupy.float32) if module is cupy else module.ones(4, device="cuda")
+        slow_double(1, 4, OnlyDLPack(x), stream=other)
+        add(1, 4, x, 1)
+        other.synchronize()
+        assert x.tolist() == [3] * 4
+
+
+def test_an_interface_that_names_no_stream_is_ordered_with_the_default_one(result, cupy):
+    slow_add, slow_double, add = loaded(result, "slow_add", "slow_double", "add")
+    x, other = cupy.zeros(4, cupy.float32), cupy.cuda.Stream(non_blocking=True)
+    wrapped = OnlyInterface(x)
+    wrapped.__cuda_array_interface__ |= {"stream": None, "version": 2}
+    slow_add(1, 4, x, 1)
+    slow_double(1, 4, wrapped, stream=other)
+    add(1, 4, x, 1)
+    other.synchronize()
+    assert x.tolist() == [3] * 4
+
+
+@pytest.mark.parametrize("wrap", [OnlyInterface, OnlyDLPack])
+def test_a_graph_captures_a_launch_with_a_protocols_array(result, wrap):
+    torch = pytest.importorskip("torch")
+    (add,) = loaded(result, "add")
+    x, graph = torch.zeros(2, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        add(1, 2, wrap(x), 1, stream=torch.cuda.current_stream())
+    graph.replay()
+    assert x.tolist() == [1, 1]
+
+
+def test_waiting_for_a_kernel_leaves_another_threads_capture_alone(result, cupy):
+    (add,) = loaded(result, "add")
+    x, y = cupy.zeros(1, cupy.float32), cupy.zeros(1, cupy.float32)
+    captured, other = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
+    cupy.cuda.Device().synchronize()
+
+    def launch():
+        with other:
+            add(1, 1, OnlyDLPack(y), 2, stream=other)
+
+    captured.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
+    add(1, 1, x, 1, stream=captured)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(launch).result()
+    captured.end_capture().launch()
+    assert (x.item(), y.item()) == (1, 2)
 
 
 @pytest.mark.parametrize("wrap", [OnlyInterface, OnlyDLPack])

@@ -16,7 +16,7 @@ struct alignas(64) Map { char opaque[128]; };
 extern "C" __global__ void scale(float, void*) {}
 extern "C" __global__ void tiled(const __grid_constant__ Map) {}
 extern "C" __global__ void nothing() {}
-__global__ void copy(const float*, float*) {}"""
+__global__ void copy(const void*, void*) {}"""
 
 # The stand-in driver goes by the address.
 ON_GPU_1, MANAGED = 2**40, 2**41
@@ -146,7 +146,7 @@ def test_a_wrong_launch_is_refused_with_its_cause(scale, copy):
             "k(1, 1, 2.0)": "TypeError: scale takes 2 arguments, not 1",
             "k(1, 1, 2.0, None, 3)": "TypeError: scale takes 2 arguments, not 3",
             "k(1, 1, 'two', None)": "TypeError: argument 1 of scale: cannot pass a str",
-            "k(1, 1, Array(8), None)": "argument 1 of scale: it has 8 bytes, and the parameter 4",
+            "k(1, 1, Array(8), None)": "argument 1 of scale: it is an array, and the kernel's",
             "k(1, 1, b'abc', None)": "argument 1 of scale: it has 3 bytes, and the parameter 4",
             "k(1, 1, 2.0, Tensor(8, 0, False))": "argument 2 of scale: the array is not contiguous",
             "k(1, 1, 2.0, Array(8, 0, False))": "argument 2 of scale: the array is not contiguous",
@@ -176,9 +176,13 @@ def test_the_array_interfaces_streams_are_ordered_around_the_launch(copy):
     cases = {
         "k(1, 1, interface(8), interface(0, shape=(0,)))": "launch 0:0",
         f"k(1, 1, None, interface({ON_GPU_1}, stream=7))": "launch 1:7",
-        f"k(1, 1, Tensor(8, 0), interface({MANAGED}))": "launch 0:100",
+        f"k(1, 1, Tensor(8, 0), interface({MANAGED}, stream=100))": "launch 0:100",
         "k(1, 1, interface(8, stream=7), interface(16, stream=7))": "launch 0:7",
         "k(1, 1, None, interface(8, stream=1), stream=0)": "launch 0:0",
+        "k(1, 1, None, interface(8, version=2), stream=7)": (
+            "record 0:1, wait 0:7, launch 0:7, record 0:7, wait 0:1"
+        ),
+        "k(1, 1, None, interface(8), stream=77)": "launch 0:77",  # That stream is being captured.
         "k(1, 1, interface(8, stream=7), interface(16, stream=2))": (
             "record 0:2, wait 0:7, launch 0:7, record 0:7, wait 0:2"
         ),
@@ -194,19 +198,23 @@ def test_the_array_interfaces_streams_are_ordered_around_the_launch(copy):
     assert addresses(outcomes[3][0]) == [8, 16]
 
 
-def test_a_dlpack_producer_is_told_the_launchs_stream(copy):
+def test_a_dlpack_producer_is_told_the_launchs_stream_and_waits_for_the_kernel(copy):
     cases = {
         "k(1, 1, None, DLPack(numpy.zeros(9)[2:]))": "export :1, launch 0:0",
         "k(1, 1, None, OldDLPack(numpy.zeros((2, 3)), (2, 1)), stream=7)": "export :7, launch 1:7",
         "k(1, 1, Array(8, 1), DLPack(numpy.zeros(()), (13, 0)))": "export :201, launch 1:201",
         "k(1, 1, None, DLPack(numpy.zeros((4, 4))[:1, :2], (3, 0)))": "export :None, launch 0:0",
         "k(1, 1, interface(8, stream=7), both(version=2))": "export :7, launch 0:7",
-        "k(1, 1, None, both(version=3))": "launch 0:0",
     }
-    outcomes = copy.run(cases)
-    assert [story(calls) for calls in outcomes] == list(cases.values())
-    for export, launch in outcomes[:-1]:
+    for calls, expected in zip(copy.run(cases), cases.values(), strict=True):
+        export, launch, _ = calls
+        assert story(calls) == f"{expected}, synchronize {expected.split()[-1]}"
         assert addresses(launch)[1] == export["address"]
+
+
+def test_a_launch_does_not_block_if_events_order_it_or_a_graph_captures_it(copy):
+    calls = ["k(1, 1, None, both(version=3))", "k(1, 1, None, both(version=2), stream=77)"]
+    assert [*map(story, copy.run(calls))] == ["launch 0:0", "export :77, launch 0:77"]
 
 
 def test_a_dlpack_export_is_given_back(copy):
@@ -224,8 +232,9 @@ def test_an_array_that_a_kernel_cannot_take_is_refused(copy):
         "interface(8, mask=interface(16))": "the array is masked",
         "interface(8, typestr='>f4')": "the array is big-endian",
         "interface(8, data=None)": "its __cuda_array_interface__ is malformed",
-        "interface(8, read_only=True)": "the array is read-only",
-        frozen: "the array is read-only",
+        "interface(8, read_only=True)": "it is read-only",
+        "both(version=2, read_only=True)": "it is read-only",
+        frozen: "it is read-only",
         "DLPack(numpy.zeros(4)[::2])": "the array is not contiguous",
         "DLPack(numpy.zeros(4), (1, 0))": "the array is not on an NVIDIA GPU",
         "DLPack(numpy.zeros(4), copy=True)": "its __dlpack__ made a copy",
@@ -235,7 +244,7 @@ def test_an_array_that_a_kernel_cannot_take_is_refused(copy):
         {f"k(1, 1, None, {a})": f"TypeError: argument 2 of copy: {why}" for a, why in cases.items()}
     )
     (calls,) = copy.run([f"k(1, 1, {frozen}, interface(8, (2, 1, 3), strides=(12, 5, 4)))"])
-    assert calls[-1]["call"] == "launch"
+    assert "launch" in story(calls)
 
 
 def test_a_tensor_map_describes_its_array_with_the_last_axis_first(tiled):
@@ -255,15 +264,17 @@ def test_a_tensor_map_describes_its_array_with_the_last_axis_first(tiled):
         ),
         "DLPack(numpy.zeros((4, 8), 'i8')[:, :4]), (2, 2)": (
             {"type": 5, "shape": [4, 4], "strides": [64]},
-            "export :-1, export :1, launch 0:0",
+            "export :-1, export :1, launch 0:0, synchronize 0:0",
         ),
     }
     outcomes = tiled.run(f"k(1, 1, cubind.TensorMap({case}))" for case in cases)
     for calls, (expected, rest) in zip(outcomes, cases.values(), strict=True):
-        encoded = calls.pop(-2)
+        at = [call["call"] for call in calls].index("tensor_map")
+        encoded = calls.pop(at)
         assert {name: encoded[name] for name in expected} == expected
         assert story(calls) == rest
-        assert calls[-1]["arguments"] == [bytes(range(128)).hex()]
+        (launch,) = (call for call in calls if call["call"] == "launch")
+        assert launch["arguments"] == [bytes(range(128)).hex()]
 
 
 def test_a_tensor_map_from_cuda_bindings_is_passed_by_value(tiled):

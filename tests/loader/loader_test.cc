@@ -158,16 +158,6 @@ TEST_F(Loader, CorrectLaunchMakesNoDriverCallFail) {
   EXPECT_EQ(Mock().refused_parameter_indexes, 0);
 }
 
-// Programs without CUDA's headers have no other type for most of these.
-TEST_F(Loader, IntegerMayHoldTheBitsOfAFloatingPointParameter) {
-  Mock().kernel = "_Z4bits6__half13__nv_bfloat166float2fd";
-  Mock().parameter_sizes = {2, 2, 8, 4, 8};
-  const Kernel kernel = *Module::Load(Sample("zstd.fatbin"))->GetKernel(Mock().kernel);
-  EXPECT_EQ(Outcome(kernel.Launch({}, uint16_t{1}, int16_t{1}, int64_t{1}, 1U, uint64_t{1})), "ok");
-  EXPECT_THAT(Outcome(kernel.Launch({}, uint16_t{1}, int16_t{1}, int64_t{1}, 1U, int64_t{1})),
-              HasSubstr("5 is not floating-point"));
-}
-
 TEST_F(Loader, IntegerAndFloatAreNotMixedUpWhereTheTypeIsKnown) {
   const std::string ptx = ".version 8.0 .entry scale(.param .f32 a, .param .u64 b) {}";
   const Result with_ptx{.image = Sample("zstd.fatbin"), .outputs = {{Format::kPtx, ptx}}};
@@ -176,8 +166,9 @@ TEST_F(Loader, IntegerAndFloatAreNotMixedUpWhereTheTypeIsKnown) {
   Mock().kernel = "_Z5scalefPv";
   kernels.push_back(*Module::Load(Sample("zstd.fatbin"))->GetKernel(Mock().kernel));
   for (const Kernel& kernel : kernels) {
-    EXPECT_THAT(Outcome(kernel.Launch({}, 2, kNoMemory)), HasSubstr("1 is not floating-point"));
-    EXPECT_THAT(Outcome(kernel.Launch({}, 2.0F, 1.5)), HasSubstr("2 is floating-point"));
+    EXPECT_EQ(Outcome(kernel.Launch({}, 2, kNoMemory)), "ok");
+    EXPECT_THAT(Mock().calls.back(), HasSubstr(R"(["00000040", )"));
+    EXPECT_THAT(Outcome(kernel.Launch({}, 2.0F, 1.5)), HasSubstr("argument 2 "));
     EXPECT_EQ(Outcome(kernel.Launch({}, 2.0F, uint64_t{4096})), "ok");
     EXPECT_EQ(Outcome(kernel.Launch({}, 0, nullptr)), "ok");
   }
@@ -189,7 +180,7 @@ TEST_F(Loader, OldDriverLeavesOnlyTheNameToCheckBy) {
   EXPECT_EQ(Outcome(Scale().Launch({}, 2, kNoMemory)), "ok");
   Mock().kernel = "_Z5scalefPv";
   const Kernel named = *Module::Load(Sample("zstd.fatbin"))->GetKernel(Mock().kernel);
-  EXPECT_THAT(Outcome(named.Launch({}, 2.0, kNoMemory)), HasSubstr("argument 1 has 8 bytes"));
+  EXPECT_THAT(Outcome(named.Launch({}, Dim3{}, kNoMemory)), HasSubstr("argument 1 has 12 bytes"));
 }
 
 TEST_F(Loader, OptionsReachTheDriverAsLaunchAttributes) {

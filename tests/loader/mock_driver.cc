@@ -176,6 +176,20 @@ int cuStreamWaitEvent(void* stream, void*, unsigned) {
 }
 int cuEventDestroy_v2(void*) { return Answer(&Mock().live_events, Mock().live_events - 1); }
 
+// Only the stream 77 is being captured.
+int cuStreamIsCapturing(void* stream, int* status) {
+  return Answer(status, AsNumber(stream) == 77 ? 1 : 0);
+}
+int cuThreadExchangeStreamCaptureMode(int* mode) {
+  std::swap(*mode, Mock().capture_mode);
+  return 0;
+}
+// In the usual mode, the driver refuses while any thread captures.
+int cuStreamSynchronize(void* stream) {
+  if (Mock().capture_mode != kCaptureModeRelaxed) return 900;
+  return Log("synchronize", "stream", AsNumber(stream));
+}
+
 // The map's bytes count from 0 to 127.
 int cuTensorMapEncodeTiled(uint8_t* map, int type, uint32_t rank, void* address,
                            const uint64_t* shape, const uint64_t* strides, const uint32_t* box,

@@ -36,6 +36,7 @@ struct MockDriver {
   // One JSON object for each launch, event call, attribute set and tensor map, in order.
   std::vector<std::string> calls;
   int live_events = 0;
+  int capture_mode = 0;
   int dynamic_shared_limit = 48 << 10;
 };
 

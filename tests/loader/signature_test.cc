@@ -10,9 +10,10 @@ namespace {
 std::string Spelled(const std::optional<Signature>& signature) {
   if (!signature) return "none";
   std::string text;
-  for (const auto& [kind, size] : *signature) {
-    text += (text.empty() ? "" : " ") + std::string(1, "?bsuifhzpcS"[static_cast<int>(kind)]) +
-            std::to_string(size);
+  for (const Parameter& parameter : *signature) {
+    text += (text.empty() ? "" : " ") +
+            std::string(1, "?bsuifhzpcS"[static_cast<int>(parameter.kind)]) +
+            std::to_string(parameter.size);
   }
   return text;
 }
@@ -24,6 +25,11 @@ TEST(Signature, ComesFromAMangledName) {
   for (const char* symbol : {"f", "saxpy", "_Z", "_ZN1a1bE", ""}) {
     EXPECT_EQ(Spelled(SignatureOfSymbol(symbol)), "none") << symbol;
   }
+}
+
+TEST(Signature, ComesFromTheNameOfAStaticKernelInRelocatableCode) {
+  EXPECT_EQ(Spelled(SignatureOfSymbol("__nv_static_24__1a2b3c4d_4_k_cu_5e6f7a8b__Z1kPfi")),
+            "p8 s4");
 }
 
 TEST(Signature, CommasAndParenthesesInsideTypesDoNotSplitThem) {
@@ -42,21 +48,28 @@ TEST(Signature, CommasAndParenthesesInsideTypesDoNotSplitThem) {
 }
 
 TEST(Signature, ComesFromPtx) {
-  const PtxSignatures found = SignaturesInPtx(R"(
+  const Signatures found = SignaturesInPtx(R"(
       // .entry commented(.param .u32 a)
       .func (.param .b32 out) helper(.param .b32 a) { ret; }
       .visible .entry k(.param .f32 a, /* ) */ .param .u64 .ptr .global .align 16 b,
                         .param .align 8 .b8 c[24], .param .b32 d, .param .u32 e[2]) { ret; }
       .entry none() { ret; }
       .entry cut(.param .f32 a,)"
-                                              "\r\n");
+                                           "\r\n");
   EXPECT_EQ(found.size(), 2U);
   EXPECT_EQ(Spelled(found.at("k")), "f4 i8 S24 ?4 S8");
   EXPECT_EQ(Spelled(found.at("none")), "");
 }
 
+TEST(Signature, ADeclarationLineAddsTheCppTypesToThePtx) {
+  const std::string ptx = ".entry k(.param .u64 a, .param .u32 b, .param .align 2 .b8 c[2]) {}";
+  const std::string types = "(float const*, unsigned int, cubind_struct<__half, 2, 2>)";
+  EXPECT_EQ(Spelled(SignaturesInPtx(ptx + DeclarationLine("k", types)).at("k")), "c8 u4 f2");
+  EXPECT_EQ(Spelled(SignaturesInPtx(ptx + DeclarationLine("k", "(int)")).at("k")), "i8 i4 S2");
+}
+
 TEST(Signature, IsCompletedOnlyByOneThatAgrees) {
-  std::optional<Signature> known = Signature{{.size = 4}, {.size = 4}};
+  std::optional<Signature> known = Signature{{{.size = 4}}, {{.size = 4}}};
   CompleteSignature(known, SignatureOfDeclaration("k(float)"));
   CompleteSignature(known, SignatureOfDeclaration("k(float, double)"));
   EXPECT_EQ(Spelled(known), "?4 ?4");

@@ -40,9 +40,9 @@ class OldDLPack(DLPack):
         return super().__dlpack__(stream=stream)
 
 
-def both(version):
+def both(**fields):
     array = DLPack(numpy.zeros(4))
-    array.__cuda_array_interface__ = interface(64, version=version).__cuda_array_interface__
+    array.__cuda_array_interface__ = interface(64, **fields).__cuda_array_interface__
     return array
 
 

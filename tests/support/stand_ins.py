@@ -6,6 +6,7 @@ process of their own.
 
 import ctypes
 import json
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -68,7 +69,7 @@ class Tensor:
         return self.steps
 
     def element_size(self) -> int:
-        return 2
+        return int(re.findall(r"\d+|$", self.dtype)[0] or 8) // 8
 
 
 @dataclass

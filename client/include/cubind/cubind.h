@@ -27,6 +27,7 @@ typedef struct cubind_request cubind_request;
 typedef struct cubind_pending cubind_pending;
 typedef struct cubind_result cubind_result;
 typedef struct cubind_resources cubind_resources;
+typedef struct cubind_origin cubind_origin;
 typedef struct cubind_module cubind_module;
 typedef struct cubind_kernel cubind_kernel;
 
@@ -199,12 +200,28 @@ CUBIND_EXPORT cubind_error* cubind_current_device(int* device);
  * calling thread's own context is left as it is. */
 CUBIND_EXPORT cubind_error* cubind_module_load(const void* image, size_t size, int device,
                                                cubind_module** module);
-/* The same, with the PTX that the image was made from. It gives the parameter types of
+/* The same, with the PTX that the image was made from. It tells the floats among the parameters of
  * `extern "C"` kernels. */
 CUBIND_EXPORT cubind_error* cubind_module_load_with_ptx(const void* image, size_t size,
                                                         const char* ptx, size_t ptx_size,
                                                         int device, cubind_module** module);
 CUBIND_EXPORT void cubind_module_free(cubind_module* module);
+
+/* An origin keeps a result's request, in order to find its kernels' parameter types. Create it as
+ * soon as the result is ready. It does no work until a kernel is created. */
+CUBIND_EXPORT cubind_error* cubind_origin_create(const cubind_result* result,
+                                                 cubind_origin** origin);
+/* As cubind_module_load_with_ptx, for that result's image. */
+CUBIND_EXPORT cubind_error* cubind_module_load_with_origin(const void* image, size_t size,
+                                                           const char* ptx, size_t ptx_size,
+                                                           const cubind_origin* origin, int device,
+                                                           cubind_module** module);
+/* The types as text, to store with the image. Appended to `ptx`, it takes the origin's place. It
+ * holds none of the source, and is valid until the origin is freed. */
+CUBIND_EXPORT cubind_error* cubind_origin_text(const cubind_origin* origin, const void* image,
+                                               size_t size, const char* ptx, size_t ptx_size,
+                                               const char** text);
+CUBIND_EXPORT void cubind_origin_free(cubind_origin* origin);
 
 /* Takes an `extern "C"` name or a lowered name. The kernel keeps its module loaded. */
 CUBIND_EXPORT cubind_error* cubind_kernel_create(const cubind_module* module, const char* name,
@@ -228,6 +245,19 @@ enum {
 
 /* One of the above. -1 past the last parameter, or if their number is not known. */
 CUBIND_EXPORT int cubind_kernel_parameter_kind(const cubind_kernel* kernel, size_t index);
+/* The parameter's type as NumPy and PyTorch name it, such as `float32`, or else `struct` or
+ * `pointer`. `lanes` is above 1 for a vector type. NULL if the type is not known. */
+CUBIND_EXPORT const char* cubind_kernel_parameter_type(const cubind_kernel* kernel, size_t index,
+                                                       size_t* lanes);
+/* Why some of the kernel's parameter types are not known. NULL if all are. */
+CUBIND_EXPORT const char* cubind_kernel_type_problem(const cubind_kernel* kernel);
+/* Fails if the parameter cannot take such an array. The message completes "the argument ...". */
+CUBIND_EXPORT cubind_error* cubind_kernel_check_array(const cubind_kernel* kernel, size_t index,
+                                                      const char* dtype, size_t item_size,
+                                                      int read_only);
+/* The bits of the nearest value of a float type of at most 4 bytes, such as `bfloat16`. -1 if the
+ * number is out of its range. */
+CUBIND_EXPORT int64_t cubind_float_bits(const char* type, double number);
 CUBIND_EXPORT cubind_error* cubind_kernel_max_cooperative_blocks(const cubind_kernel* kernel,
                                                                  const uint32_t block[3],
                                                                  uint32_t shared_bytes,
@@ -261,7 +291,12 @@ typedef struct cubind_launch {
 /* As cubind_kernel_launch, with clusters, cooperative launch and dependent launch. */
 CUBIND_EXPORT cubind_error* cubind_kernel_launch_ex(const cubind_launch* launch,
                                                     const void* arguments);
-/* The same, with the arguments right behind the struct. For a binding, one buffer is cheaper. */
+/* The same, with a CUBIND_PARAMETER_ value for each argument. Each is then converted to its
+ * parameter's type or refused, as by Kernel::Launch. The other functions check only the sizes. */
+CUBIND_EXPORT cubind_error* cubind_kernel_launch_typed(const cubind_launch* launch,
+                                                       const void* arguments, const int* kinds);
+/* As cubind_kernel_launch_ex, with the arguments right behind the struct. For a binding, one buffer
+ * is cheaper. */
 CUBIND_EXPORT cubind_error* cubind_kernel_launch_packed(const cubind_launch* launch);
 CUBIND_EXPORT void cubind_kernel_free(cubind_kernel* kernel);
 
@@ -272,6 +307,10 @@ CUBIND_EXPORT cubind_error* cubind_device_of_address(const void* address, int* d
 /* Makes later work in `stream` wait for the work that is now in `awaited`. It does not block. */
 CUBIND_EXPORT cubind_error* cubind_stream_wait(int device, void* stream, int awaited_device,
                                                void* awaited);
+/* Whether a CUDA graph is capturing the stream's work. */
+CUBIND_EXPORT cubind_error* cubind_stream_is_capturing(int device, void* stream, int* capturing);
+/* Blocks until the stream's work is done. It disturbs no capture of another stream. */
+CUBIND_EXPORT cubind_error* cubind_stream_synchronize(int device, void* stream);
 /* Writes a tiled CUtensorMap to `map`, which has 128 bytes and need not be aligned. The arguments
  * are those of cuTensorMapEncodeTiled, with no interleaving and element strides of 1. */
 CUBIND_EXPORT cubind_error* cubind_tensor_map_encode(int device, void* map, int data_type,

@@ -66,7 +66,8 @@ struct LaunchOptions {
   bool dependent_launch = false;
 };
 
-// As much of a kernel parameter's type as the kernel's mangled name or its PTX shows.
+// What sort of type a kernel's parameter, or a launch's argument, has. An enum counts as its
+// underlying type.
 enum class ParameterKind {
   kUnknown = 0,
   kBool = 1,
@@ -78,7 +79,7 @@ enum class ParameterKind {
   kFloatPair = 7,  // `float2`, `double2` or a complex number.
   kPointer = 8,
   kConstPointer = 9,
-  kStruct = 10,
+  kStruct = 10,  // Also the other vector types, and floats of 8 bits.
 };
 
 struct KernelParameter {
@@ -87,16 +88,25 @@ struct KernelParameter {
   size_t size = 0;
 };
 
+// What the caller knows of an argument's type. An argument of kind kUnknown or kStruct is passed as
+// its bytes.
+struct ArgumentType {
+  ParameterKind kind = ParameterKind::kUnknown;
+  // For a pointer to numbers: their kind and size.
+  ParameterKind pointee_kind = ParameterKind::kUnknown;
+  size_t pointee_size = 0;
+};
+
 class LoadedImage;
+class LoadedKernel;
 
 // A kernel that can be launched. It keeps its module loaded.
 class CUBIND_EXPORT Kernel {
  public:
   // Queues the kernel. A fault while it runs is reported by a later call, such as Synchronize.
-  // Give one argument for each parameter, of the same type; a CUtensorMap is passed by value. As
-  // far as parameters() knows them, a wrong count or size is refused. So is a floating-point number
-  // for an integer parameter, and a signed integer for a `float` or `double`. An unsigned integer
-  // passes as the bits of any type.
+  // Give one argument for each parameter; a CUtensorMap is passed by value. A number is converted
+  // to its parameter's type, or refused if that cannot hold it. A pointer is refused if it points
+  // to numbers of another type, or would lose its `const`. docs/launching.md has the rules.
   template <typename... Args>
   [[nodiscard]] std::optional<Error> Launch(const LaunchConfig& config, const Args&... args) const {
     return LaunchEx(config, {}, args...);
@@ -110,11 +120,12 @@ class CUBIND_EXPORT Kernel {
                   "a kernel's arguments are copied as bytes; for a Buffer, pass data()");
     // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer's own size is meant.
     const std::initializer_list<Argument> list = {Argument{std::addressof(args), sizeof(Args)}...};
-    const std::initializer_list<ParameterKind> kinds = {KindOf<Args>()...};
-    return LaunchExWith(config, options, list.begin(), list.size(), kinds.begin());
+    static constexpr ArgumentType kTypes[] = {TypeOf<Args>()..., {}};
+    return LaunchTyped(config, options, list.begin(), list.size(), kTypes);
   }
 
-  // The same, for arguments that are known only at run time. `kinds` is null or has `count` items.
+  // The same, for arguments that are known only at run time. `kinds` and `types` are null or have
+  // `count` items.
   struct Argument {
     const void* value;
     size_t size;
@@ -125,12 +136,16 @@ class CUBIND_EXPORT Kernel {
                                                   const LaunchOptions& options,
                                                   const Argument* arguments, size_t count,
                                                   const ParameterKind* kinds = nullptr) const;
+  [[nodiscard]] std::optional<Error> LaunchTyped(const LaunchConfig& config,
+                                                 const LaunchOptions& options,
+                                                 const Argument* arguments, size_t count,
+                                                 const ArgumentType* types) const;
 
   // The most blocks that a cooperative launch without clusters can have on the kernel's GPU.
   Expected<unsigned> MaxCooperativeBlocks(const Dim3& block, unsigned shared_bytes = 0) const;
 
   // Empty if not even their number is known: the driver is older than CUDA 12.4, the kernel is
-  // `extern "C"`, and the module was loaded without PTX. With a newer driver, such a kernel's list
+  // `extern "C"`, and the module is a bare cubin. With a newer driver, such a kernel's list
   // is read until the driver refuses an index, which compute-sanitizer reports as a failed call.
   const std::optional<std::vector<KernelParameter>>& parameters() const;
 
@@ -138,14 +153,40 @@ class CUBIND_EXPORT Kernel {
   void* handle() const { return function_; }
 
  private:
+  friend class LoadedKernel;
   friend class Module;
   Kernel() = default;
 
   template <typename T>
   static constexpr ParameterKind KindOf() {
+    if constexpr (std::is_enum_v<T>) return KindOf<std::underlying_type_t<T>>();
+    // CUDA's 16-bit floats are known by name, since this header includes none of CUDA's.
+    constexpr std::string_view kName = __PRETTY_FUNCTION__;
+    if (kName.find("T = __nv_bfloat16]") != kName.npos) return ParameterKind::kBFloat16;
+    if (kName.find("T = __half]") != kName.npos) return ParameterKind::kFloat;
     if (std::is_floating_point_v<T>) return ParameterKind::kFloat;
+    if (std::is_same_v<T, bool>) return ParameterKind::kBool;
     if (std::is_unsigned_v<T>) return ParameterKind::kUnsigned;
-    return std::is_scalar_v<T> ? ParameterKind::kInteger : ParameterKind::kUnknown;
+    if (std::is_null_pointer_v<T>) return ParameterKind::kPointer;
+    return std::is_integral_v<T> ? ParameterKind::kSigned : ParameterKind::kUnknown;
+  }
+
+  template <typename T>
+  static constexpr ArgumentType TypeOf() {
+    if constexpr (std::is_pointer_v<T>) {
+      using Pointee = std::remove_cv_t<std::remove_pointer_t<T>>;
+      ArgumentType type{std::is_const_v<std::remove_pointer_t<T>> ? ParameterKind::kConstPointer
+                                                                  : ParameterKind::kPointer};
+      // Like `void*`, `char*` often points to memory of any type.
+      constexpr ParameterKind kKind = KindOf<Pointee>();
+      if constexpr (std::is_class_v<Pointee> && kKind != ParameterKind::kUnknown) {
+        type = {type.kind, kKind, 2};
+      } else if constexpr (std::is_arithmetic_v<Pointee> && !std::is_same_v<Pointee, char>) {
+        type = {type.kind, kKind, sizeof(Pointee)};
+      }
+      return type;
+    }
+    return {KindOf<std::remove_cv_t<T>>()};
   }
 
   std::shared_ptr<const LoadedImage> image_;
@@ -160,19 +201,22 @@ class CUBIND_EXPORT Module {
   static Expected<Module> Load(std::string_view image);
   static Expected<Module> Load(const void* image, size_t size);
   // `ptx` is what the image was made from, or just its `.entry` declarations. It is not loaded: it
-  // gives the parameter types of `extern "C"` kernels, which a cubin does not record.
+  // tells the floats among the parameters of `extern "C"` kernels, which a cubin does not record.
   static Expected<Module> LoadWithPtx(std::string_view image, std::string_view ptx);
-  // Loads the result's image and remembers its lowered names, or returns the result's error. If
-  // the request's `extra_outputs` had PTX, it is used as by LoadWithPtx.
+  // Loads the result's image and remembers its lowered names, or returns the result's error. The
+  // library remembers the latest 64 MiB of requests, so that it can find their kernels' parameter
+  // types. If the request's `extra_outputs` had PTX, that is used as by LoadWithPtx.
   static Expected<Module> Load(const Result& result);
 
-  // Takes one of the request's name expressions, an `extern "C"` name or a mangled name.
+  // Takes one of the request's name expressions, an `extern "C"` name or a mangled name. Where
+  // only the compiler knows the parameter types, the first call asks it, through the cache.
   Expected<Kernel> GetKernel(const std::string& name) const;
 
   // The CUmodule.
   void* handle() const;
 
  private:
+  friend class LoadedImage;
   Module() = default;
 
   std::shared_ptr<const LoadedImage> image_;

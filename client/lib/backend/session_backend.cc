@@ -1,11 +1,13 @@
 // The Backend that libcubind-core.so offers: a Session behind the public types, and the fallback to
 // compiling in this process.
 #include <cstring>
+#include <functional>
 
 #include "client/fallback_policy.h"
 #include "client/lib/backend.h"
 #include "client/lib/backend/convert.h"
 #include "client/lib/backend/local_compile.h"
+#include "client/lib/backend/origins.h"
 #include "client/session/session.h"
 #include "client/session/toolkit_match.h"
 #include "client/shim/request_tally.h"
@@ -34,6 +36,9 @@ Expected<ToolkitInfo> ToExpected(const absl::StatusOr<v1::ToolkitInfo>& toolkit)
   return FromMessage(*toolkit);
 }
 
+// Compiles with a client of its own, since an Origin outlives the client that made its result.
+CompileFunction CompilerFor(const ClientOptions& options, bool in_process);
+
 class SessionBackend final : public Backend {
  public:
   SessionBackend(const ClientOptions& options, bool tallies)
@@ -44,20 +49,16 @@ class SessionBackend final : public Backend {
                   .cache_bytes = ClientCacheBytes(),
                   .names_job = true}),
         fallback_(options.fallback),
-        tallies_(tallies) {}
+        tallies_(tallies),
+        new_compiler_(std::make_shared<const NewCompiler>(std::bind_front(CompilerFor, options))) {}
 
   Result Compile(const Request& request, const Target& target,
                  const std::stop_token& stop) override {
-    if (!tallies_ || request.cache_only || !shim::IsTallied())
-      return CompileOrFallBack(request, target, stop);
-    shim::TallyEvent event = shim::EventOf(request);
-    const auto start = std::chrono::steady_clock::now();
-    Result result = CompileOrFallBack(request, target, stop);
-    event.spent_micros = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1);
-    event.outcome = shim::OutcomeOf(result);
-    event.compile_micros = result.compile_time.count();
-    if (result.in_process) event.reason = "the daemon failed, so the client library compiled it";
-    shim::Tally(event);
+    const std::string folder = AbsolutePath(request.working_directory);
+    Result result = CompileAndTally(request, target, folder, stop);
+    // The shim's programs launch for themselves.
+    if (tallies_ && !result.image.empty())
+      RememberOrigin(result, request, target, folder, new_compiler_);
     return result;
   }
 
@@ -78,15 +79,30 @@ class SessionBackend final : public Backend {
   }
 
  private:
-  Result CompileOrFallBack(const Request& request, const Target& target,
+  Result CompileAndTally(const Request& request, const Target& target, const std::string& folder,
+                         const std::stop_token& stop) {
+    if (!tallies_ || request.cache_only || !shim::IsTallied())
+      return CompileOrFallBack(request, target, folder, stop);
+    shim::TallyEvent event = shim::EventOf(request);
+    const auto start = std::chrono::steady_clock::now();
+    Result result = CompileOrFallBack(request, target, folder, stop);
+    event.spent_micros = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1);
+    event.outcome = shim::OutcomeOf(result);
+    event.compile_micros = result.compile_time.count();
+    if (result.in_process) event.reason = "the daemon failed, so the client library compiled it";
+    shim::Tally(event);
+    return result;
+  }
+
+  Result CompileOrFallBack(const Request& request, const Target& target, const std::string& folder,
                            const std::stop_token& stop) {
     if (!fallback_ || request.cache_only || FallbackPolicy::Required()) {
-      return AskDaemon(request, target, stop);
+      return AskDaemon(request, target, folder, stop);
     }
     if (!policy_.ShouldAskDaemon()) {
       if (auto local = CompileInProcess(request, target); local.ok()) return *std::move(local);
     }
-    Result result = AskDaemon(request, target, stop);
+    Result result = AskDaemon(request, target, folder, stop);
     if (result || result.error->kind == ErrorKind::kCompileError) policy_.DaemonAnswered();
     if (result || !FallbackPolicy::Covers(result.error->kind)) return result;
     // A compile in this process could not keep to the caller's timeout.
@@ -104,14 +120,14 @@ class SessionBackend final : public Backend {
     return result;
   }
 
-  Result AskDaemon(const Request& request, const Target& target, const std::stop_token& stop) {
+  Result AskDaemon(const Request& request, const Target& target, const std::string& folder,
+                   const std::stop_token& stop) {
     // A Canceller costs a descriptor, so only a compile that can be stopped gets one.
     std::optional<Canceller> canceller;
     if (stop.stop_possible()) canceller.emplace();
     const std::stop_callback on_stop(stop, [&] {
       if (canceller) canceller->Cancel();
     });
-    const std::string folder = AbsolutePath(request.working_directory);
     v1::Request message = ToMessage(request, target);
     message.set_working_directory(folder);
     const CallOptions call{.canceller = canceller ? &*canceller : nullptr};
@@ -123,14 +139,26 @@ class SessionBackend final : public Backend {
     }
     Request plain = request;
     plain.extra_outputs.clear();
-    return AskDaemon(plain, target, stop);
+    return AskDaemon(plain, target, folder, stop);
   }
 
   Session session_;
   const bool fallback_;
   const bool tallies_;
+  const std::shared_ptr<const NewCompiler> new_compiler_;
   FallbackPolicy policy_;
 };
+
+CompileFunction CompilerFor(const ClientOptions& options, bool in_process) {
+  if (in_process) {
+    return [](const Request& request) {
+      absl::StatusOr<Result> result = CompileInProcess(request, request.target);
+      return result.ok() ? *std::move(result) : Result{FromMessage(ToError(result.status()))};
+    };
+  }
+  return [backend = std::make_shared<SessionBackend>(options, /*tallies=*/false)](
+             const Request& request) { return backend->Compile(request, request.target, {}); };
+}
 
 std::unique_ptr<Backend> NewBackend(const ClientOptions& options, bool tallies) {
   return std::make_unique<SessionBackend>(options, tallies);
@@ -157,7 +185,8 @@ Expected<std::vector<KernelResources>> ReadKernelResources(std::string_view imag
   return kernels;
 }
 
-constexpr BackendLibrary kLibrary = {NewBackend, WhyImageCannotLoad, ReadKernelResources};
+constexpr BackendLibrary kLibrary = {NewBackend, WhyImageCannotLoad, ReadKernelResources,
+                                     FindOrigin};
 
 }  // namespace
 }  // namespace cubind

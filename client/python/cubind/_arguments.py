@@ -10,20 +10,24 @@ import ctypes
 import functools
 import struct
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cubind._arrays import NOT_CONTIGUOUS, framework_of
-from cubind._modules import Function, Parameter
-from cubind._scalars import FLOATING, Kind, pack_scalar, struct_code
+from cubind._arrays import NOT_CONTIGUOUS, framework_of, items_of
+from cubind._modules import Function
+from cubind._native import Handle, library, take_error
+from cubind._scalars import Parameter, pack_scalar, struct_code
 from cubind._tensor_map import TensorMap
 from cubind._views import Layout, View, view_of
 
 NOT_QUICK = (struct.error, OverflowError)
 
 _ADDRESS = struct.Struct("=Q")
-_UNKNOWN = Parameter(None, Kind.UNKNOWN)
-_NEVER_ARRAYS = (int, float, complex, bytes, type(None), ctypes._SimpleCData, ctypes.Structure)
+_NEVER_ARRAYS = (
+    *(int, float, complex, tuple, list, bytes, type(None)),
+    *(ctypes._SimpleCData, ctypes.Structure),
+)
 
 
 def _refusal(name: str, index: int, why: object) -> TypeError:
@@ -87,34 +91,43 @@ class Plan:
             values[index] = bytes(value) if isinstance(value, TensorMap) else layout
 
 
-def _pack_address(address: int, parameter: Parameter) -> bytes:
-    if parameter.kind in FLOATING and parameter.size == _ADDRESS.size:
-        raise TypeError("it is an array, and the parameter a number; use .item()")
-    return _ADDRESS.pack(address)
+class Slot:
+    """One parameter of a loaded kernel."""
 
+    def __init__(self, name: str, index: int, parameter: Parameter, kernel: Handle) -> None:
+        self._name, self._index, self.parameter, self._kernel = name, index, parameter, kernel
+        self._taken: set[object] = set()
+        """The dtypes that have passed the check."""
 
-def _pack_layout(layout: Layout, parameter: Parameter) -> bytes:
-    if not layout.is_contiguous():
-        raise TypeError(NOT_CONTIGUOUS)
-    if layout.read_only and parameter.kind is Kind.POINTER:
-        raise TypeError("the array is read-only; declare the parameter a pointer to const")
-    return _pack_address(layout.address, parameter)
+    def _check_items(self, dtype: str, size: int, read_only: bool = False) -> None:
+        if (dtype, size, read_only) in self._taken:
+            return
+        check_array = library().cubind_kernel_check_array
+        if error := check_array(self._kernel, self._index, dtype.encode(), size, read_only):
+            raise _refusal(self._name, self._index, f"it {take_error(error)}")
+        self._taken.add((dtype, size, read_only))
 
+    def takes(self, array: Any) -> bool:
+        """True, or a TypeError, for the dtype of a framework's array."""
+        if array.dtype not in self._taken:
+            self._check_items(*items_of(array))
+            self._taken.add(array.dtype)
+        return True
 
-def _convert(name: str, index: int, parameter: Parameter, is_address: bool, value: Any) -> bytes:
-    try:
-        if is_address:
-            packed = _pack_address(value, parameter)
-        elif isinstance(value, Layout):
-            packed = _pack_layout(value, parameter)
-        else:
-            packed = pack_scalar(value, *parameter)
-    except TypeError as error:
-        raise _refusal(name, index, error) from None
-    if parameter.size not in (None, len(packed)):
-        why = f"it has {len(packed)} bytes, and the parameter {parameter.size}"
-        raise _refusal(name, index, why)
-    return packed
+    def convert(self, is_address: bool, value: Any) -> bytes:
+        if isinstance(value, Layout):
+            if not value.is_contiguous():
+                raise _refusal(self._name, self._index, NOT_CONTIGUOUS)
+            self._check_items(value.dtype, value.item_size, bool(value.read_only))
+            is_address, value = True, value.address
+        try:
+            packed = _ADDRESS.pack(value) if is_address else pack_scalar(value, self.parameter)
+        except TypeError as error:
+            raise _refusal(self._name, self._index, error) from None
+        if self.parameter.size not in (None, len(packed)):
+            why = f"it has {len(packed)} bytes, and the parameter {self.parameter.size}"
+            raise _refusal(self._name, self._index, why)
+        return packed
 
 
 class Packer:
@@ -124,16 +137,27 @@ class Packer:
         count, known = len(plan.types), function.parameters
         if known is not None and len(known) != count:
             raise TypeError(f"{plan.name} takes {len(known)} arguments, not {count}")
+        if function.type_problem and count:
+            warnings.warn(
+                f"the parameter types of {plan.name} are not known, because "
+                f"{function.type_problem}. The arrays' dtypes and the integers' signs are not "
+                "checked. To have them checked, compile its source again",
+                RuntimeWarning,
+                stacklevel=5,
+            )
         self._addresses = set(plan.locators)
-        self._parameters = [_UNKNOWN] * count if known is None else known
+        self.slots = [
+            Slot(plan.name, index, parameter, function.handle)
+            for index, parameter in enumerate([Parameter(None)] * count if known is None else known)
+        ]
         self._converters = [
-            functools.partial(_convert, plan.name, index, parameter, index in self._addresses)
-            for index, parameter in enumerate(self._parameters)
+            functools.partial(slot.convert, index in self._addresses)
+            for index, slot in enumerate(self.slots)
         ]
         self._handle = function.handle
         self.kernel: int = self._handle._as_parameter_.value or 0
 
-        self.sizes = _size_array([size or 0 for size, _ in self._parameters])
+        self.sizes = _size_array([slot.parameter.size or 0 for slot in self.slots])
         self.layout: struct.Struct | None = None
         """Packs the arguments to the sizes `sizes`, once those in `converted` have been. It may
         raise NOT_QUICK where `pack` would convert or explain. None if a size is not known."""
@@ -145,10 +169,9 @@ class Packer:
             self.layout = struct.Struct("=" + "".join(fields))
 
     def _code(self, index: int, value_type: type) -> str | None:
-        size, kind = self.sizes[index], self._parameters[index].kind
         if index not in self._addresses:
-            return struct_code(value_type, size, kind)
-        return "Q" if size == _ADDRESS.size and kind not in FLOATING else None
+            return struct_code(value_type, self.slots[index].parameter)
+        return "Q" if self.sizes[index] == _ADDRESS.size else None
 
     def pack(self, values: list[Any]) -> tuple[bytes, ctypes.Array[ctypes.c_size_t]]:
         """The arguments without padding, and each one's size."""

@@ -20,7 +20,8 @@ class Expressions(NamedTuple):
     """A Framework's functions as text, for the functions that _shortcut.py writes."""
 
     is_usual: str
-    """True if `locate` takes `{array}`, and finds it on `gpu`."""
+    """True if `locate` takes `{array}` and finds it on `gpu`, and its dtype suits the parameter.
+    `{dtype}` is a real dtype that does, and `{takes}(array)` decides for any other."""
     address: str
     """Evaluated after `is_usual`."""
     stream: str
@@ -29,14 +30,16 @@ class Expressions(NamedTuple):
 
 _TORCH = Expressions(
     "{array}.is_cuda and {array}.get_device() == gpu and {array}.is_contiguous()"
-    " and not {array}.is_conj() and not {array}.is_neg()",
+    " and ({array}.dtype is {dtype} or {takes}({array}) and not {array}.is_conj())"
+    " and not {array}.is_neg()",
     "{array}.data_ptr()",
     "current_stream(gpu)",
 )
 # Unlike `flags` and `device`, the first two attributes make no object. CuPy does not document them,
 # so a launch that finds one missing takes the longer way.
 _CUPY = Expressions(
-    "{array}._c_contiguous and ({array}_data := {array}.data).device_id == gpu",
+    "{array}._c_contiguous and ({array}_data := {array}.data).device_id == gpu"
+    " and ({array}.dtype is {dtype} or {takes}({array}))",
     "{array}_data.ptr",
     "cuda.get_current_stream(gpu).ptr",
 )
@@ -65,6 +68,12 @@ def _locate_cupy_array(array: Any, strided: bool = False) -> tuple[int, int]:
     if not (strided or array.flags.c_contiguous):
         raise TypeError(NOT_CONTIGUOUS)
     return array.data.ptr, array.device.id
+
+
+def items_of(array: Any) -> tuple[str, int]:
+    """The name of a framework's array's dtype, and its size."""
+    size = array.element_size() if hasattr(array, "element_size") else array.itemsize
+    return str(array.dtype).removeprefix("torch."), size
 
 
 def _torch_stream(device: int) -> int:

@@ -81,6 +81,13 @@ def _name_of(request: Request) -> bytes:
     return os.fsencode(request.source if from_file else request.name)
 
 
+def is_ptx(request: Request) -> bool:
+    """Whether the request is for ptxas."""
+    if request.engine or request.verbatim:
+        return request.engine == "ptxas"
+    return _name_of(request).lower().endswith(b".ptx")
+
+
 def _read(content: Content, request: Request, what: str) -> bytes:
     if not isinstance(content, os.PathLike):
         return encode(content, what)
@@ -160,7 +167,7 @@ def to_native(request: Request) -> Handle:
             raise TypeError(f"link takes LinkInput of kind {', '.join(_LINK_FIELDS)}, not {item!r}")
         _add_file(handle, _LINK_FIELDS[item.kind], item.name, item.content, request)
 
-    # The PTX gives Result.kernel the parameter types of `extern "C"` kernels.
+    # The PTX tells Result.kernel which parameters are floats, even if the compiler cannot be asked.
     extra_outputs: list[Format] = [*formats_of(request.extra_outputs), "ptx"]
     numbers = [
         (_FORMAT, _format_number(request.format)),

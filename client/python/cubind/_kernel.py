@@ -15,8 +15,8 @@ from cubind._errors import InvalidRequestError
 from cubind._launch import CLUSTER, COOPERATIVE, DEPENDENT, LAUNCH, three
 from cubind._modules import Modules, current_device
 from cubind._native import check, library, take_error
+from cubind._ordering import Ordering
 from cubind._shortcut import make_shortcut
-from cubind._views import LEGACY_STREAM, View
 
 Dimensions = Union[SupportsIndex, Sequence[SupportsIndex]]
 
@@ -52,12 +52,6 @@ def _framework_stream(frameworks: Collection[Framework], device: int) -> int | N
     return stream
 
 
-def _producer_streams(views: Collection[View], device: int) -> list[tuple[int, int]]:
-    """Each stream that an array's producer works in, as a GPU and a handle."""
-    pairs = [(device if v.device is None else v.device, v.stream) for v in views if v.stream]
-    return list(dict.fromkeys(pairs))
-
-
 class Kernel:
     """Made by Result.kernel. The image is loaded on a GPU at the first launch there, and stays
     until the Result and all its Kernels are gone."""
@@ -85,8 +79,9 @@ class Kernel:
 
             saxpy(4, 256, 2, x, y, len(x))
 
-        An array is passed as its address. A number is converted to the parameter's type, or refused
-        if it does not fit. bytes and ctypes structures are passed as they are.
+        An array is passed as its address, if its dtype suits the pointer. A number is converted to
+        the parameter's type, or refused if it does not fit. bytes and ctypes structures are passed
+        as they are.
 
         grid, block: one to three numbers. An empty grid launches nothing.
         shared_bytes: dynamic shared memory for each block.
@@ -111,12 +106,12 @@ class Kernel:
             shape += (0, 0, 0)
         else:
             shape, flags = shape + three(cluster, "cluster"), flags | CLUSTER
-        self._launch(plan, list(arguments), shape, shared_bytes, flags, stream, device)
+        self._launch(plan, arguments, shape, shared_bytes, flags, stream, device)
 
     def _launch(
         self,
         plan: Plan,
-        values: list[object],
+        arguments: tuple[object, ...],
         shape: tuple[int, ...],
         shared_bytes: int,
         flags: int,
@@ -124,6 +119,7 @@ class Kernel:
         device: int | None,
     ) -> None:
         """Any launch. `shape` has the grid's, the block's and the cluster's three numbers."""
+        values = list(arguments)
         devices, frameworks = plan.locate(values), plan.frameworks
         views = plan.views(values) if plan.undecided else None
         if views:
@@ -133,14 +129,17 @@ class Kernel:
         packer = plan.packers.get(device) or self._new_packer(plan, device)
 
         queue = _framework_stream(frameworks, device) if stream is None else stream_handle(stream)
-        others: Sequence[tuple[int, int]] = ()
+        ordering = None
         if views:
-            producers = _producer_streams(views.values(), device)
-            if queue is None:
-                queue = next((handle for gpu, handle in producers if gpu == device), 0)
-            others = [pair for pair in producers if pair != (device, queue or LEGACY_STREAM)]
-            plan.export(values, views, queue)
+            if foreign := [view for view in views.values() if not view.framework]:
+                ordering = Ordering(foreign, device, queue)
+                queue = ordering.stream
+            plan.export(values, views, queue or 0)
+        for index in plan.locators:
+            packer.slots[index].takes(arguments[index])
         packed, sizes = packer.pack(values)
+        if device not in plan.shortcuts:
+            plan.shortcuts[device] = make_shortcut(plan, packer, device, arguments)
 
         try:
             launch = LAUNCH.pack(
@@ -160,12 +159,12 @@ class Kernel:
         if 0 in shape[:3]:
             return
 
-        for other in others:
-            check(library().cubind_stream_wait(device, queue, *other))
+        if ordering:
+            ordering.before_launch()
         if error := library().cubind_kernel_launch_ex(launch, packed):
             raise take_error(error)
-        for other in others:
-            check(library().cubind_stream_wait(*other, device, queue))
+        if ordering:
+            ordering.after_launch()
 
     def max_cooperative_blocks(
         self, block: Dimensions, *, shared_bytes: int = 0, device: int | None = None
@@ -194,5 +193,4 @@ class Kernel:
     def _new_packer(self, plan: Plan, device: int) -> Packer:
         function = self._modules.function(self._image, self._symbol, device)
         plan.packers[device] = packer = Packer(plan, function)
-        plan.shortcuts[device] = make_shortcut(plan, packer, device)
         return packer

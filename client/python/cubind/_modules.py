@@ -8,20 +8,17 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from cubind._native import Handle, check, library
+from cubind._native import Handle, check, decode, library
 from cubind._request import encode_name
-from cubind._scalars import Kind
-
-
-class Parameter(NamedTuple):
-    size: int | None
-    kind: Kind
+from cubind._scalars import Kind, Parameter
 
 
 class Function(NamedTuple):
     handle: Handle
     parameters: list[Parameter] | None
     """None if not even their number is known."""
+    type_problem: str | None
+    """Why types that the kernel's source declares are not known."""
 
 
 def current_device() -> int:
@@ -44,16 +41,23 @@ def _parameters_of(kernel: Handle) -> list[Parameter] | None:
         kind = library().cubind_kernel_parameter_kind(kernel, index)
         if kind < 0:
             break
-        parameters.append(Parameter(size if size > 0 else None, Kind(kind)))
+        lanes = ctypes.c_size_t()
+        name = library().cubind_kernel_parameter_type(kernel, index, lanes)
+        known_size = size if size > 0 else None
+        parameters.append(Parameter(known_size, Kind(kind), name and decode(name), lanes.value))
     return parameters if size == 0 else None
 
 
 class Modules:
     """Loads an image once per GPU, so that its kernels share their global variables."""
 
-    def __init__(self, ptx: bytes = b"") -> None:
+    def __init__(self, ptx: bytes = b"", from_ptx: bool = False) -> None:
         self.ptx = ptx
-        """Gives the parameter types of `extern "C"` kernels."""
+        """The kernels' declarations. In a pickle, their C++ types follow as comments."""
+        self.from_ptx = from_ptx
+        """Whether the source was PTX, so that there are no further types to know."""
+        self.origin: tuple[Handle, bytes] | None = None
+        """What can find the C++ types, and the image that it made. A pickle has none."""
         self.plans: dict[tuple[object, ...], Any] = {}
         """Kernel's cache. It is here because Result.kernel makes a new Kernel on each call."""
         self.shortcuts: dict[str, Callable[..., bool]] = {}
@@ -63,14 +67,27 @@ class Modules:
 
     def function(self, image: bytes, symbol: str, device: int) -> Function:
         if (symbol, device) not in self._functions:
-            load = (image, len(image), self.ptx, len(self.ptx), device)
             # If two threads load at once, setdefault gives both the same module.
             module = self._modules.get(device) or self._modules.setdefault(
-                device, Handle.create("module", *load, by="module_load_with_ptx")
+                device, self._load(image, device)
             )
             handle = Handle.create("kernel", module, encode_name(symbol, "the kernel's name"))
-            self._functions.setdefault((symbol, device), Function(handle, _parameters_of(handle)))
+            problem = None if self.from_ptx else library().cubind_kernel_type_problem(handle)
+            function = Function(handle, _parameters_of(handle), problem and decode(problem))
+            self._functions.setdefault((symbol, device), function)
         return self._functions[symbol, device]
 
-    def __reduce__(self) -> tuple[type[Modules], tuple[bytes]]:
-        return Modules, (self.ptx,)
+    def _load(self, image: bytes, device: int) -> Handle:
+        texts = (image, len(image), self.ptx, len(self.ptx))
+        if self.origin is None:
+            return Handle.create("module", *texts, device, by="module_load_with_ptx")
+        return Handle.create("module", *texts, self.origin[0], device, by="module_load_with_origin")
+
+    def __reduce__(self) -> tuple[type[Modules], tuple[bytes, bool]]:
+        # The types are found now, so that the pickle needs no daemon and gives no source away.
+        types = ctypes.c_char_p()
+        if self.origin is not None:
+            origin, image = self.origin
+            texts = (image, len(image), self.ptx, len(self.ptx))
+            check(library().cubind_origin_text(origin, *texts, types))
+        return Modules, (self.ptx + (types.value or b""), self.from_ptx)

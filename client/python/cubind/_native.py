@@ -14,6 +14,7 @@ from cubind._wording import in_pythons_words
 _HANDLE = _ERROR = c_void_p
 _OUT = POINTER(c_void_p)
 _SIZES = POINTER(c_size_t)
+_IMAGE_AND_PTX = (c_char_p, c_size_t, c_char_p, c_size_t)
 _UINT32S, _UINT64S = POINTER(c_uint32), POINTER(ctypes.c_uint64)
 
 # Each function's return type, followed by its parameter types.
@@ -42,14 +43,24 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "resources_number": (c_int64, _HANDLE, c_int, c_size_t),
     "resources_free": (None, _HANDLE),
     "current_device": (_ERROR, POINTER(c_int)),
-    "module_load_with_ptx": (_ERROR, c_char_p, c_size_t, c_char_p, c_size_t, c_int, _OUT),
+    "origin_create": (_ERROR, _HANDLE, _OUT),
+    "origin_text": (_ERROR, _HANDLE, *_IMAGE_AND_PTX, POINTER(c_char_p)),
+    "origin_free": (None, _HANDLE),
+    "module_load_with_origin": (_ERROR, *_IMAGE_AND_PTX, _HANDLE, c_int, _OUT),
+    "module_load_with_ptx": (_ERROR, *_IMAGE_AND_PTX, c_int, _OUT),
     "kernel_create": (_ERROR, _HANDLE, c_char_p, _OUT),
     "kernel_parameter_size": (c_int64, _HANDLE, c_size_t),
     "kernel_parameter_kind": (c_int, _HANDLE, c_size_t),
+    "kernel_parameter_type": (c_char_p, _HANDLE, c_size_t, _SIZES),
+    "kernel_type_problem": (c_char_p, _HANDLE),
+    "kernel_check_array": (_ERROR, _HANDLE, c_size_t, c_char_p, c_size_t, c_int),
+    "float_bits": (c_int64, c_char_p, ctypes.c_double),
     "kernel_max_cooperative_blocks": (_ERROR, _HANDLE, _UINT32S, c_uint32, _UINT32S),
     "kernel_launch_ex": (_ERROR, c_char_p, c_char_p),
     "device_of_address": (_ERROR, c_void_p, POINTER(c_int)),
     "stream_wait": (_ERROR, c_int, c_void_p, c_int, c_void_p),
+    "stream_is_capturing": (_ERROR, c_int, c_void_p, POINTER(c_int)),
+    "stream_synchronize": (_ERROR, c_int, c_void_p),
     "tensor_map_encode": (
         *(_ERROR, c_int, c_void_p, c_int, c_uint32, c_void_p),
         *(_UINT64S, _UINT64S, _UINT32S, c_int, c_int, c_int),

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cubind._convert import formats_of
+from cubind._convert import formats_of, is_ptx
 from cubind._errors import Error
 from cubind._kernel import Kernel
 from cubind._modules import Modules, declarations_in
@@ -105,4 +105,6 @@ def outcome_of(pending: Handle, request: Request) -> Result | Error:
         in_process=bool(lib.cubind_result_number(result, _IN_PROCESS)),
     )
     made._modules.ptx = declarations_in(_bytes(result, _OUTPUT, FORMATS.index("ptx")) or b"")
+    made._modules.from_ptx = is_ptx(request)
+    made._modules.origin = Handle.create("origin", result), made.image
     return made

@@ -11,7 +11,7 @@ import ctypes
 import functools
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any
 
@@ -70,8 +70,11 @@ def _compiled(text: str) -> CodeType:
     return compile(text, "<cubind launch>", "exec")
 
 
-def make_shortcut(plan: Plan, packer: Packer, device: int) -> Shortcut | None:
-    """None if launches with the plan's types are not of the usual kind."""
+def make_shortcut(
+    plan: Plan, packer: Packer, device: int, example: Sequence[Any]
+) -> Shortcut | None:
+    """`example` has arguments that the kernel takes. None if launches with their types are not of
+    the usual kind."""
     if packer.layout is None or len(plan.frameworks) != 1 or plan.undecided:
         return None
     (framework,) = plan.frameworks
@@ -90,7 +93,11 @@ def make_shortcut(plan: Plan, packer: Packer, device: int) -> Shortcut | None:
         conditions.append(f"type({argument}) is type{index}")
         value = argument
         if index in plan.locators:
-            conditions.append(framework.expressions.is_usual.format(array=argument))
+            dtype, takes = f"dtype{index}", f"takes{index}"
+            names[dtype] = None if "complex" in str(example[index].dtype) else example[index].dtype
+            names[takes] = packer.slots[index].takes
+            is_usual = framework.expressions.is_usual
+            conditions.append(is_usual.format(array=argument, dtype=dtype, takes=takes))
             value = framework.expressions.address.format(array=argument)
         if index in packer.converted:
             names[f"convert{index}"] = packer.converted[index]

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
-from cubind._arrays import Framework, framework_of
+from cubind._arrays import Framework, framework_of, items_of
 from cubind._native import check, library
 
 # Both protocols forbid 0, which the driver takes to mean this stream.
@@ -20,8 +20,10 @@ NO_STREAM = -1
 
 _DLPACK_CUDA, _DLPACK_PINNED, _DLPACK_MANAGED = 2, 3, 13
 _DLPACK_READ_ONLY, _DLPACK_COPIED = 1, 2
-_DLPACK_TYPES = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
-_INTERFACE_TYPES = {"i": "int", "u": "uint", "f": "float"}
+_DLPACK_TYPES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+# These codes have one size each. The others from 7 to 17 are floats too.
+_DLPACK_NAMES = {6: "bool", 10: "float8_e4m3fn", 12: "float8_e5m2"}
+_INTERFACE_TYPES = {"i": "int", "u": "uint", "f": "float", "c": "complex", "m": "int", "M": "int"}
 
 
 class Layout(NamedTuple):
@@ -31,7 +33,7 @@ class Layout(NamedTuple):
     """In bytes. None is C's order, with no gaps."""
     item_size: int
     dtype: str
-    """Such as `float32`. It matters only for integers and floats."""
+    """As NumPy or PyTorch names it, such as `float32`."""
     read_only: bool = False
 
     def dense_strides(self) -> list[int]:
@@ -53,6 +55,10 @@ class View(abc.ABC):
     framework: Framework | None = None
     stream: int | None = None
     """The stream in which the producer works on the array, if the consumer must order its own."""
+    names_no_stream = False
+    """The producer could have named a stream, so it is taken to work in the default one."""
+    hides_stream = False
+    """The producer orders its earlier work itself, and does not tell where its later work goes."""
 
     @abc.abstractmethod
     def layout(self, stream: int) -> Layout:
@@ -67,9 +73,8 @@ class _FrameworkView(View):
 
     def layout(self, stream: int) -> Layout:
         array = self._array
-        size = array.element_size() if self._is_tensor else array.itemsize
+        dtype, size = items_of(array)
         strides = [size * step for step in array.stride()] if self._is_tensor else array.strides
-        dtype = str(array.dtype).removeprefix("torch.")
         return Layout(self._address, tuple(array.shape), strides, size, dtype)
 
 
@@ -79,11 +84,13 @@ class _InterfaceView(View):
             (address, read_only), typestr = interface["data"], interface["typestr"]
             size = int(typestr[2:].partition("[")[0])  # A time has a unit: `<M8[ns]`.
             dtype = f"{_INTERFACE_TYPES.get(typestr[1], 'other')}{8 * size}"
+            dtype = "bool" if typestr[1] == "b" else dtype
             shape, strides = tuple(interface["shape"]), interface.get("strides")
         except (KeyError, TypeError, ValueError) as error:
             raise TypeError(f"its __cuda_array_interface__ is malformed ({error!r})") from None
         self._layout = Layout(address or 0, shape, strides, size, dtype, read_only)
         self.stream = interface.get("stream")
+        self.names_no_stream = self.stream is None
         if self.stream == 0:
             raise TypeError("its __cuda_array_interface__ names stream 0, which is forbidden")
         if interface.get("mask") is not None:
@@ -147,8 +154,19 @@ def _read_capsule(capsule: object) -> tuple[DLTensor, int]:
     raise TypeError("its __dlpack__ did not return an unused DLPack capsule")
 
 
+def _dlpack_dtype(tensor: DLTensor) -> str:
+    family = _DLPACK_TYPES.get(tensor.code)
+    if family is None and 7 <= tensor.code <= 17:
+        return _DLPACK_NAMES.get(tensor.code, f"float{tensor.bits}_other")
+    return _DLPACK_NAMES.get(tensor.code, f"{family or 'other'}{tensor.bits}")
+
+
 class _DLPackView(View):
-    def __init__(self, array: Any) -> None:
+    hides_stream = True
+
+    def __init__(self, array: Any, read_only: bool) -> None:
+        """`read_only` is what the array says in another way, since DLPack before 1.0 cannot."""
+        self._read_only = read_only
         device_type, device = array.__dlpack_device__()
         if device_type not in (_DLPACK_CUDA, _DLPACK_PINNED, _DLPACK_MANAGED):
             raise TypeError(
@@ -173,14 +191,13 @@ class _DLPackView(View):
         if flags & _DLPACK_COPIED:
             raise TypeError("its __dlpack__ made a copy, so the kernel's writes would be lost")
         size = (tensor.bits * tensor.lanes + 7) // 8
-        dtype = f"{_DLPACK_TYPES.get(tensor.code, 'other')}{tensor.bits}"
         return Layout(
             tensor.data + tensor.byte_offset,
             tensor.shape[: tensor.ndim],
             [size * step for step in tensor.strides[: tensor.ndim]] if tensor.strides else None,
             size,
-            dtype if tensor.lanes == 1 else "other",
-            bool(flags & _DLPACK_READ_ONLY),
+            _dlpack_dtype(tensor) if tensor.lanes == 1 else "other",
+            self._read_only or bool(flags & _DLPACK_READ_ONLY),
         )
 
 
@@ -198,8 +215,10 @@ def view_of(value: Any) -> View | None:
         if not has_dlpack:
             raise
         interface = None
-    # From version 3 on the interface names the producer's stream, so that its later work can be
-    # ordered after the kernel too. DLPack orders only the earlier work, and version 2 nothing.
+    # From version 3 on the interface names the producer's stream, so that events can order its
+    # later work after the kernel too. DLPack orders only the earlier work, and version 2 nothing.
     if interface is not None and (not has_dlpack or interface.get("version", 0) >= 3):
         return _InterfaceView(interface)
-    return _DLPackView(value) if has_dlpack else None
+    if not has_dlpack:
+        return None
+    return _DLPackView(value, bool(interface and (interface.get("data") or (0, False))[1]))
