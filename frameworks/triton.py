@@ -10,6 +10,7 @@ A failure here also starts the compile again, with Triton's own manager.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import copy
 import functools
@@ -17,6 +18,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import struct
 import sys
 import tempfile
@@ -149,8 +151,10 @@ def _is_cut_elf(data: bytes) -> bool:
 
 
 @functools.cache
-def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="cubind-triton-")
+def _temporary_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="cubind-triton-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 class _KernelFolder:
@@ -187,7 +191,7 @@ class _KernelFolder:
     def _move_to_temporary_folder(self) -> None:
         self.is_tritons_own = False
         self.manager = copy.copy(self.manager)
-        self.manager.cache_dir = os.path.join(_temporary_folder().name, self._record)
+        self.manager.cache_dir = os.path.join(_temporary_folder(), self._record)
         os.makedirs(self.manager.cache_dir, exist_ok=True)
 
     def make_writable(self) -> None:

@@ -14,7 +14,7 @@ import pytest
 from support.cli import finish
 from support.machine_code import fingerprint
 from support.processes import descendants, paused, read_proc, wait_until
-from support.tritons import JOB, NEWEST, VERSIONS, column, triton_env, triton_folder
+from support.tritons import JOB, NEWEST, VERSIONS, column, job_with, triton_env, triton_folder
 
 
 @pytest.fixture
@@ -208,9 +208,7 @@ def test_a_stored_kernel_without_its_binary_is_compiled_again(start_daemon, job_
 
 
 def run_code(daemon, env, code):
-    """Runs `code` with the functions of triton_job.py at hand."""
-    code = f"import sys; sys.path.append({str(JOB.parent)!r})\nfrom triton_job import *\n{code}"
-    return daemon.cubin("run", "--", sys.executable, "-c", code, env=env)
+    return daemon.cubin("run", "--", *job_with(code), env=env)
 
 
 def test_an_emptied_or_cut_file_is_replaced_from_the_daemon(daemon, job_env):
@@ -288,3 +286,4 @@ def test_a_read_only_folder_that_serves_triton_alone_does_not_fail_the_job(daemo
     for compiled in (True, False):
         result = daemon.cubin("run", "--", *command, env=env)
         assert column(result, "compiled") == [compiled, False]
+        assert not any(Path(path).exists() for path in column(result, "files")[0])

@@ -8,7 +8,7 @@ import pytest
 from support import shim
 from support.build import ROOT
 from support.nvcc import write
-from support.tritons import JOB, NEWEST, VERSIONS, triton_env
+from support.tritons import NEWEST, VERSIONS, job_with, triton_env
 
 HOLES = ROOT / "tests/programs/triton_holes.py"
 
@@ -16,11 +16,6 @@ HOLES = ROOT / "tests/programs/triton_holes.py"
 @pytest.fixture
 def daemon(start_daemon):
     return start_daemon()
-
-
-def run_code(cubin, env, code):
-    code = f"import sys; sys.path.append({str(JOB.parent)!r})\nfrom triton_job import *\n{code}"
-    return shim.run(cubin, [sys.executable, "-c", code], env=env)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -102,9 +97,8 @@ def test_a_changed_compiler_is_neither_served_nor_kept(daemon, cubin, tmp_path, 
     compile = "print(compile_kernel(32)['compiled'])"
     env = triton_env(tmp_path, version)
     # Triton alone leaves the changed kernel in its folder, under the ordinary kernel's hash.
-    alone = f"import sys; sys.path.append({str(JOB.parent)!r})\nfrom triton_job import *\n"
-    assert "changed" in shim.run_plain(cubin, [sys.executable, "-c", alone + code + compile], env)
-    run = run_code(cubin, env, f"{compile}\n{code}\n{compile}\n{compile}")
+    assert "changed" in shim.run_plain(cubin, job_with(code + compile), env)
+    run = shim.run(cubin, job_with(f"{compile}\n{code}\n{compile}\n{compile}"), env=env)
     lines = run.stdout.splitlines()
     assert [line for line in lines if line != "changed"] == ["True"] * 3
     assert lines[0] == "True" and lines[1] == lines[-2] == "changed"
@@ -128,7 +122,7 @@ for name in {settings}:
     del os.environ[name]
 print(json.dumps([*compiled, compile_kernel(32)["compiled"]]))
 """
-    run = run_code(cubin, triton_env(tmp_path), code)
+    run = shim.run(cubin, job_with(code), env=triton_env(tmp_path))
     assert json.loads(run.stdout.splitlines()[-1]) == [True] * (1 + 2 * len(settings)) + [False]
     assert run.stdout.count("info    : Used") == run.stdout.count("NVPTX Dump") == 2
     assert daemon.stats()["artifacts"]["uploads"] == 1
@@ -148,6 +142,6 @@ for level in "03":
     kernels.append({"cubin": cubin, "last": build(ir_override="own.ptx")["ptx"][-1]})
 print(json.dumps(kernels))
 """
-    first, second = json.loads(run_code(cubin, triton_env(tmp_path), code).stdout)
+    first, second = json.loads(shim.run(cubin, job_with(code), env=triton_env(tmp_path)).stdout)
     assert (first["last"], second["last"]) == ("0", "3")
     assert first["cubin"] != second["cubin"]

@@ -1,5 +1,6 @@
 """The Triton wheels that scripts/setup installs for the tests, and jobs that use them."""
 
+import sys
 import uuid
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,12 @@ def triton_env(parent: Path, version: str = NEWEST, **more: str) -> dict[str, st
     """Variables that give a job Triton, and an empty Triton folder under `parent`."""
     folder = parent / f"triton-{uuid.uuid4().hex}"
     return {"PYTHONPATH": str(triton_folder(version)), "TRITON_CACHE_DIR": str(folder), **more}
+
+
+def job_with(code: str) -> list[str]:
+    """A command that runs `code` with the names of triton_job.py at hand."""
+    prelude = f"import sys; sys.path.append({str(JOB.parent)!r})\nfrom triton_job import *\n"
+    return [sys.executable, "-c", prelude + code]
 
 
 def column(result: Result, name: str) -> list[Any]:
