@@ -1,7 +1,6 @@
 // When to compile in the caller's own process instead of the daemon. Standard library only.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
@@ -28,13 +27,11 @@ class FallbackPolicy {
            kind != ErrorKind::kNotCached;
   }
 
-  // False for a while after the daemon has failed, since each try of a frozen daemon takes seconds.
+  // False for a second after a failure that other requests would meet too. That spares the daemon,
+  // and this process a failing start of one. For a frozen daemon, see client/transport/back_off.h.
   bool ShouldAskDaemon() const { return Clock::now() >= retry_at_.load(); }
 
-  void DaemonAnswered() { pause_ = kFirstPause; }
-
-  // Call this after compiling in process. It warns once. If `cause` would affect other requests
-  // too, the daemon is not asked for a while, and that pause doubles each time.
+  // Call this after compiling in process. It warns once.
   void FellBack(const Error& cause) {
     if (!warned_.exchange(true)) {
       PrintWarning("cubind: compiling in this process, without the cache: " + cause.message + "\n");
@@ -42,19 +39,13 @@ class FallbackPolicy {
     const bool lasting = cause.kind == ErrorKind::kUnavailable ||
                          cause.kind == ErrorKind::kUnauthorized ||
                          cause.kind == ErrorKind::kOverloaded;
-    if (!lasting || !ShouldAskDaemon()) return;
-    const std::chrono::seconds pause = pause_;
-    retry_at_ = Clock::now() + pause;
-    pause_ = std::min(2 * pause, kLongestPause);
+    if (lasting && ShouldAskDaemon()) retry_at_ = Clock::now() + std::chrono::seconds(1);
   }
 
  private:
   using Clock = std::chrono::steady_clock;
-  static constexpr std::chrono::seconds kFirstPause{1};
-  static constexpr std::chrono::seconds kLongestPause{64};
 
   std::atomic<bool> warned_ = false;
-  std::atomic<std::chrono::seconds> pause_ = kFirstPause;
   std::atomic<Clock::time_point> retry_at_ = Clock::time_point::min();
 };
 

@@ -19,6 +19,8 @@
 #include "client/session/recorder.h"
 #include "client/session/route.h"
 #include "client/session/worker_tally.h"
+#include "client/shim/variables.h"
+#include "client/transport/back_off.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
@@ -40,6 +42,10 @@ SessionOptions WithEnvironment(SessionOptions options) {
   if (options.record.empty()) options.record = GetEnv("CUBIND_RECORD");
   if (!options.record.empty()) options.record = AbsolutePath(options.record);
   return options;
+}
+
+bool BacksOff(const SessionOptions& options) {
+  return options.backs_off && !shim::IsSwitchedOn("CUBIND_REQUIRED");
 }
 
 absl::Status NotUtf8(absl::string_view text) {
@@ -166,7 +172,9 @@ absl::StatusOr<v1::Reply> Session::AskDaemon(const v1::ClientMessage& opening,
                         options.canceller);
   CUBIND_RETURN_IF_ERROR(deadline.Check());
   Channel& channel = CurrentState().channel;
-  Rpc rpc{.keep_alive = true, .starts_daemon = dialer_.may_start_daemon()};
+  Rpc rpc{.keep_alive = true,
+          .starts_daemon = dialer_.may_start_daemon(),
+          .backs_off = BacksOff(options_)};
   // Working out the user's own address takes several system calls, and an idle call has it already.
   const std::optional<Address> idle = is_per_user() ? channel.LastIdleAddress() : std::nullopt;
   CUBIND_ASSIGN_OR_RETURN(rpc.addresses, idle ? std::vector{*idle} : dialer_.addresses());
@@ -238,11 +246,18 @@ absl::Status Session::Stream(absl::string_view method, std::string route,
                              const CallOptions& options) {
   CallDeadline deadline(std::max(options_.silence_limit, options.silence_limit), {},
                         options.canceller);
-  Rpc rpc{.route = std::move(route), .starts_daemon = dialer_.may_start_daemon()};
+  Rpc rpc{.route = std::move(route),
+          .starts_daemon = dialer_.may_start_daemon(),
+          .backs_off = BacksOff(options_)};
   CUBIND_ASSIGN_OR_RETURN(rpc.addresses, dialer_.addresses());
   return CurrentState().channel.Run(
       std::move(rpc), std::bind_front(&Dialer::Open, &dialer_, method),
       [&](GrpcCall& call) { return converse(call, deadline); }, deadline);
+}
+
+bool Session::IsBackingOff() const {
+  const absl::StatusOr<std::vector<Address>> addresses = dialer_.addresses();
+  return addresses.ok() && BackOff(*addresses, options_.silence_limit).IsOn();
 }
 
 absl::StatusOr<Address> Session::address() const {

@@ -39,6 +39,9 @@ struct SessionOptions {
   uint64_t cache_bytes = 0;
   // Whether `verbatim` requests say which job they belong to, for compiling ahead and --quick.
   bool names_job = false;
+  // For a caller that can do without the daemon: whether calls fail at once while the user's
+  // processes back off from a frozen one. CUBIND_REQUIRED turns this off.
+  bool backs_off = false;
 };
 
 // What is pointed to must outlive the call.
@@ -91,6 +94,9 @@ class Session {
   // False only if no address accepts a connection. It starts no daemon, and a frozen one counts as
   // listening.
   bool DaemonListens() const { return dialer_.Listens(options_.silence_limit); }
+
+  // Whether the daemon has been found frozen, and has not answered since. It asks no daemon.
+  bool IsBackingOff() const;
 
   // Where the daemon is expected, and whether that is the user's own. Of several, the one that Call
   // would try first.

@@ -178,7 +178,6 @@ Result Programs::AskDaemon(const State& state) {
     pins_.Forget(state.job.library);
     result = Send(state);
   }
-  if (!result.error || !FallbackPolicy::Covers(result.error->kind)) policy_.DaemonAnswered();
   return result;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cmath>
 
 #include "absl/strings/numbers.h"
 #include "client/session/session.h"
@@ -9,11 +10,13 @@
 
 namespace cubind::shim {
 
-// For a process that serves one call of a job. A value that is not a usable time is ignored.
+// For a process that serves one call of a job: how long it waits for a silent daemon, and that it
+// shares the job's back-off. A value that is not a usable time is ignored.
 inline void ReadSilenceLimit(SessionOptions& options) {
+  options.backs_off = true;
   if (double seconds = 0;
       absl::SimpleAtod(GetEnv(kSilenceVariable), &seconds) && seconds > 0 && seconds < 1e6) {
-    options.silence_limit = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
+    options.silence_limit = std::chrono::milliseconds(std::llround(1000 * seconds));
   }
 }
 

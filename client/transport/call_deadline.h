@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <span>
+#include <utility>
 
 #include "common/base/checked_fd.h"
 #include "common/base/net/connection.h"
@@ -43,6 +45,13 @@ class CallDeadline final : public Deadline {
   void StartAttempt(std::chrono::milliseconds first_answer_limit);
   void Answered() { current_limit_ = silence_limit_; }
 
+  // A message comes from the daemon itself, whereas its transport or a proxy may answer while it is
+  // stuck. `action` runs at the first one, and null cancels it.
+  void OnFirstMessage(std::function<void()> action) { on_first_message_ = std::move(action); }
+  void MessageCame() {
+    if (on_first_message_) std::exchange(on_first_message_, nullptr)();
+  }
+
   std::chrono::milliseconds silence_limit() const { return silence_limit_; }
   // Whether this attempt ended in silence, and whether that was at the shorter limit.
   bool hit_silence_limit() const { return hit_silence_limit_; }
@@ -59,6 +68,7 @@ class CallDeadline final : public Deadline {
   const Canceller* const canceller_;
   std::chrono::milliseconds current_limit_ = silence_limit_;
   bool hit_silence_limit_ = false;
+  std::function<void()> on_first_message_;
 };
 
 }  // namespace cubind

@@ -5,6 +5,7 @@
 #include <map>
 #include <tuple>
 
+#include "client/transport/back_off.h"
 #include "common/base/digest.h"
 
 namespace cubind {
@@ -23,6 +24,8 @@ constexpr auto kLongestIdle = 30s;
 // How long a kept TCP connection, or an address with others after it, may take to answer at all. A
 // daemon sends its first heartbeat after one second.
 constexpr std::chrono::milliseconds kPromptAnswer = 2s;
+// Within this time of a reply, a call skips the system calls that looking for a back-off takes.
+constexpr auto kJustAnswered = 100ms;
 
 }  // namespace
 
@@ -34,12 +37,40 @@ struct Channel::Attempt {
   bool may_be_proxy = false;
 };
 
+absl::Status Channel::Run(Rpc rpc, Open open, Exchange exchange, CallDeadline& deadline) {
+  bool waited_in_vain = false;
+  if (!rpc.backs_off) return TryAll(rpc, false, open, exchange, deadline, waited_in_vain);
+
+  BackOff back_off(rpc.addresses, deadline.silence_limit());
+  if (!JustAnswered(rpc.addresses) && !back_off.TryBegin()) {
+    return Unavailable("the daemon at ", rpc.addresses.front().ToString(),
+                       " did not answer a moment ago, and will be tried again soon");
+  }
+  bool heard = false;
+  deadline.OnFirstMessage([&] {
+    heard = true;
+    back_off.OnAnswer();
+  });
+  const auto start = Deadline::Clock::now();
+  absl::Status status = TryAll(rpc, back_off.probing(), open, exchange, deadline, waited_in_vain);
+  deadline.OnFirstMessage(nullptr);
+  // A daemon that hangs as it starts accepts no connection, and so never counts as silent.
+  waited_in_vain |= !heard && Deadline::Clock::now() - start >= deadline.silence_limit();
+  if (absl::IsUnavailable(status) && waited_in_vain) {
+    back_off.OnSilence();
+  } else if (deadline.Check().ok()) {
+    back_off.OnAnswer();
+  }
+  return status;
+}
+
 // After a failure, the next attempt is the first of these that applies:
 //  1. The same address, on a new connection: see TryAddress.
 //  2. The next address.
 //  3. The addresses that did not answer promptly, now with the whole silence limit.
 //  4. A new round of all addresses under another route, if one of them may be a proxy.
-absl::Status Channel::Run(Rpc rpc, Open open, Exchange exchange, CallDeadline& deadline) {
+absl::Status Channel::TryAll(Rpc& rpc, bool probe, Open open, Exchange exchange,
+                             CallDeadline& deadline, bool& waited_in_vain) {
   const size_t count = rpc.addresses.size();
   absl::Status failure;
   for (size_t round = 0;; ++round) {
@@ -47,14 +78,20 @@ absl::Status Channel::Run(Rpc rpc, Open open, Exchange exchange, CallDeadline& d
     bool saw_proxy = false;
     for (size_t i = 0; i < order.size(); ++i) {
       const Address where = order[i];
-      const Attempt attempt = TryAddress(rpc, where, i + 1 < count, open, exchange, deadline);
+      // Only a new connection gets a sign of life at once.
+      if (probe) CloseIdle(where);
+      const std::chrono::milliseconds limit = probe           ? BackOff::kProbeLimit
+                                              : i + 1 < count ? kPromptAnswer
+                                                              : deadline.silence_limit();
+      const Attempt attempt = TryAddress(rpc, where, limit, open, exchange, deadline);
       if (!attempt.may_fail_over) return attempt.status;
       saw_proxy |= attempt.may_be_proxy;
+      waited_in_vain |= deadline.hit_silence_limit() || round > 0 || (probe && saw_proxy);
 
       // Overload is reported in preference, since it tells the caller that waiting will help.
       const bool overloaded = absl::IsResourceExhausted(attempt.status);
       if (overloaded || !absl::IsResourceExhausted(failure)) failure = attempt.status;
-      if (deadline.hit_first_answer_limit()) order.push_back(where);
+      if (deadline.hit_first_answer_limit() && !probe) order.push_back(where);
       if (deadline.hit_silence_limit()) {
         // A caller with a very short limit has learnt nothing that holds for other processes.
         demotions_.AddSilent(where, count > 1 && deadline.silence_limit() >= kPromptAnswer);
@@ -62,7 +99,7 @@ absl::Status Channel::Run(Rpc rpc, Open open, Exchange exchange, CallDeadline& d
         demotions_.AddFailed(where);
       }
     }
-    if (!absl::IsUnavailable(failure) || !saw_proxy || round == kRoundPauses.size()) break;
+    if (!absl::IsUnavailable(failure) || !saw_proxy || probe || round == kRoundPauses.size()) break;
     CUBIND_RETURN_IF_ERROR(deadline.Pause(kRoundPauses[round]));
     rpc.route = Digest::Of(rpc.route).Hex().substr(0, rpc.route.size());
   }
@@ -71,15 +108,17 @@ absl::Status Channel::Run(Rpc rpc, Open open, Exchange exchange, CallDeadline& d
                      " daemons can be used; of the last: ", failure.message());
 }
 
-Channel::Attempt Channel::TryAddress(const Rpc& rpc, const Address& where, bool has_alternative,
-                                     Open open, Exchange exchange, CallDeadline& deadline) {
+Channel::Attempt Channel::TryAddress(const Rpc& rpc, const Address& where,
+                                     std::chrono::milliseconds first_answer_limit, Open open,
+                                     Exchange exchange, CallDeadline& deadline) {
   for (size_t reconnects = 0;; ++reconnects) {
     absl::StatusOr<std::unique_ptr<GrpcCall>> opened =
         rpc.keep_alive && reconnects == 0 ? TakeIdle(where, rpc.route) : nullptr;
     const bool was_idle = *opened != nullptr;
     const bool may_be_forgotten = was_idle && !where.is_unix();
-    const bool prompt = was_idle ? may_be_forgotten : has_alternative;
-    deadline.StartAttempt(prompt ? kPromptAnswer : deadline.silence_limit());
+    deadline.StartAttempt(!was_idle          ? first_answer_limit
+                          : may_be_forgotten ? kPromptAnswer
+                                             : deadline.silence_limit());
     if (!was_idle) opened = open(where, rpc.route, deadline);
     if (!opened.ok()) return {opened.status(), absl::IsUnavailable(opened.status())};
 
@@ -125,6 +164,12 @@ std::vector<Address> Channel::Order(std::vector<Address> addresses, absl::string
   addresses.clear();
   for (auto& entry : ranked) addresses.push_back(std::move(entry.second));
   return addresses;
+}
+
+bool Channel::JustAnswered(const std::vector<Address>& addresses) const {
+  MutexLock lock(mutex_);
+  return !idle_.empty() && Deadline::Clock::now() - idle_.back().since < kJustAnswered &&
+         std::ranges::count(addresses, idle_.back().call->address()) > 0;
 }
 
 std::optional<Address> Channel::LastIdleAddress() const {

@@ -22,6 +22,8 @@ struct Rpc {
   bool keep_alive = false;
   // Whether opening a call starts the daemon if none is running.
   bool starts_daemon = false;
+  // Whether the RPC takes part in the back-off of back_off.h, and so may fail at once.
+  bool backs_off = false;
 };
 
 // The client's one retry loop, and what it remembers between RPCs: idle calls, and which daemons
@@ -51,10 +53,16 @@ class Channel {
     Deadline::Clock::time_point since;
   };
 
-  // Tries one address, on a new connection if the first one was lost. With `has_alternative`, it
-  // gives up early on an address that does not answer.
-  Attempt TryAddress(const Rpc& rpc, const Address& where, bool has_alternative, Open open,
-                     Exchange exchange, CallDeadline& deadline);
+  // A `probe` tries each address once, and briefly. Sets `waited_in_vain` if a failure took time.
+  absl::Status TryAll(Rpc& rpc, bool probe, Open open, Exchange exchange, CallDeadline& deadline,
+                      bool& waited_in_vain);
+  // Tries one address, on a new connection if the first one was lost. A new connection has
+  // `first_answer_limit` to show a sign of life.
+  Attempt TryAddress(const Rpc& rpc, const Address& where,
+                     std::chrono::milliseconds first_answer_limit, Open open, Exchange exchange,
+                     CallDeadline& deadline);
+  // Whether one of these addresses has just completed a call, and so is not frozen.
+  bool JustAnswered(const std::vector<Address>& addresses) const;
   // Null if there is no idle call to `where`.
   std::unique_ptr<GrpcCall> TakeIdle(const Address& where, absl::string_view route);
   void KeepIdle(std::unique_ptr<GrpcCall> call, CallDeadline& deadline);

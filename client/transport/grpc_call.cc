@@ -211,7 +211,10 @@ absl::Status GrpcCall::Read(google::protobuf::MessageLite& message, CallDeadline
   while (true) {
     const absl::StatusOr<bool> complete = inbox_.Next(message);
     if (!complete.ok()) return Explain(complete.status(), deadline);
-    if (*complete) return absl::OkStatus();
+    if (*complete) {
+      deadline.MessageCame();
+      return absl::OkStatus();
+    }
     if (ended_) return EndingStatus(deadline);
     if (const absl::Status status = Exchange(deadline); !status.ok())
       return Explain(status, deadline);

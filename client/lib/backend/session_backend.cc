@@ -41,13 +41,14 @@ CompileFunction CompilerFor(const ClientOptions& options, bool in_process);
 
 class SessionBackend final : public Backend {
  public:
-  SessionBackend(const ClientOptions& options, bool tallies)
+  SessionBackend(const ClientOptions& options, bool tallies, bool backs_off)
       : session_({.address = options.address,
                   .allow_read = options.allow_read,
                   .silence_limit = options.silence_limit,
                   .credentials = options.credentials,
                   .cache_bytes = ClientCacheBytes(),
-                  .names_job = true}),
+                  .names_job = true,
+                  .backs_off = backs_off}),
         fallback_(options.fallback),
         tallies_(tallies),
         new_compiler_(std::make_shared<const NewCompiler>(std::bind_front(CompilerFor, options))) {}
@@ -103,7 +104,6 @@ class SessionBackend final : public Backend {
       if (auto local = CompileInProcess(request, target); local.ok()) return *std::move(local);
     }
     Result result = AskDaemon(request, target, folder, stop);
-    if (result || result.error->kind == ErrorKind::kCompileError) policy_.DaemonAnswered();
     if (result || !FallbackPolicy::Covers(result.error->kind)) return result;
     // A compile in this process could not keep to the caller's timeout.
     if (result.error->kind == ErrorKind::kTimeout && request.timeout.count() != 0) return result;
@@ -156,12 +156,14 @@ CompileFunction CompilerFor(const ClientOptions& options, bool in_process) {
       return result.ok() ? *std::move(result) : Result{FromMessage(ToError(result.status()))};
     };
   }
-  return [backend = std::make_shared<SessionBackend>(options, /*tallies=*/false)](
-             const Request& request) { return backend->Compile(request, request.target, {}); };
+  return
+      [backend = std::make_shared<SessionBackend>(options, /*tallies=*/false, /*backs_off=*/false)](
+          const Request& request) { return backend->Compile(request, request.target, {}); };
 }
 
 std::unique_ptr<Backend> NewBackend(const ClientOptions& options, bool tallies) {
-  return std::make_unique<SessionBackend>(options, tallies);
+  // The shim keeps a tally of its own, and has its own fallback.
+  return std::make_unique<SessionBackend>(options, tallies, options.fallback || !tallies);
 }
 
 std::optional<Error> WhyImageCannotLoad(std::string_view image, const Target& target) {
