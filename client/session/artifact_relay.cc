@@ -9,10 +9,12 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "client/session/local_driver.h"
 #include "client/shim/silence_limit.h"
 #include "common/base/digest.h"
 #include "common/base/files.h"
 #include "common/base/paths.h"
+#include "common/cuda/image/formats.h"
 #include "common/records/artifact.h"
 
 namespace cubind {
@@ -22,10 +24,29 @@ std::string PathOf(const std::string& stem, absl::string_view suffix) {
   return absl::StrCat(stem, ".", suffix);
 }
 
+// Another machine may have made the cubin with a substitute for the framework's ptxas, which suits
+// that machine's driver only. Such a cubin needs a newer driver than the framework's PTX does.
+absl::Status CheckSubstitutedCubin(const v1::Artifact& artifact) {
+  std::string_view cubin;
+  int driver_for_ptx = 0;
+  for (const v1::ArtifactFile& file : artifact.files()) {
+    if (file.suffix() == "cubin") cubin = file.data();
+    if (file.suffix() != "ptx") continue;
+    const std::string head = file.data().substr(0, file.data().find(".address_size"));
+    driver_for_ptx = ReadPtx(head).value_or(Code()).oldest_driver;
+  }
+  const bool substituted = ReadCubin(cubin).value_or(Code()).oldest_driver > driver_for_ptx;
+  return substituted ? CheckLocalDriverLoads({cubin.data(), cubin.size()}) : absl::OkStatus();
+}
+
 absl::Status WriteFound(const std::string& stem, const v1::ArtifactKey& key,
                         const v1::ArtifactReply::Found& found) {
   // The daemon has checked it too, but may not be one's own.
   CUBIND_RETURN_IF_ERROR(CheckArtifact(found.artifact(), key));
+  if (const absl::Status loads = CheckSubstitutedCubin(found.artifact()); !loads.ok()) {
+    PrintRelayLine({{"outcome", "absent"}, {"reason", std::string(loads.message())}});
+    return absl::OkStatus();
+  }
   std::vector<std::string> suffixes;
   for (const v1::ArtifactFile& file : found.artifact().files()) {
     CUBIND_RETURN_IF_ERROR(WriteFileAtomically(PathOf(stem, file.suffix()), file.data()));

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from support import shim
 from support.build import ROOT
 from support.cli import Cubin
 from support.machine_code import fingerprint
@@ -119,12 +120,48 @@ def test_triton_builds_for_a_gpu_that_its_ptxas_does_not_know(daemon, tmp_path):
     assert cached.stderr.count("does not know sm_110a") == 1
     assert daemon.cubin.json("inspect", folder / "k.cubin")["targets"] == ["sm_110a"]
 
+    # The kernel is stored now, but a machine with an older driver does not take it.
+    (folder / "k.cubin").unlink()
+    env = with_driver(12090, tmp_path / "driver", env) | {"TRITON_CACHE_DIR": str(tmp_path / "new")}
+    refused = call([sys.executable, "job.py"], folder, env, cached=True)
+    assert (refused.code, refused.files) == (plain.code, plain.files)
+    assert "'sm_110a' is not defined" in refused.stdout + refused.stderr
+
 
 def test_an_arch_that_no_ptxas_knows_keeps_its_error_and_names_the_wheel(daemon, tmp_path, ptx):
     command = [ptxas_of("default"), "--gpu-name=sm_190a", "k.ptx"]
     plain, cached = (call(command, tmp_path, daemon.env, cached=one) for one in (False, True))
     assert cached.code == plain.code != 0 and cached.stderr.startswith(plain.stderr)
     assert "nvidia-cuda-nvcc" in cached.stderr
+
+
+def with_driver(version, folder, env):
+    """The environment of a machine whose driver is for this version of CUDA."""
+    source = f"int cuDriverGetVersion(int* version) {{ *version = {version}; return 0; }}"
+    write(folder, {"driver.c": source})
+    shim.build_c(folder / "libcuda.so.1", folder / "driver.c", "-shared", "-fPIC")
+    return env | {"LD_LIBRARY_PATH": str(folder)}
+
+
+def test_a_substitute_is_used_only_if_the_driver_loads_its_code(start_daemon, tmp_path, ptx):
+    daemon = start_daemon(toolkits=[ptxas_of("default")])
+    old = triton_folder("3.4") / "triton/backends/nvidia/bin/ptxas"
+    command = [old, "-arch=sm_121", "k.ptx", "-o", "k.cubin"]
+    cuda12, cuda13 = (with_driver(v, tmp_path / str(v), daemon.env) for v in (12090, 13000))
+    plain = call(command, tmp_path, cuda12, cached=False)
+    assert "is not defined for option 'gpu-name'" in plain.stderr
+
+    assert call(command, tmp_path, cuda13, cached=True).code == 0
+    # The daemon has that result, and still does not give it out.
+    refused = call(command, tmp_path, cuda12, cached=True)
+    assert (refused.code, refused.files) == (plain.code, {})
+    assert refused.stderr.startswith(plain.stderr) and "nvidia-cuda-nvcc-cu12" in refused.stderr
+    relocatable = call([*command, "-c"], tmp_path, cuda13, cached=True)
+    assert relocatable.code == plain.code and relocatable.stderr.startswith(plain.stderr)
+
+    daemon.cubin("toolkits", "--add", ptxas_of("12"))
+    assert call(command, tmp_path, cuda12, cached=True, keep=True).code == 0
+    daemon.cubin("inspect", tmp_path / "k.cubin", "--arch", "sm_121", "--driver", "12.9")
 
 
 def test_a_recording_in_format_2_replays(cubin, tmp_path):

@@ -9,12 +9,19 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "common/base/files.h"
-#include "common/base/output_file.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
 
 namespace cubind::shim {
 namespace {
+
+// In a coloured message, an escape sequence comes right before the path.
+bool StartsPath(absl::string_view text, size_t at) {
+  if (at == 0 || absl::StrContains(" \n\"", text[at - 1])) return true;
+  if (text[at - 1] != 'm' && text[at - 1] != 'K') return false;
+  const absl::string_view before = text.substr(0, at - 1);
+  return absl::EndsWith(before.substr(0, before.find_last_not_of("0123456789;") + 1), "\x1b[");
+}
 
 // gcc names a system header by its real path if that is the shorter. The daemon cannot know that.
 std::string WithShorterPaths(std::string text, const std::vector<std::string>& system_folders) {
@@ -24,9 +31,9 @@ std::string WithShorterPaths(std::string text, const std::vector<std::string>& s
     std::string changed;
     size_t done = 0;
     for (size_t at = 0; (at = text.find(spelled, at)) != std::string::npos; ++at) {
-      if (at < done || (at > 0 && !absl::StrContains(" \n\"", text[at - 1]))) continue;
+      if (at < done || !StartsPath(text, at)) continue;
       const size_t end =
-          std::min(text.find_first_of(" \n\\\":,(", at + spelled.size()), text.size());
+          std::min(text.find_first_of(" \n\\\":,(\x1b", at + spelled.size()), text.size());
       const std::string path = text.substr(at, end - at);
       const auto [known, added] = real_folders.try_emplace(std::string(FolderOf(path)));
       if (added) known->second = RealPath(known->first);
@@ -51,20 +58,21 @@ std::string ForThisLocale(const std::string& text) {
 
 }  // namespace
 
-absl::Status Replay(const ProgramCall& call, const v1::Reply& reply) {
-  const v1::CommandResult& result = reply.command();
-  if (result.exit_code() == 0) {
-    if (!call.depfile.empty()) {
-      CUBIND_RETURN_IF_ERROR(WriteOutput(
-          call.depfile,
-          call.depfile_target + WithShorterPaths(result.dependencies(), call.system_folders)));
-    }
-    CUBIND_RETURN_IF_ERROR(WriteOutput(call.output, reply.image()));
+std::vector<OutputFile> FilesOf(const ProgramCall& call, v1::Reply& reply) {
+  std::vector<OutputFile> files;
+  if (!call.depfile.empty()) {
+    files.push_back(
+        {call.depfile, call.depfile_target +
+                           WithShorterPaths(reply.command().dependencies(), call.system_folders)});
   }
+  files.push_back({call.output, std::move(*reply.mutable_image())});
+  return files;
+}
+
+void PrintMessages(const ProgramCall& call, const v1::Reply& reply) {
   WriteAll(STDERR_FILENO, ForThisLocale(WithShorterPaths(reply.log(), call.system_folders)));
   WriteAll(STDOUT_FILENO,
-           ForThisLocale(WithShorterPaths(result.standard_output(), call.system_folders)));
-  return absl::OkStatus();
+           ForThisLocale(WithShorterPaths(reply.command().standard_output(), call.system_folders)));
 }
 
 }  // namespace cubind::shim

@@ -1,10 +1,21 @@
+// What a call that succeeded on the daemon would have written in the caller's place.
 #pragma once
+
+#include <string>
+#include <vector>
 
 #include "common/plan/program_call.h"
 
 namespace cubind::shim {
 
-// Writes the files that the call would have written, each atomically, and then its messages.
-absl::Status Replay(const ProgramCall& call, const v1::Reply& reply);
+struct OutputFile {
+  std::string path;
+  std::string content;
+};
+
+// In the order of writing. It takes the image out of `reply`.
+std::vector<OutputFile> FilesOf(const ProgramCall& call, v1::Reply& reply);
+
+void PrintMessages(const ProgramCall& call, const v1::Reply& reply);
 
 }  // namespace cubind::shim

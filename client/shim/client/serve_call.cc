@@ -2,11 +2,15 @@
 
 #include <sys/stat.h>
 
+#include <cerrno>
 #include <chrono>
 
 #include "client/fallback_policy.h"
 #include "client/session/session.h"
+#include "client/shim/client/real_run.h"
 #include "client/shim/client/replay.h"
+#include "client/shim/client/substitute_ptxas.h"
+#include "client/shim/client/terminal.h"
 #include "client/shim/silence_limit.h"
 #include "client/shim/tally.h"
 #include "common/base/output_file.h"
@@ -25,6 +29,18 @@ namespace {
 
 using Reason = v1::UncachedCalls;
 using Outcome = TallyEvent::Kind;
+
+// What is known of the call so far.
+struct Progress {
+  TallyEvent event;
+  // Empty if the command line is not one that cubind serves.
+  std::optional<ProgramCall> call;
+  bool daemon_unusable = false;
+  // Whether the daemon ran the compiler, and that failed.
+  bool compile_failed = false;
+  // The daemon's files, if they could not be written.
+  std::vector<OutputFile> unwritten;
+};
 
 void PrintLine(absl::string_view text) {
   WriteAll(STDERR_FILENO, absl::StrCat("cubind: ", text, "\n"));
@@ -53,7 +69,10 @@ absl::Status CompleteRequest(ProgramCall& call, const Engine& engine) {
   }
   for (const std::string& path : {call.output, call.depfile}) {
     if (path == "-") return Uncached(Reason::REASON_OPTION, "an output goes to standard output");
-    if (!path.empty()) CUBIND_RETURN_IF_ERROR(CheckOutput(path, {request.name()}));
+    if (path.empty()) continue;
+    CUBIND_RETURN_IF_ERROR(CheckOutput(path, {request.name()}));
+    // Renaming would replace a read-only file, on which the real program may fail.
+    if (access(path.c_str(), W_OK) != 0 && errno != ENOENT) return CannotWrite(path);
   }
   const absl::StatusOr<Tool> tool = KnowTool(engine, call.tool_files);
   if (!tool.ok()) return Uncached(Reason::REASON_UNKNOWN_COMPILER, tool.status().message());
@@ -63,37 +82,34 @@ absl::Status CompleteRequest(ProgramCall& call, const Engine& engine) {
   return absl::OkStatus();
 }
 
-// For an arch that the caller's ptxas does not know, asks for any ptxas that does. If there is
-// none, the first reply stands, with advice.
-v1::Reply WithAnotherPtxas(v1::Request request, v1::Reply refusal, Session& session) {
-  request.clear_toolkit();
-  v1::Reply reply = session.Compile(std::move(request));
-  if (reply.has_command()) return reply;
-  if (reply.error().kind() == v1::ERROR_KIND_UNSUPPORTED_ARCH) {
-    absl::StrAppend(refusal.mutable_log(), "cubind: ", reply.error().message(), "\n");
-  }
-  return refusal;
-}
-
 // Two objects of one link cannot have been written to one path from one source.
 std::string PlaceOf(const ProgramCall& call) {
   return absl::StrCat(FromWorkingFolder(call.request.name()), " ", FromWorkingFolder(call.output));
 }
 
-absl::StatusOr<v1::Reply> AskDaemon(ProgramCall& call, bool& daemon_unusable) {
+// Fails unless the compiler succeeded on the daemon.
+absl::StatusOr<v1::Reply> AskDaemon(ProgramCall& call, Progress& progress) {
   Session session(OptionsOfShim());
   v1::Reply reply = session.Compile(call.request);
   if (reply.error().needs_seed()) {
     call.request.mutable_command()->set_seed(EscapeInvalidUtf8(PlaceOf(call)));
     reply = session.Compile(call.request);
   }
-  if (call.request.engine() == "ptxas" && reply.has_error() &&
-      engines::ptxas::RefusedArch(reply.log())) {
-    return WithAnotherPtxas(call.request, std::move(reply), session);
+  if (reply.has_command() && !reply.has_error()) return reply;
+  if (call.request.engine() == "ptxas" && engines::ptxas::RefusedArch(reply.log())) {
+    absl::StatusOr<v1::Reply> substitute = AskSubstitutePtxas(call.request, session);
+    if (substitute.ok()) return substitute;
+    progress.event.note =
+        absl::StrCat(Quoted(call.request.command().program()), " does not know the arch, and ",
+                     substitute.status().message());
   }
-  if (reply.has_command()) return reply;
   const v1::Error& error = reply.error();
-  daemon_unusable =
+  progress.compile_failed = reply.has_command();
+  if (progress.compile_failed) {
+    return Uncached(Reason::REASON_FAILURE,
+                    absl::StrCat("it failed on the daemon, but not here: ", error.message()));
+  }
+  progress.daemon_unusable =
       error.kind() == v1::ERROR_KIND_UNAVAILABLE || error.kind() == v1::ERROR_KIND_UNAUTHORIZED;
   const bool refused = error.kind() == v1::ERROR_KIND_INVALID_REQUEST ||
                        error.kind() == v1::ERROR_KIND_LIMIT_EXCEEDED;
@@ -103,28 +119,34 @@ absl::StatusOr<v1::Reply> AskDaemon(ProgramCall& call, bool& daemon_unusable) {
                   error.message());
 }
 
-absl::StatusOr<int> Serve(const std::string& program, const std::vector<std::string>& arguments,
-                          TallyEvent& event, bool& daemon_unusable) {
+// Succeeds if the call has been served, with exit code 0. Otherwise nothing has been printed.
+absl::Status Serve(const std::string& program, const std::vector<std::string>& arguments,
+                   Progress& progress) {
+  TallyEvent& event = progress.event;
   const bool nvcc = event.engine == "nvcc";
-  CUBIND_ASSIGN_OR_RETURN(ProgramCall call, (nvcc ? engines::nvcc::ReadCall
-                                                  : engines::ptxas::ReadCall)(program, arguments));
+  CUBIND_ASSIGN_OR_RETURN(progress.call, (nvcc ? engines::nvcc::ReadCall
+                                               : engines::ptxas::ReadCall)(program, arguments));
+  ProgramCall& call = *progress.call;
   event.name = call.request.name();
   CUBIND_RETURN_IF_ERROR(
       CompleteRequest(call, nvcc ? engines::nvcc::GetEngine() : engines::ptxas::GetEngine()));
-  CUBIND_ASSIGN_OR_RETURN(v1::Reply reply, AskDaemon(call, daemon_unusable));
+  if (nvcc) CUBIND_RETURN_IF_ERROR(DescribeTerminal(call.request));
+  CUBIND_ASSIGN_OR_RETURN(v1::Reply reply, AskDaemon(call, progress));
   reply.set_image(
       engines::nvcc::WithOwnPrivateNames(std::move(*reply.mutable_image()), PlaceOf(call)));
-  CUBIND_RETURN_IF_ERROR(Replay(call, reply));
-  event.outcome = reply.has_error()                      ? Outcome::kFailed
-                  : reply.cache() == v1::CACHE_TIER_MISS ? Outcome::kCompiled
-                                                         : Outcome::kHit;
+  progress.unwritten = FilesOf(call, reply);
+  for (const OutputFile& file : progress.unwritten)
+    CUBIND_RETURN_IF_ERROR(WriteOutput(file.path, file.content));
+  PrintMessages(call, reply);
+  event.outcome = reply.cache() == v1::CACHE_TIER_MISS ? Outcome::kCompiled : Outcome::kHit;
   event.compile_micros = static_cast<int64_t>(reply.compile_micros());
   if (!reply.notes().empty()) event.note = reply.notes(0);
-  return reply.command().exit_code();
+  return absl::OkStatus();
 }
 
 // It starts no daemon for this, and hardly waits for one.
 void CountOnDaemon(const std::string& engine, Reason::Reason reason) {
+  if (Session(OptionsOfShim()).IsBackingOff()) return;
   v1::UncachedCalls call;
   call.set_engine(engine);
   call.set_reason(reason);
@@ -134,31 +156,46 @@ void CountOnDaemon(const std::string& engine, Reason::Reason reason) {
       .IgnoreError();
 }
 
+// Leaves the call to the real program, for this `cause`. The result is as ServeCall's.
+std::optional<int> FallBack(const absl::Status& cause, Progress& progress) {
+  TallyEvent& event = progress.event;
+  std::optional<int> code;
+  // The real program confirms a failure. Its messages and partial outputs are exact, and it alone
+  // can tell a wrong source from trouble on the daemon's machine.
+  if (progress.compile_failed && (code = AwaitRealProgram()) != 0) {
+    event.outcome = Outcome::kFailed;
+    return code;
+  }
+  const Reason::Reason reason = ReasonIn(cause, Reason::REASON_OPTION);
+  if (!progress.daemon_unusable) CountOnDaemon(event.engine, reason);
+  event.reason = std::string(cause.message());
+  event.outcome = reason == Reason::REASON_NOT_A_COMPILE ? Outcome::kSkipped : Outcome::kLocal;
+  if (reason == Reason::REASON_FAILURE && FallbackPolicy::Required()) {
+    PrintLine(absl::StrCat("CUBIND_REQUIRED is set, and this call of ", event.engine,
+                           " cannot be served: ", event.reason));
+    event.outcome = Outcome::kUnserved;
+    return 1;
+  }
+  if (reason == Reason::REASON_MISSING_COMPILER || reason == Reason::REASON_FAILURE)
+    event.note = absl::StrCat(event.engine, " runs without the cache: ", event.reason);
+  if (!progress.call || event.outcome == Outcome::kSkipped) return std::nullopt;
+
+  if (!progress.compile_failed) code = AwaitRealProgram();
+  if (code != 0) return code;
+  const absl::Status whole = CheckRealOutputs(*progress.call, progress.unwritten);
+  if (!whole.ok()) PrintLine(whole.message());
+  return whole.ok() ? 0 : 1;
+}
+
 }  // namespace
 
 std::optional<int> ServeCall(const std::string& engine, const std::string& program,
                              const std::vector<std::string>& arguments) {
   const auto start = std::chrono::steady_clock::now();
-  TallyEvent event{.engine = engine, .pid = getppid(), .program = engine};
-  bool daemon_unusable = false;
-  const absl::StatusOr<int> served = Serve(program, arguments, event, daemon_unusable);
-  std::optional<int> code;
-  if (served.ok()) {
-    code = *served;
-  } else {
-    const Reason::Reason reason = ReasonIn(served.status(), Reason::REASON_OPTION);
-    if (!daemon_unusable) CountOnDaemon(engine, reason);
-    event.reason = std::string(served.status().message());
-    event.outcome = reason == Reason::REASON_NOT_A_COMPILE ? Outcome::kSkipped : Outcome::kLocal;
-    if (reason == Reason::REASON_FAILURE && FallbackPolicy::Required()) {
-      PrintLine(absl::StrCat("CUBIND_REQUIRED is set, and this call of ", engine,
-                             " cannot be served: ", event.reason));
-      event.outcome = Outcome::kUnserved;
-      code = 1;
-    } else if (reason == Reason::REASON_MISSING_COMPILER || reason == Reason::REASON_FAILURE) {
-      event.note = absl::StrCat(engine, " runs without the cache: ", event.reason);
-    }
-  }
+  Progress progress{.event = {.engine = engine, .pid = getppid(), .program = engine}};
+  const absl::Status served = Serve(program, arguments, progress);
+  const std::optional<int> code = served.ok() ? 0 : FallBack(served, progress);
+  TallyEvent& event = progress.event;
   event.spent_micros = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1);
   // Frameworks read or hide a compiler's messages, so `cubin run` says it if it can.
   if (!Tally(event) && !event.note.empty()) PrintOnce(event.note);

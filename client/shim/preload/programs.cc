@@ -1,9 +1,11 @@
 // Reaches nvcc and ptxas, however they are started. They are linked dynamically, so this library is
 // inside them before their `main` runs. It hands the call to cubind-shim-client, and exits as that
 // says. If the client declines, fails or crashes, the real program goes on as if nothing had been.
+// The client may also ask to be told how the real program ends; see client/shim/client/real_run.h.
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/auxv.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,6 +28,25 @@ const char* EngineOfThisProgram() {
   return strcmp(name, "ptxas") == 0 || strncmp(name, "ptxas-", 6) == 0 ? "ptxas" : nullptr;
 }
 
+// A client that waits for the real program's exit code.
+struct Watcher {
+  int socket = -1;
+  pid_t pid = 0;
+  pid_t parent = 0;
+} watcher;
+
+// Runs last among the real program's exit handlers. The client may change the exit code.
+void ReportExit(int status, void* /*unused*/) {
+  if (getpid() != watcher.parent) return;
+  fflush(nullptr);
+  const auto own = static_cast<unsigned char>(status);
+  unsigned char code = own;
+  if (send(watcher.socket, &own, 1, MSG_NOSIGNAL) != 1) return;
+  TEMP_FAILURE_RETRY(recv(watcher.socket, &code, 1, 0));
+  TEMP_FAILURE_RETRY(waitpid(watcher.pid, nullptr, 0));
+  if (code != own) _exit(code);
+}
+
 // Returns the exit code, or -1 if the call was not served.
 int AskClient(const char* engine, int argc, char** argv) {
   char client[PATH_MAX];
@@ -34,7 +55,8 @@ int AskClient(const char* engine, int argc, char** argv) {
   snprintf(parent, sizeof parent, "%d", getpid());
   auto** arguments = static_cast<const char**>(calloc(argc + 4, sizeof(char*)));
   int ends[2];
-  if (arguments == nullptr || pipe2(ends, O_CLOEXEC) != 0) return -1;
+  if (arguments == nullptr || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+    return -1;
   arguments[0] = client;
   arguments[1] = engine;
   arguments[2] = parent;
@@ -51,11 +73,18 @@ int AskClient(const char* engine, int argc, char** argv) {
   posix_spawn_file_actions_destroy(&actions);
   free(static_cast<void*>(arguments));
   close(ends[1]);
-  unsigned char code = 0;
-  const bool served = TEMP_FAILURE_RETRY(read(ends[0], &code, 1)) == 1;
+  // One byte is an exit code. More ask for the real program's.
+  unsigned char answer[2] = {};
+  const ssize_t size = TEMP_FAILURE_RETRY(recv(ends[0], answer, sizeof answer, 0));
+  // The real program may have been started with a standard stream closed.
+  if (size > 1) watcher = {fcntl(ends[0], F_DUPFD_CLOEXEC, STDERR_FILENO + 1), pid, getpid()};
   close(ends[0]);
-  if (started) TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
-  return served ? code : -1;
+  if (watcher.socket >= 0) {
+    on_exit(ReportExit, nullptr);
+  } else if (started) {
+    TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
+  }
+  return size == 1 ? answer[0] : -1;
 }
 
 // glibc gives a constructor the program's arguments.

@@ -34,7 +34,8 @@ std::string WithVersionOf(const Tool& tool, std::string ptx) {
                      ".version " + CudaVersionName(PtxVersionOf(tool.version)));
 }
 
-// For a call that pins no Tool, because the caller's own ptxas does not know the arch.
+// For a call that pins no Tool, because the caller's own ptxas does not know the arch. Its
+// one Target, if any, gives the caller's driver.
 absl::StatusOr<Plan> PlanSubstitute(Build& build, const Arguments& arguments,
                                     const Engine& engine) {
   CUBIND_ASSIGN_OR_RETURN(const Arch arch, ParseArch(arguments.arch));
@@ -47,9 +48,19 @@ absl::StatusOr<Plan> PlanSubstitute(Build& build, const Arguments& arguments,
                            "; pip install --upgrade nvidia-cuda-nvcc, and then run `cubin toolkits "
                            "--add` with its folder");
   }
-  build.notes.push_back(
-      absl::StrCat(Quoted(build.request.command().program()), " does not know ", arch.Name(),
-                   ", so ptxas ", CudaVersionName(selection->tool->version), " assembles for it"));
+  const int version = selection->tool->version;
+  for (const v1::Target& target : build.request.targets()) {
+    const auto driver = static_cast<int>(target.driver_version());
+    if (driver == 0 || DriverLoads(driver, version, /*ptx=*/false)) continue;
+    return DriverTooOld("the oldest ptxas of the daemon's that knows ", arch.Name(), " is ",
+                        CudaVersionName(version), ", whose code a CUDA ", CudaVersionName(driver),
+                        " driver cannot load; pip install --upgrade ",
+                        WheelName("cuda-nvcc", driver),
+                        ", and then run `cubin toolkits --add` with its folder");
+  }
+  build.notes.push_back(absl::StrCat(Quoted(build.request.command().program()), " does not know ",
+                                     arch.Name(), ", so ptxas ", CudaVersionName(version),
+                                     " assembles for it"));
   return Plan{.engine = &engine, .tool = selection->tool};
 }
 

@@ -1,0 +1,20 @@
+// A call that the real program runs while this process waits to learn how it ends. The program runs
+// in the process that the caller started, so its terminal, signals and limits are the caller's own.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "client/shim/client/replay.h"
+
+namespace cubind::shim {
+
+// Lets the real program run, and returns its exit code. Empty if a signal ended it.
+std::optional<int> AwaitRealProgram();
+
+// On a full disk, ptxas and nvcc can exit with 0 and leave a file that lacks its end. This checks
+// the files of a real program that has exited with 0, and removes one that is cut. `unwritten` are
+// the daemon's files for the same call, if this process failed to write them.
+absl::Status CheckRealOutputs(const ProgramCall& call, const std::vector<OutputFile>& unwritten);
+
+}  // namespace cubind::shim
