@@ -4,6 +4,7 @@
 #include <glob.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
@@ -56,7 +57,9 @@ std::string MajorOfExtra(absl::string_view site_packages) {
 
 Paths WithNvrtcOf(const std::string& major, Paths places) {
   std::erase_if(places, [&](const std::string& place) {
-    return Glob(place, absl::StrCat("{", kLibraryFolders, "}/libnvrtc.so.", major)).empty();
+    return Glob(place, absl::StrCat("{", kLibraryFolders,
+                                    ",{.,nvidia}/{cu13,cuda_nvrtc}/lib}/libnvrtc.so.", major))
+        .empty();
   });
   return places;
 }
@@ -128,12 +131,16 @@ std::vector<std::vector<std::string>> UsualToolkitPlaces() {
   const std::string major = MajorOfExtra(FolderOf(install));
   if (major.empty()) return {home, path, on_path, usual, own, wheels};
   // Whoever installs an extra has asked for its major version, so toolkits of another one come
-  // after its wheels. A place that is listed twice keeps its first rank.
+  // after its wheels. That includes CUDA_HOME, which images and clusters set for everyone. A place
+  // that is listed twice keeps its first rank.
   const Paths extra = {
       JoinPath(FolderOf(install), major == "12" ? "nvidia/cuda_nvrtc" : "nvidia/cu13")};
-  return {
-      home, path,  WithNvrtcOf(major, on_path), WithNvrtcOf(major, usual), extra, on_path, usual,
-      own,  wheels};
+  const std::vector<Paths> installed = {home, path, on_path, usual};
+  std::vector<Paths> groups;
+  std::ranges::transform(installed, std::back_inserter(groups),
+                         [&](const Paths& places) { return WithNvrtcOf(major, places); });
+  groups.insert(groups.end(), {extra, home, path, on_path, usual, own, wheels});
+  return groups;
 }
 
 }  // namespace cubind

@@ -41,8 +41,8 @@ std::vector<std::string> FindProgramsAt(const std::string& place, absl::string_v
 
 // Where to look when no toolkit is named, in groups from the most to the least preferred:
 // CUDA_HOME, CUDA_PATH, nvcc's root, the usual folders, what is installed beside cubind, and the
-// wheels of other Python environments. The wheels of cubind's extra come before the usual toolkits
-// of another major version.
+// wheels of other Python environments. The wheels of cubind's extra come before every toolkit of
+// another major version.
 std::vector<std::vector<std::string>> UsualToolkitPlaces();
 
 // Where a CUDA root keeps its libraries, as the inside of a pair of braces for Glob.

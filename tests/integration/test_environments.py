@@ -68,7 +68,7 @@ def test_a_virtual_environment_has_its_wheels_though_another_started_the_daemon(
         assert {toolkit["version"] for toolkit in listed} & {first, second} == {version}
 
 
-def test_an_extra_outranks_a_system_toolkit_of_another_major_version(
+def test_an_extra_outranks_every_toolkit_of_another_major_version(
     extra_toolkit, toolkit, user_env, tmp_path
 ):
     if not toolkit.at_least(13, 0) or not toolkit.root.is_relative_to("/usr/local"):
@@ -92,11 +92,15 @@ def test_an_extra_outranks_a_system_toolkit_of_another_major_version(
 
     cu12 = ["nvfatbin/lib/libnvfatbin.so.12"]
     assert chosen("12.9", cu12) == "12.9"
-    assert chosen("12.9", cu12, CUDA_HOME=str(toolkit.root)) == toolkit.version
+    assert chosen("12.9", cu12, CUDA_HOME=str(toolkit.root)) == "12.9"
+    assert chosen("12.9", cu12, CUDA_PATH=str(toolkit.root)) == "12.9"
     assert chosen("12.9", cu12, beside="13.5") == "12.9"
     assert chosen("12.9", []) == toolkit.version
     cu13 = ["cu13/lib/libnvfatbin.so.13", "cu13/include/cccl/present"]
     assert chosen("13.5", cu13) == toolkit.version
+    assert chosen("12.9", [], CUDA_HOME=str(extra_toolkit("13.5").root)) == "13.5"
+    assert chosen("13.5", cu13, CUDA_HOME=str(extra_toolkit("13.5").root)) == "13.5"
+    assert chosen("13.5", cu13, CUDA_HOME=str(extra_toolkit("12.9").root)) == toolkit.version
 
 
 def test_cuda_home_is_each_clients_own_and_a_pin_reaches_the_others(
