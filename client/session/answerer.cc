@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/files/clock.h"
 #include "common/files/mounts.h"
 
 namespace cubind {
@@ -45,7 +46,8 @@ v1::Answer Answerer::Answer(v1::Question& question, FileSource& files, BatchFile
       answer.add_verdicts(v1::Answer::VERDICT_MISMATCH);
     }
   }
-  for (const std::string& path : question.paths()) *answer.add_lookups() = examine(path).ToLookup();
+  for (const std::string& path : question.paths())
+    *answer.add_lookups() = path == kClockPath ? LocalClock() : examine(path).ToLookup();
   for (const std::string& path : question.contents()) {
     answer.add_contents(files.Read(resolve(path)).value_or(""));
   }

@@ -1,7 +1,11 @@
 #include "server/compile/result_cache.h"
 
 #include <algorithm>
+#include <array>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "common/plan/engine.h"
 #include "common/plan/whole_outputs.h"
 #include "common/records/records.h"
 
@@ -11,6 +15,19 @@ namespace {
 template <typename Message>
 Record MakeRecord(const Message& message) {
   return std::make_shared<const std::string>(ToRecord(message));
+}
+
+// A compile that recorded no Tool version had midnight on 1 January 1970 for its clock.
+bool HasFixedDate(const v1::Entry& entry, const Plan& plan) {
+  if (entry.tool_version() != 0 || plan.engine == nullptr || !plan.engine->Compiles()) return false;
+  return std::ranges::any_of(std::array{"Jan  1 1970", "00:00:00"}, [&](absl::string_view text) {
+    // PTX spells a string as a list of numbers.
+    const auto number = [](std::string* out, char c) { absl::StrAppend(out, int{c}); };
+    return absl::StrContains(entry.log(), text) ||
+           (entry.cubin().empty()
+                ? absl::StrContains(entry.ptx(), absl::StrJoin(text, ", ", number))
+                : absl::StrContains(entry.cubin(), text));
+  });
 }
 
 v1::Manifest ManifestIn(Store& tier, const Digest& key) {
@@ -80,7 +97,8 @@ std::optional<Outcome> ResultCache::Load(const Digest& key, const SetPtr& set, c
       store_.Get(entry_key, [&](const std::string& record, const Tier& tier) {
         // An Entry in memory was checked on its way there.
         return ReadEntry(record, key, set->digest, *entry) &&
-               (tier.name == v1::CACHE_TIER_MEMORY || CheckOutputsWhole(*entry, plan.job).ok());
+               (tier.name == v1::CACHE_TIER_MEMORY ||
+                (CheckOutputsWhole(*entry, plan.job).ok() && !HasFixedDate(*entry, plan)));
       });
   if (found.record == nullptr) return std::nullopt;
   // The Entry is touched first, so that it is evicted before its Manifest and Lookup set.

@@ -3,7 +3,10 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 
+#include "absl/strings/strip.h"
+#include "common/files/clock.h"
 #include "common/plan/engine.h"
 
 namespace cubind {
@@ -45,14 +48,45 @@ bool LookupSource::ClimbsFromSymlink(const std::string& path) {
   return false;
 }
 
+time_t LookupSource::Now() {
+  if (now_) return *now_;
+  v1::Question question = NewQuestion();
+  question.add_paths(kClockPath);
+  // The daemon's clock stands in for a client that has none to give, as in the unary call.
+  const v1::Answer answer = caller_.Ask(question).value_or(v1::Answer());
+  const bool given =
+      answer.lookups_size() == 1 && answer.lookups(0).kind() == v1::Lookup::KIND_FOLDER;
+  return now_.emplace(given ? answer.lookups(0).mtime() : LocalClock().mtime());
+}
+
+std::optional<std::string> LookupSource::ReadClock(absl::string_view path) {
+  const absl::string_view folder = locations_.built_in_folder().path;
+  if (folder.empty() || !absl::ConsumePrefix(&path, folder) || !absl::ConsumePrefix(&path, "/") ||
+      (path != kDateFile && path != kTimeFile)) {
+    return std::nullopt;
+  }
+  const time_t now = Now();
+  tm parts{};
+  gmtime_r(&now, &parts);
+  std::array<char, 32> text{};
+  return std::string(text.data(), strftime(text.data(), text.size(),
+                                           path == kDateFile ? "%b %e %Y" : "%T", &parts));
+}
+
 FileFacts LookupSource::ExamineToolkit(FileIndex::Scan& scan, const std::string& path) {
+  if (const std::optional<std::string> clock = ReadClock(path)) {
+    return {.kind = v1::Lookup::KIND_FILE,
+            .stamp = {.inode = std::hash<std::string>()(path), .size = clock->size()},
+            .digest = Digest::Of(*clock)};
+  }
   if (std::optional<FileFacts> facts = ExamineBuiltIn(locations_.built_in_folder(), path))
     return *std::move(facts);
   const std::string real = locations_.ToolkitPath(path);
   return real.empty() || ClimbsFromSymlink(real) ? FileFacts{} : scan.Examine(real);
 }
 
-std::string LookupSource::ReadToolkit(const std::string& path) const {
+std::string LookupSource::ReadToolkit(const std::string& path) {
+  if (std::optional<std::string> clock = ReadClock(path)) return *std::move(clock);
   if (const auto content = locations_.built_in_folder().ContentAt(path))
     return std::string(*content);
   return ReadFile(locations_.ToolkitPath(path), size_limit_).value_or("");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,7 +14,7 @@ namespace cubind {
 
 // The files behind the paths of one Plan: the toolkit's, read here, and the client's, asked for.
 // Each method costs one round trip at most, and none if only the toolkit is concerned; FirstMatch
-// costs a second when the client has to be sent a set.
+// costs a second when the client has to be sent a set. Reading the clock costs one more, once.
 class LookupSource {
  public:
   LookupSource(const Plan& plan, Caller& caller, FileIndex& toolkit_files, uint64_t size_limit)
@@ -43,7 +44,11 @@ class LookupSource {
   v1::Question NewQuestion() const;
   bool ClimbsFromSymlink(const std::string& path);
   FileFacts ExamineToolkit(FileIndex::Scan& scan, const std::string& path);
-  std::string ReadToolkit(const std::string& path) const;
+  std::string ReadToolkit(const std::string& path);
+  // The content of a file of common/files/clock.h, if `path` is one.
+  std::optional<std::string> ReadClock(absl::string_view path);
+  // The client's local time, in seconds since 1970, as it was when first asked for.
+  time_t Now();
 
   const Plan& plan_;
   const Locations& locations_;
@@ -52,6 +57,7 @@ class LookupSource {
   const uint64_t size_limit_;
   // nvcc's and gcc's paths climb out of the same few folders.
   absl::flat_hash_map<std::string, bool> is_symlink_;
+  std::optional<time_t> now_;
 };
 
 }  // namespace cubind

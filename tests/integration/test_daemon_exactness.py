@@ -100,12 +100,6 @@ def test_the_daemons_environment_does_not_reach_the_compiler(start_daemon):
     assert daemon.compile(sources.SENSITIVE).image == oracle.compile(sources.SENSITIVE).image
 
 
-def test_the_date_and_time_are_fixed(daemon):
-    source = "__device__ char stamp[] = __DATE__ __TIME__;\n__global__ void go() {}\n"
-    fixed = source.replace("__DATE__ __TIME__", '"Jan  1 1970" "00:00:00"')
-    assert daemon.compile(source).image == oracle.compile(fixed).image
-
-
 @pytest.mark.parametrize("version", ["12.9", "13.5"])
 def test_other_toolkits_are_exact_too(start_daemon, extra_toolkit, tmp_path, version):
     toolkit = extra_toolkit(version)

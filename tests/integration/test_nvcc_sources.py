@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,10 +9,10 @@ import pytest
 import cubind
 from support import oracle
 from support import standard_sources as sources
-from support.build import ROOT
 from support.daemon import Daemon
-from support.nvcc import nvcc_of
 from support.processes import wait_until
+from support.standard_facts import HEADERS
+from support.standard_facts import nvcc_output as nvcc
 from support.toolkit_copies import copy_nvrtc
 
 LAMBDA = """
@@ -42,7 +41,7 @@ SOURCES = {
     "constexpr and lambda": LAMBDA,
     **{f"integers, {k} first": v + sources.INTEGERS for k, v in sources.INTEGER_INCLUDES.items()},
 }
-WITHOUT_CCCL = ROOT / "engines/nvrtc/plan/std_headers/added/cubind/without_cccl.h"
+WITHOUT_CCCL = HEADERS / "added/cubind/without_cccl.h"
 WIDE = "#include <stdint.h>\n#include <math.h>\n__global__ void go(int64_t*, uintptr_t) {}\n"
 FLAG_MACROS = {
     "--expt-relaxed-constexpr": "__CUDACC_RELAXED_CONSTEXPR__",
@@ -59,13 +58,6 @@ def kernels_of(daemon, source, **fields):
     reply = daemon.compile(source, "compute_90", **fields)
     assert reply.image and not reply.log, reply.log.decode() or reply.error.message
     return kernels_in(reply.image)
-
-
-def nvcc(folder, source, *options):
-    (folder / "oracle.cu").write_text(source)
-    command = [nvcc_of(), "-arch=sm_90", *options, "oracle.cu", "-o", "oracle.out"]
-    subprocess.run(command, cwd=folder, check=True, timeout=120)
-    return (folder / "oracle.out").read_bytes()
 
 
 @pytest.fixture(scope="module")
@@ -103,8 +95,7 @@ def test_the_toolkits_own_integer_types_are_nvccs(both, toolkit, tmp_path, heade
 
 
 def test_each_c_header_may_be_included_within_extern_c(both, toolkit):
-    ours = ROOT / "engines/nvrtc/plan/std_headers"
-    names = {path.name for pattern in ("*.h", "added/*.h") for path in ours.glob(pattern)}
+    names = {path.name for pattern in ("*.h", "added/*.h") for path in HEADERS.glob(pattern)}
     assert {"stdint.h", "stdio.h", "float.h"} <= names
     for name in sorted(names):
         source = f'extern "C" {{\n#include <{name}>\n}}\n__global__ void go() {{}}'

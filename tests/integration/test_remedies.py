@@ -40,14 +40,9 @@ def test_a_launch_from_device_code_names_the_device_runtime(cubin, tmp_path):
     cubin(*command, "--link", "cudadevrt")
 
 
-def test_a_call_that_cccl_makes_ambiguous_names_the_spelling_that_works(daemon, toolkit):
-    if not toolkit.at_least(13, 0):
-        pytest.skip("needs CCCL 3")
-    source = (
-        "#include <algorithm>\nusing namespace std;\n__global__ void go(int* x) { *x = abs(*x); }"
-    )
-    assert "write std:: before the name" in daemon.compile(source).error.message
-    assert daemon.compile(source.replace("abs", "std::abs")).image
+def test_using_namespace_std_makes_no_call_ambiguous(daemon):
+    source = "#include <algorithm>\n#include <cmath>\nusing namespace std;\n"
+    assert daemon.compile(source + "__global__ void go(int* x) { *x = abs(*x) + sqrt(*x); }").image
 
 
 def test_a_header_that_needs_a_newer_dialect_names_it(daemon, toolkit):
@@ -58,12 +53,11 @@ def test_a_header_that_needs_a_newer_dialect_names_it(daemon, toolkit):
     assert daemon.compile(source, options=["-std=c++17"]).image
 
 
-def test_a_specialisation_in_std_names_the_namespace_that_works(daemon):
+def test_a_template_of_std_may_be_specialised(daemon):
     source = (
-        "#include <limits>\nstruct H;\nnamespace std { template <> class numeric_limits<H> {}; }"
+        "#include <limits>\nstruct H;\nnamespace std { template <> struct numeric_limits<H> {}; }"
     )
-    assert "specialise them in cuda::std" in daemon.compile(source).error.message
-    assert daemon.compile(source.replace("namespace std", "namespace cuda::std")).image
+    assert daemon.compile(source).image
 
 
 def test_a_misspelt_name_of_std_is_not_called_host_code(daemon):

@@ -50,7 +50,7 @@ static_assert(std::is_same_v<std::conditional_t<true, std::size_t, int>, size_t>
 using namespace std;
 extern "C" __global__ void go(float* out, half* h) {
   assert(out != NULL);
-  out[0] = sqrt(out[1]) + std::pow(2, 3) + pow(out[2], 2) + std::abs(out[3]) + M_PI + sqrt(2);
+  out[0] = sqrt(out[1]) + std::pow(2, 3) + pow(out[2], 2.0) + std::abs(out[3]) + M_PI + sqrt(2);
   out[1] = std::isnan(out[4]) ? NAN : std::erf(out[5]) + offsetof(int2, y) + std::move(out[6]);
   *h = hsqrt(*h);
 }

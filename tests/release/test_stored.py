@@ -9,7 +9,6 @@ import pytest
 
 import cubind
 from cubind import LinkInput, Request
-from support.build import ROOT
 from support.callers import LOOPBACK, Tenant, write_tokens
 from support.daemon import Daemon
 from support.releases import digest_of
@@ -196,10 +195,3 @@ def test_a_pickled_result_loads(release):
     assert set(result_facts("headers and names", result)) <= set(release.facts("keys"))
     assert result.kernel("fill<2>").name == "fill<2>"
     assert result.kernels["fill<2>"].registers > 0
-
-
-def test_the_standard_headers_that_stored_lookups_name_keep_their_bytes():
-    folder = ROOT / "engines/nvrtc/plan/std_headers"
-    files = sorted(path for path in folder.iterdir() if path.is_file())
-    digest = hashlib.sha256(b"".join(path.name.encode() + path.read_bytes() for path in files))
-    assert digest.hexdigest() == "a2ba3b4a1d1faaf55c7bf8ca27d22e045b41cb8d3c5d25cb90c10dfe397d1a2a"

@@ -51,19 +51,11 @@ CPP_HEADERS = """
 #include <type_traits>
 #include <utility>
 #include <variant>
-static_assert(std::gcd(12, 18) == 6 && std::ratio<2, 4>::den == 2 && std::max({1, 3, 2}) == 3);
-static_assert(std::tuple_size_v<std::tuple<int, char>> == 2);
-static_assert(std::tuple_size<std::array<int, 3>>::value == 3);
-static_assert(std::is_same_v<std::tuple_element<1, std::tuple<int, char>>::type, char>);
-static_assert(std::is_same_v<decltype(std::abs(std::complex<float>())), float>);
-static_assert(std::is_same_v<decltype(pow(std::complex<float>(), 2.f)), std::complex<float>>);
-static_assert(std::is_same_v<decltype(std::exp(std::complex<double>())), std::complex<double>>);
-__global__ void mix(float* out) {
-  const std::array<float, 3> row = {out[0], out[1], std::sqrt(out[2])};
-  const auto [low, high] = std::make_tuple(std::min(row[0], row[1]), std::get<2>(row));
-  const std::complex<float> z(low, std::pow(high, 2.f));
-  const std::optional<float> some = std::plus<float>()(z.real(), z.imag());
-  out[0] = std::clamp(*some, 0.f, std::abs(high)) + std::size(row);
+static_assert(std::gcd(12, 18) == 6 && std::max({1, 3, 2}) == 3);
+__global__ void mix(float* out, std::index_sequence<2>) {
+  const float row[] = {out[0], out[1], std::sqrt(out[2])};
+  float low = std::min(row[0], row[1]), high = std::pow(*std::begin(row), 2.f);
+  out[0] = std::clamp(std::move(low), 0.f, std::abs(high)) + std::size(row);
 }
 """
 

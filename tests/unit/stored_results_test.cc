@@ -5,6 +5,8 @@
 
 #include <map>
 
+#include "engines/nvrtc/plan/std_headers.h"
+
 namespace cubind::stored_results_test {
 namespace {
 
@@ -57,6 +59,14 @@ TEST(StoredResults, DoNotAnswerIfTheyMissedANewHeaderOrReadGlibc) {
   EXPECT_FALSE(Accepted({.absent = {"__cubind/std/array"}}));
   EXPECT_TRUE(Accepted({.absent = {"__cubind/std/vector"}}));
   EXPECT_FALSE(Accepted({.toolkit_files = {"__cubind/toolkit0/bits/wordsize.h"}}));
+}
+
+TEST(StoredResults, DoNotAnswerIfTheyMayHaveNvrtcsOwnMaths) {
+  EXPECT_FALSE(Accepted({.source = "pow(x, 2)", .toolkit_files = {}}));
+  EXPECT_FALSE(Accepted({.headers = {{"a.h", "fmax(x, 0)"}}, .toolkit_files = {}}));
+  EXPECT_TRUE(Accepted({.source = "fmaxf(powf(x, 2), power)", .toolkit_files = {}}));
+  EXPECT_TRUE(Accepted({.source = "pow(x, 2)", .toolkit_files = {kGlobalMathHeader}}));
+  EXPECT_TRUE(Accepted({.source = "pow(x, 2)", .verbatim = true}));
 }
 
 TEST(StoredResults, OfThisReleaseAlwaysAnswer) {

@@ -10,6 +10,7 @@
 #include "common/base/process.h"
 #include "common/cuda/option_words.h"
 #include "common/plan/install_hint.h"
+#include "engines/nvrtc/plan/clock_macros.h"
 #include "engines/nvrtc/plan/compile_plan.h"
 #include "engines/nvrtc/plan/link_options.h"
 #include "engines/nvrtc/plan/nvcc_flags.h"
@@ -111,6 +112,8 @@ class NvrtcEngine final : public Engine {
     // Under stable names, release 0.1 lost the warnings about unused file-scope names. Its Entries
     // must not answer where such a warning is an error.
     if (job.real_directory().empty() && FailsOnAnyWarning(job)) key.Add("warnings", "complete");
+    // An Entry without this field has 1 January 1970 for these macros.
+    if (NamesClockMacro(job)) key.Add("clock", "the caller's");
     for (const std::string& option : job.arguments()) key.Add("option", option);
     for (const std::string& name : job.name_expressions()) key.Add("name expression", name);
     for (const v1::Header& header : HeadersOf(job)) {

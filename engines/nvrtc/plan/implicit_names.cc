@@ -3,10 +3,12 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <cstring>
 #include <span>
 #include <string>
 
 #include "absl/strings/str_split.h"
+#include "common/base/text.h"
 
 namespace cubind {
 namespace {
@@ -43,7 +45,7 @@ constexpr Declarations kStdNames[] = {
     {"cstdio", "printf"},
     {"limits", "numeric_limits"},
     {"algorithm", "min max fill fill_n copy equal lower_bound"},
-    {"utility", "pair make_pair swap declval exchange *_sequence*"},
+    {"utility", "swap declval exchange *_sequence*"},
     {"type_traits", "*_* decay conditional conjunction disjunction negation extent rank"},
     {"cmath", "*"},
 };
@@ -51,12 +53,11 @@ constexpr Declarations kStdNames[] = {
 // Functions that NVRTC has only for float and for double.
 constexpr Declarations kAmbiguousNames[] = {
     // Also with std:: before them.
-    {"cubind/mixed_math.h", "*fma *frexp *isfinite *isinf *isnan *ldexp *scalbln *scalbn *signbit"},
+    {"cubind/mixed_math.h", "*frexp *isfinite *isinf *isnan *ldexp *scalbln *scalbn *signbit"},
     {"cubind/mixed_math.h",
-     "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 "
-     "expm1 fabs fdim floor fmax fmin fmod hypot ilogb lgamma llrint llround log log10 log1p "
-     "log2 logb lrint lround nearbyint nextafter pow remainder rint round sin sinh sqrt tan "
-     "tanh tgamma trunc"},
+     "acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor ilogb "
+     "lgamma llrint llround log log10 log1p log2 logb lrint lround nearbyint rint round sin sinh "
+     "sqrt tan tanh tgamma trunc"},
 };
 
 void AddHeaders(absl::string_view log, absl::string_view before_name,
@@ -73,6 +74,18 @@ void AddHeaders(absl::string_view log, absl::string_view before_name,
 }
 
 }  // namespace
+
+bool Mentions(absl::string_view text, absl::string_view name) {
+  const char* end = text.data() + text.size();
+  for (const char* at = text.data();
+       (at = static_cast<const char*>(memmem(at, end - at, name.data(), name.size()))); ++at) {
+    if ((at == text.data() || !IsWordCharacter(at[-1])) &&
+        (at + name.size() == end || !IsWordCharacter(at[name.size()]))) {
+      return true;
+    }
+  }
+  return false;
+}
 
 std::vector<std::string> NamesAfter(absl::string_view before_name, absl::string_view log) {
   std::vector<std::string> names;

@@ -8,6 +8,9 @@
 
 namespace cubind {
 
+// Whether `text` holds `name` as a whole word.
+bool Mentions(absl::string_view text, absl::string_view name);
+
 // The quoted name after each `before_name` in the log. `before_name` ends with the opening quote.
 std::vector<std::string> NamesAfter(absl::string_view before_name, absl::string_view log);
 

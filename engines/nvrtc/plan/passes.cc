@@ -1,12 +1,16 @@
 #include "engines/nvrtc/plan/passes.h"
 
 #include <algorithm>
+#include <optional>
 #include <set>
+#include <utility>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/base/files.h"
+#include "engines/nvrtc/plan/clock_macros.h"
 #include "engines/nvrtc/plan/implicit_names.h"
 #include "engines/nvrtc/plan/std_headers.h"
 
@@ -18,6 +22,10 @@ constexpr absl::string_view kLambdaHeader = "cubind/annotated_lambdas.h";
 constexpr char kLongLongWarning[] =
     "cubind: warning: this source does not compile with nvcc's standard headers, so int64_t is "
     "long long here, and names that involve it differ from nvcc's\n";
+constexpr char kOwnPowError[] =
+    "cubind: error: a source that calls pow with an int exponent cannot have `pow` in the name of "
+    "a "
+    "kernel or of a linked function: write the exponent as 2.0 or 2.f, or use --engine nvcc\n";
 
 // How a pass differs from the Plan, apart from its include folders.
 struct Remedies {
@@ -29,6 +37,10 @@ struct Remedies {
   bool own_uint64 = false;
   // CCCL 3 refuses C++ before 17, and our C headers can do without it.
   bool old_dialect = false;
+  // See global_math.h.
+  bool rename_pow = false;
+  // first/ is not searched, which leaves the toolkit's integer types as they are under plain NVRTC.
+  bool long_long_integers = false;
   // Included before the source.
   std::set<absl::string_view> headers;
 };
@@ -40,13 +52,27 @@ std::vector<std::string> SearchPathFor(const Plan& plan, const Remedies& remedie
   const auto shared = std::ranges::find_if(toolkit, [](const v1::Mount& mount) {
     return FileStamp::Of(mount.folder() + "/stdc-predef.h").has_value();
   });
-  if (!remedies.hide_host_library && shared == toolkit.end()) return folders;
-  std::erase(folders, kAddedHeaderFolder);
-  std::erase(folders, kStdHeaderFolder);
-  folders.insert(
-      remedies.hide_host_library ? folders.begin() + 1 : std::ranges::find(folders, shared->name()),
-      {kAddedHeaderFolder, kStdHeaderFolder});
+  if (remedies.hide_host_library || shared != toolkit.end()) {
+    std::erase(folders, kAddedHeaderFolder);
+    std::erase(folders, kStdHeaderFolder);
+    folders.insert(remedies.hide_host_library ? folders.begin() + 1
+                                              : std::ranges::find(folders, shared->name()),
+                   {kAddedHeaderFolder, kStdHeaderFolder});
+  }
+  if (remedies.long_long_integers) std::erase(folders, kFirstHeaderFolder);
   return folders;
+}
+
+// A source that cannot call those functions is spared the header, and so reads no file at all. Each
+// of its hits repeats the search for their names, so a long source gets the header regardless.
+bool MayCallGlobalMath(const Plan& plan) {
+  constexpr size_t kLongestSearched = 4096;
+  const auto may_call = [](absl::string_view text) {
+    return text.size() > kLongestSearched || absl::StrContains(text, "include") ||
+           absl::StrContains(text, "##") || NamesGlobalMath(text);
+  };
+  return std::ranges::any_of(plan.job.inputs(), may_call, &v1::Header::content) ||
+         std::ranges::any_of(plan.job.arguments(), may_call);
 }
 
 Plan PassFor(const Plan& plan, const Remedies& remedies) {
@@ -57,6 +83,7 @@ Plan PassFor(const Plan& plan, const Remedies& remedies) {
     if (std::ranges::count(plan.pre_includes, flag.path) != 0)
       job.add_arguments(absl::StrCat("--pre-include=", flag.path));
   }
+  if (MayCallGlobalMath(plan)) job.add_arguments(absl::StrCat("--pre-include=", kGlobalMathHeader));
   if (!remedies.headers.empty()) {
     std::string prelude;
     for (const absl::string_view header : remedies.headers)
@@ -67,6 +94,7 @@ Plan PassFor(const Plan& plan, const Remedies& remedies) {
   if (remedies.default_device) job.add_arguments("-default-device");
   if (remedies.own_uint64) job.add_arguments("-D__CUBIND_OWN_UINT64");
   if (remedies.old_dialect) job.add_arguments("-D__CUBIND_WITHOUT_CCCL");
+  if (remedies.rename_pow) job.add_arguments("-D__CUBIND_RENAME_POW");
   for (const std::string& argument : plan.job.arguments()) {
     absl::string_view folder = argument;
     if (!absl::ConsumePrefix(&folder, "-I") || std::ranges::count(plan.search_path, folder) == 0)
@@ -101,6 +129,7 @@ Remedies RemediesAfter(const internal::JobResult& result, Remedies remedies) {
     remedies.headers.insert(header);
   remedies.own_uint64 |= absl::StrContains(log, "redeclaration of type name \"uint64_t\"");
   remedies.old_dialect |= ShowsOldDialect(log);
+  remedies.rename_pow |= absl::StrContains(log, "__cubind_int_exponent");
   if (absl::StrContains(log, "annotation on lambda")) {
     remedies.default_device = true;
     remedies.headers.insert(kLambdaHeader);
@@ -113,27 +142,40 @@ Remedies RemediesAfter(const internal::JobResult& result, Remedies remedies) {
   return remedies;
 }
 
-// Whether the source may have failed because of a header in first/ or added/.
-bool MayFailOnOurHeaders(const internal::JobResult& result) {
+// Whether the source may have failed because of the integer types in first/.
+bool MayNeedLongLong(const internal::JobResult& result) {
   const std::string& log = result.entry().log();
   const bool assembled = absl::StrContains(log, "ptxas") && !absl::StrContains(log, "Unresolved");
-  return !assembled && std::ranges::any_of(result.paths(), [](const std::string& path) {
-    return FolderOf(path) != kStdHeaderFolder && StdHeaders().ContentAt(path);
+  return !assembled && std::ranges::any_of(result.paths(), HasLongLongIntegers);
+}
+
+// Whether the macro that renames pow has changed a name that a loader or a linker looks for.
+bool ExportsRenamedPow(const v1::Entry& entry) {
+  const std::vector<absl::string_view> lines = absl::StrSplit(entry.ptx(), '\n');
+  return std::ranges::any_of(lines, [](absl::string_view line) {
+    return absl::StrContains(line, "__cubind_pow") &&
+           (absl::StrContains(line, ".entry") || absl::StartsWith(line, ".visible") ||
+            absl::StartsWith(line, ".extern"));
   });
 }
 
-// Runs passes, and remembers the paths and the time of them all.
+// Runs passes, repeats one that turns out to use the clock, and remembers the paths and the time of
+// them all.
 class Passes {
  public:
   explicit Passes(Engine::RunPass run_pass) : run_pass_(run_pass) {}
 
   absl::StatusOr<internal::JobResult> Run(const Plan& pass) {
-    CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, run_pass_(pass));
-    micros_ += result.entry().compile_micros();
-    for (const std::string& path : result.paths()) {
-      if (seen_.insert(path).second) *paths_.Add() = path;
+    while (true) {
+      CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, RunWithClock(pass));
+      micros_ += result.entry().compile_micros();
+      for (const std::string& path : result.paths()) {
+        if (seen_.insert(path).second) *paths_.Add() = path;
+      }
+      if (!result.entry().failed()) return result;
+      const ClockUse before = std::exchange(clock_, ClockUseAfter(result.entry().log(), clock_));
+      if (clock_ == before) return result;
     }
-    return result;
   }
 
   internal::JobResult Finish(internal::JobResult chosen) {
@@ -143,11 +185,59 @@ class Passes {
   }
 
  private:
+  absl::StatusOr<internal::JobResult> RunWithClock(const Plan& pass) {
+    if (clock_ == ClockUse::kNone) return run_pass_(pass);
+    Plan dated = pass;
+    AddClockFiles(clock_, dated.job);
+    return run_pass_(dated);
+  }
+
   Engine::RunPass run_pass_;
+  ClockUse clock_ = ClockUse::kNone;
   absl::flat_hash_set<std::string> seen_;
   google::protobuf::RepeatedPtrField<std::string> paths_;
   uint64_t micros_ = 0;
 };
+
+// Adds to `remedies` until a pass calls for no more. They are only ever added, and there are few.
+absl::StatusOr<internal::JobResult> RunUntilSettled(const Plan& plan, Remedies& remedies,
+                                                    Passes& passes) {
+  std::optional<internal::JobResult> passed;
+  while (true) {
+    CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, passes.Run(PassFor(plan, remedies)));
+    if (result.fault() != internal::JobResult::FAULT_NONE) return result;
+    Remedies next = RemediesAfter(result, remedies);
+    if (next != remedies) {
+      remedies = std::move(next);
+      if (!result.entry().failed()) passed = std::move(result);
+      continue;
+    }
+    // After a pass that has passed, a failure can only be the remedies'.
+    if (passed && result.entry().failed()) result = *std::move(passed);
+    if (remedies.rename_pow && ExportsRenamedPow(result.entry())) {
+      result.clear_entry();
+      result.mutable_entry()->set_failed(true);
+      result.mutable_entry()->set_log(kOwnPowError);
+    }
+    return result;
+  }
+}
+
+absl::StatusOr<internal::JobResult> RunWithRemedies(const Plan& plan, Passes& passes) {
+  Remedies remedies;
+  CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, RunUntilSettled(plan, remedies, passes));
+  if (result.fault() != internal::JobResult::FAULT_NONE || !result.entry().failed() ||
+      !MayNeedLongLong(result)) {
+    return result;
+  }
+  // A source that was written for plain NVRTC may rely on its types.
+  remedies = {.hide_host_library = remedies.hide_host_library, .long_long_integers = true};
+  CUBIND_ASSIGN_OR_RETURN(internal::JobResult plain, RunUntilSettled(plan, remedies, passes));
+  if (plain.fault() != internal::JobResult::FAULT_NONE) return plain;
+  if (plain.entry().failed()) return result;
+  plain.mutable_entry()->mutable_log()->append(kLongLongWarning);
+  return plain;
+}
 
 }  // namespace
 
@@ -167,34 +257,19 @@ bool HasLongLongIntegers(absl::string_view path) {
          absl::EndsWith(path, "/cuda_awbarrier_helpers.h");
 }
 
+bool NamesGlobalMath(absl::string_view text) {
+  constexpr absl::string_view kNames[] = {"atan2",     "copysign", "fdim",      "fma",
+                                          "fmax",      "fmin",     "fmod",      "hypot",
+                                          "nextafter", "pow",      "remainder", "remquo"};
+  return std::ranges::any_of(kNames, [&](absl::string_view name) { return Mentions(text, name); });
+}
+
 absl::StatusOr<internal::JobResult> CompileInPasses(const Plan& plan, Engine::RunPass run_pass) {
-  if (!plan.job.clean_files()) return run_pass(plan);
   Passes passes(run_pass);
-  Remedies remedies;
-  internal::JobResult result;
-  bool doubtful = false;
-  // Remedies are only ever added, and there are few.
-  while (true) {
-    CUBIND_ASSIGN_OR_RETURN(result, passes.Run(PassFor(plan, remedies)));
-    if (result.fault() != internal::JobResult::FAULT_NONE) return passes.Finish(std::move(result));
-    // If a pass without remedies has passed, a failure can only be theirs.
-    doubtful |= !result.entry().failed() || (remedies == Remedies() && MayFailOnOurHeaders(result));
-    Remedies next = RemediesAfter(result, remedies);
-    if (next == remedies) break;
-    remedies = std::move(next);
-  }
-  if (!result.entry().failed()) return passes.Finish(std::move(result));
-  if (doubtful) {
-    // A source that was written for plain NVRTC may rely on its types. The Plan's own arguments
-    // have neither first/ nor added/.
-    CUBIND_ASSIGN_OR_RETURN(internal::JobResult plain, passes.Run(plan));
-    if (plain.fault() != internal::JobResult::FAULT_NONE) return passes.Finish(std::move(plain));
-    if (!plain.entry().failed()) {
-      if (std::ranges::any_of(plain.paths(), HasLongLongIntegers))
-        plain.mutable_entry()->mutable_log()->append(kLongLongWarning);
-      return passes.Finish(std::move(plain));
-    }
-  }
+  CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, plan.job.clean_files()
+                                                          ? RunWithRemedies(plan, passes)
+                                                          : passes.Run(plan));
+  result.mutable_entry()->set_tool_version(plan.tool->version);
   return passes.Finish(std::move(result));
 }
 

@@ -4,6 +4,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
@@ -50,10 +52,25 @@ bool UsesHostName(absl::string_view log) {
   return false;
 }
 
-// The compiler lists the candidates of an ambiguous call.
-bool IsAmbiguousWithCccl(absl::string_view log) {
-  return absl::StrContains(log, "more than one instance of overloaded function") &&
-         absl::StrContains(log, "(declared implicitly)") && absl::StrContains(log, "cuda::std::");
+// The log quotes the line of each error. After `using namespace std`, an error has the bare name.
+std::string NameOnlyInCccl(absl::string_view log) {
+  constexpr absl::string_view kNames =
+      "apply array bitset chrono complex divides equal_to get greater greater_equal less "
+      "less_equal "
+      "make_optional make_pair make_tuple minmax minus multiplies nullopt optional pair plus "
+      "ranges "
+      "ratio ref reference_wrapper reverse_iterator span string_view tie tuple tuple_element "
+      "tuple_size variant visit";
+  const std::vector<std::string> undefined = NamesAfter("identifier \"", log);
+  const std::string lines = absl::StrReplaceAll(log, {{"cuda::std::", ""}});
+  for (const absl::string_view name : absl::StrSplit(kNames, ' ')) {
+    const bool missing =
+        absl::StrContains(log, absl::StrCat("\"std\" has no member \"", name, "\"")) ||
+        absl::StrContains(log, absl::StrCat("error: ", name, " is not a template")) ||
+        std::ranges::count(undefined, name) != 0;
+    if (missing || Mentions(lines, absl::StrCat("std::", name))) return std::string(name);
+  }
+  return "";
 }
 
 }  // namespace
@@ -71,17 +88,18 @@ std::string RemedyForSource(const Plan& plan, absl::string_view log) {
   }
   if (ShowsOldDialect(log))
     return "the standard C++ headers are CCCL's: give -std=c++17, or use --engine nvcc";
-  if (IsAmbiguousWithCccl(log)) {
-    return "after `using namespace std`, CCCL's maths functions compete with NVRTC's: write std:: "
-           "before the name, or use --engine nvcc";
+  if (const std::string name = NameOnlyInCccl(log); !name.empty()) {
+    return absl::StrCat("NVRTC has no std::", name, " that equals nvcc's: write cuda::std::", name,
+                        ", from <cuda/std/...>, or use --engine nvcc");
   }
-  if (absl::StrContains(log, "cannot be specialized in the current scope") &&
-      absl::StrContains(log, "cuda::std::")) {
-    return "the templates in std are CCCL's: specialise them in cuda::std, or use --engine nvcc";
+  if (absl::StrContains(log, "class \"std::numeric_limits<") ||
+      absl::StrContains(log, "function \"std::__limits<")) {
+    return "NVRTC has no such member of std::numeric_limits that equals nvcc's: write "
+           "cuda::std::numeric_limits, or use --engine nvcc";
   }
   if (absl::StrContains(log, "namespace \"std\" has no member")) {
     return "if that name is spelled right and its header is included, NVRTC's standard library "
-           "lacks it: use --engine nvcc";
+           "lacks it: look for it in cuda::std, or use --engine nvcc";
   }
   return "";
 }

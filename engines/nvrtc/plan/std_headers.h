@@ -1,11 +1,14 @@
 // NVRTC has no <stdint.h>, <cmath> or <type_traits>. The files in std_headers/ stand in for them.
 //
-//   std_headers/        The headers of release 0.1. Stored Lookups hold their digests, so changing
-//                       one turns old Entries into misses. Extend them from added/ instead.
+//   std_headers/        The commonest standard headers.
 //   std_headers/added/  The other standard headers. Both folders come last on the include path, so
 //                       that a caller's own headers take precedence.
 //   std_headers/first/  Wrappers that correct a toolkit's header and then include it. This folder
 //                       comes first on the include path.
+//
+// A name in them means what it means under nvcc with libstdc++, down to its layout and its mangled
+// name. CCCL's classes have other names, so none of them is made a member of std. Stored Lookups
+// hold the files' digests, so the sources that read a changed file are compiled again.
 #pragma once
 
 #include "common/base/built_in_folder.h"
@@ -16,6 +19,9 @@ namespace cubind {
 inline constexpr char kStdHeaderFolder[] = "__cubind/std";
 inline constexpr char kAddedHeaderFolder[] = "__cubind/std/added";
 inline constexpr char kFirstHeaderFolder[] = "__cubind/std/first";
+
+// Included before the source.
+inline constexpr char kGlobalMathHeader[] = "__cubind/std/added/cubind/global_math.h";
 
 // The header that defines the macro which nvcc defines for a flag.
 struct FlagHeader {

@@ -30,10 +30,10 @@ bool HasAnyOf(absl::string_view text, const WordViews& words) {
                              [&](absl::string_view word) { return absl::StrContains(text, word); });
 }
 
-// Whether the request or one of the client's headers may have one of these words.
-absl::StatusOr<bool> MayMention(const Plan& plan, const v1::LookupSet& set, const WordViews& words,
+// Whether `mentions` may hold for the request or for one of the client's headers.
+absl::StatusOr<bool> MayMention(const Plan& plan, const v1::LookupSet& set,
+                                absl::FunctionRef<bool(const std::string&)> mentions,
                                 Engine::ReadFiles read) {
-  const auto mentions = [&](const std::string& text) { return HasAnyOf(text, words); };
   if (std::ranges::any_of(plan.job.inputs(), mentions, &v1::Header::content) ||
       std::ranges::any_of(plan.job.arguments(), mentions) ||
       std::ranges::any_of(plan.job.name_expressions(), mentions)) {
@@ -89,8 +89,13 @@ absl::StatusOr<bool> AcceptsStoredResult(const Plan& plan, const v1::LookupSet& 
         changed.push_back(word);
     }
   }
-  if (changed.empty()) return true;
-  CUBIND_ASSIGN_OR_RETURN(const bool affected, MayMention(plan, set, changed, read));
+  const bool had_math =
+      std::ranges::count(set.toolkit(), kGlobalMathHeader, &v1::Lookup::path) != 0;
+  if (changed.empty() && had_math) return true;
+  const auto mentions = [&](const std::string& text) {
+    return HasAnyOf(text, changed) || (!had_math && NamesGlobalMath(text));
+  };
+  CUBIND_ASSIGN_OR_RETURN(const bool affected, MayMention(plan, set, mentions, read));
   return !affected;
 }
 

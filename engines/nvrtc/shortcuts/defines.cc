@@ -1,13 +1,13 @@
 #include "engines/nvrtc/shortcuts/defines.h"
 
 #include <algorithm>
-#include <cstring>
 #include <limits>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/text.h"
+#include "engines/nvrtc/plan/implicit_names.h"
 
 namespace cubind {
 namespace {
@@ -64,18 +64,6 @@ SortedDefines SortDefines(const std::vector<Option>& options) {
     }
   }
   return sorted;
-}
-
-bool Mentions(absl::string_view text, absl::string_view name) {
-  const char* end = text.data() + text.size();
-  for (const char* at = text.data();
-       (at = static_cast<const char*>(memmem(at, end - at, name.data(), name.size()))); ++at) {
-    if ((at == text.data() || !IsWordCharacter(at[-1])) &&
-        (at + name.size() == end || !IsWordCharacter(at[name.size()]))) {
-      return true;
-    }
-  }
-  return false;
 }
 
 bool FitsInMacro(absl::string_view text) {

@@ -39,9 +39,6 @@ struct SortedDefines {
 };
 SortedDefines SortDefines(const std::vector<Option>& options);
 
-// Whether `text` holds `name` as a whole word.
-bool Mentions(absl::string_view text, absl::string_view name);
-
 // Whether `text` means the same as the body of a macro as it does where it stands.
 bool FitsInMacro(absl::string_view text);
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "common/base/text.h"
+#include "engines/nvrtc/plan/implicit_names.h"
 #include "engines/nvrtc/shortcuts/staged_compile.h"
 
 namespace cubind {

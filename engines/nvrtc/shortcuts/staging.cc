@@ -72,6 +72,8 @@ absl::StatusOr<Staging> Staging::Of(const internal::Job& job) {
   constexpr int kMostOptions = 512;
   if (job.arguments_size() > kMostOptions || job.name_expressions_size() > kMostExpressions)
     return Unavailable("there are more than 512 options or 1024 name expressions");
+  // NVRTC reads the clock before the prefix.
+  if (!job.environment().empty()) return Unavailable("the source uses __DATE__ or __TIME__");
   if (!std::ranges::all_of(job.name_expressions(), FitsInMacro))
     return Unavailable("a name expression has a quote, a brace or another special character");
   CUBIND_ASSIGN_OR_RETURN(const std::vector<Option> options,

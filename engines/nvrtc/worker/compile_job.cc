@@ -3,6 +3,7 @@
 #include "absl/strings/strip.h"
 #include "common/base/text.h"
 #include "common/plan/plan.h"
+#include "engines/nvrtc/plan/clock_macros.h"
 #include "engines/nvrtc/plan/nvrtc.h"
 #include "engines/nvrtc/worker/interposer.h"
 #include "engines/nvrtc/worker/staged_source.h"
@@ -11,14 +12,15 @@
 namespace cubind::engines::nvrtc {
 namespace {
 
-// Two names for one virtual header, which only a working stat keeps from being read twice; and a
-// real file, which the compiler must not see.
+// Two names for one virtual header, which only a working stat keeps from being read twice; a
+// real file, which the compiler must not see; and a date that no real clock gives.
 constexpr char kProbeSource[] = R"(
 #include "one.h"
 #include "same.h"
 #if __has_include("/proc/self/exe")
 #error the real file system is visible
 #endif
+static_assert(__DATE__[0] == '?', "the real clock is visible");
 )";
 constexpr char kProbeHeader[] = "#pragma once\nextern \"C\" __global__ void cubind_probe() {}\n";
 
@@ -36,12 +38,12 @@ internal::JobResult CompileProbe(const Nvrtc& nvrtc, const std::vector<std::stri
     }
     return file;
   });
-  const Interposer interposer(files);
+  const Interposer interposer(files, "?", "");
   return nvrtc.Compile(job.job());
 }
 
-// Proves that this NVRTC reads headers only through the Interposer, and finds out which of
-// cubind's own options it knows.
+// Proves that this NVRTC reads headers and the date only through the Interposer, and finds out
+// which of cubind's own options it knows.
 internal::Hello ProbeNvrtc(const Nvrtc& nvrtc) {
   internal::Hello hello = nvrtc.Describe();
   if (hello.archs().empty()) {
@@ -77,7 +79,7 @@ class RunningCompile {
 
   internal::JobResult Run(const Nvrtc& nvrtc) {
     if (job_.room() != 0) job_.mutable_inputs(0)->set_content(StagedSource::Blank(job_.room()));
-    const Interposer interposer(files_);
+    const Interposer interposer(files_, ClockValue(kDateVariable), ClockValue(kTimeVariable));
     NameMainFile(job_.inputs(0).content());
     internal::JobResult result = nvrtc.Compile(job_);
     AddPaths(result);
@@ -89,6 +91,13 @@ class RunningCompile {
   }
 
  private:
+  absl::string_view ClockValue(absl::string_view variable) {
+    for (absl::string_view path : job_.environment()) {
+      if (absl::ConsumePrefix(&path, variable)) return files_.Content(std::string(path));
+    }
+    return kInvalidClockValue;
+  }
+
   // Under stable names, the source and each of its stages start with cubind's own `#line`.
   void NameMainFile(absl::string_view text) const {
     if (job_.real_directory().empty())

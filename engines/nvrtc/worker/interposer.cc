@@ -4,11 +4,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdint>
 #include <cstring>
 #include <ctime>
 
+#include "absl/strings/str_format.h"
 #include "server/worker/child/replaces.h"
 
 namespace cubind {
@@ -18,10 +20,16 @@ namespace {
 VirtualFiles* interposed_files = nullptr;
 absl::string_view main_line_name;
 absl::string_view main_program_name;
+std::array<char, sizeof "Mon Feb  9 23:59:01 2004\n"> ctime_text;
 
 }  // namespace
 
-Interposer::Interposer(VirtualFiles& files) { interposed_files = &files; }
+Interposer::Interposer(VirtualFiles& files, absl::string_view date, absl::string_view time) {
+  constexpr size_t kYear = sizeof "Feb  9";
+  absl::SNPrintF(ctime_text.data(), ctime_text.size(), "Mon %-7.7s%-8.8s %-4.4s\n", date, time,
+                 absl::ClippedSubstr(date, kYear));
+  interposed_files = &files;
+}
 
 Interposer::~Interposer() {
   interposed_files = nullptr;
@@ -38,6 +46,7 @@ int ReplacedXstat(int version, const char* path, struct stat* status) CUBIND_REP
 FILE* ReplacedFopen(const char* path, const char* mode) CUBIND_REPLACES("fopen");
 char* ReplacedGetcwd(char* buffer, size_t size) CUBIND_REPLACES("getcwd");
 time_t ReplacedTime(time_t* result) CUBIND_REPLACES("time");
+char* ReplacedCtime(const time_t* time) CUBIND_REPLACES("ctime");
 int ReplacedStrcmp(const char* left, const char* right) CUBIND_REPLACES("strcmp");
 
 int ReplacedStat(const char* path, struct stat* status) {
@@ -74,6 +83,10 @@ time_t ReplacedTime(time_t* result) {
   if (interposed_files == nullptr) clock_gettime(CLOCK_REALTIME, &now);
   if (result != nullptr) *result = now.tv_sec;
   return now.tv_sec;
+}
+
+char* ReplacedCtime(const time_t* time) {
+  return interposed_files == nullptr ? ctime_r(time, ctime_text.data()) : ctime_text.data();
 }
 
 int ReplacedStrcmp(const char* left, const char* right) {

@@ -6,10 +6,12 @@
 namespace cubind {
 
 // While one of these exists, stat, fopen and getcwd are answered by `files` throughout the
-// process, and time() is 0, which fixes `__DATE__` and `__TIME__`. At most one may exist.
+// process, and time() is 0. At most one may exist.
 class Interposer {
  public:
-  explicit Interposer(VirtualFiles& files);
+  // `date` and `time` are the values of `__DATE__` and `__TIME__` without quotes, which NVRTC takes
+  // from ctime().
+  Interposer(VirtualFiles& files, absl::string_view date, absl::string_view time);
   Interposer(const Interposer&) = delete;
   ~Interposer();
 

@@ -88,6 +88,12 @@ FILE* VirtualFiles::Open(const char* path) {
   return stream;
 }
 
+const std::string& VirtualFiles::Content(const std::string& path) {
+  File& file = Find(path);
+  if (file.content == nullptr) Fetch(path, file);
+  return *file.content;
+}
+
 std::string VirtualFiles::Normalized(absl::string_view path) const {
   if (real_paths_ || !IsInside(path, directory_)) return std::string(path);
   return path.size() <= directory_.size() + 1 ? "."

@@ -32,6 +32,8 @@ class VirtualFiles {
   // As stat(2) and fopen(3) for reading, errno included.
   int Stat(const char* path, struct stat& status);
   FILE* Open(const char* path);
+  // Empty if there is no such file.
+  const std::string& Content(const std::string& path);
   const std::string& WorkingDirectory() const { return directory_; }
 
   // Every path that was looked up, in the order of first use.

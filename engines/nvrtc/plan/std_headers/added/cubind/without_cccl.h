@@ -5,8 +5,6 @@
 
 namespace cuda {
 namespace std {
-typedef long double max_align_t;
-typedef decltype(nullptr) nullptr_t;
 using ::int16_t;
 using ::int32_t;
 using ::int64_t;

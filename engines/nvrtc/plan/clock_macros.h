@@ -1,0 +1,32 @@
+// `__DATE__` and `__TIME__`. NVRTC reads the clock in every compile, so that does not show whether
+// a source uses them. A worker therefore gives both macros a value that is no valid token, which
+// makes any expansion an error. A further pass then reads the caller's clock: see
+// common/files/clock.h. NVRTC has no `__TIMESTAMP__`.
+#pragma once
+
+#include "absl/strings/string_view.h"
+#include "internal/worker.pb.h"
+
+namespace cubind {
+
+// NVRTC puts this between quotes. That leaves a broken escape and a broken raw string outside any
+// literal. It reports one or the other in every dialect, even where `#` only makes text of them.
+inline constexpr absl::string_view kInvalidClockValue = R"("\u R" a)";
+
+// A job's environment has `MACRO=PATH` for each macro that takes its value from a file.
+inline constexpr absl::string_view kDateVariable = "__DATE__=";
+inline constexpr absl::string_view kTimeVariable = "__TIME__=";
+
+// How much of the clock a pass reads. A result that needs only the date is served all day.
+enum class ClockUse { kNone, kDate, kDateAndTime };
+
+// What the next pass must read, if one that read `use` has failed with this log. A source that has
+// such an error of its own only costs further passes.
+ClockUse ClockUseAfter(absl::string_view log, ClockUse use);
+
+void AddClockFiles(ClockUse use, internal::Job& job);
+
+// Whether the job's own texts or arguments name either macro outside a comment.
+bool NamesClockMacro(const internal::Job& job);
+
+}  // namespace cubind
