@@ -219,27 +219,13 @@ def test_no_ahead_turns_it_off(start_daemon, include, where):
     assert (stats["guesses"], stats["cache"]["miss"]) == (0, 10)
 
 
-def test_one_tenants_sequence_is_unknown_to_another(start_daemon, include, tmp_path):
-    tokens = write_tokens(tmp_path / "tokens", "ada", "bob")
-    daemon = start_daemon("--workers", 3, *LOOPBACK, "--tokens", tokens)
+@pytest.mark.parametrize("caller", [Tenant, Guest])
+def test_one_callers_sequence_is_unknown_to_another(start_daemon, include, tmp_path, caller):
+    tokens = ("--tokens", write_tokens(tmp_path / "tokens", "ada", "bob"))
+    daemon = start_daemon("--workers", 3, *LOOPBACK, *(tokens if caller is Tenant else ()))
 
     def start_as(name):
-        return Job([program("cubin"), "run", "-q", "--"], Tenant(daemon, name).cubin.env)
-
-    for name in ("ada", "bob"):
-        with start_as(name) as job:
-            job.finish(kernels(include))
-    assert (daemon.stats()["guesses"], daemon.stats()["compiles"]) == (0, 10)
-    write_header(include, 2)
-    with start_as("ada") as job:
-        check_rest_is_compiled_ahead(daemon, job, kernels(include))
-
-
-def test_one_guests_sequence_is_unknown_to_another(start_daemon, include):
-    daemon = start_daemon("--workers", 3, *LOOPBACK)
-
-    def start_as(name):
-        return Job([program("cubin"), "run", "-q", "--"], Guest(daemon, name).cubin.env)
+        return Job([program("cubin"), "run", "-q", "--"], caller(daemon, name).cubin.env)
 
     for value, name in enumerate(("ada", "bob")):
         write_header(include, value)
