@@ -50,7 +50,11 @@ Digest StagedCompile::MentionKey(size_t cut, const Define& define) const {
 }
 
 Digest StagedCompile::SweepKey(absl::string_view name) const {
-  return Hasher().Add(staging_.cuts()[staging_.last_include()].digest.view()).Add(name).Finish();
+  return Hasher()
+      .Add(tenant_)
+      .Add(staging_.cuts()[staging_.last_include()].digest.view())
+      .Add(name)
+      .Finish();
 }
 
 DefineSet StagedCompile::FindHopeful() {
