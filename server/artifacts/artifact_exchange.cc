@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/records/records.h"
+#include "server/compile/code_kinds.h"
 
 namespace cubind {
 namespace {
@@ -37,7 +38,7 @@ absl::StatusOr<bool> ArtifactExchange::Look(ResultCache::Reach reach) {
   LookupSource files(none, caller_, services_.toolkit_files, 0);
   absl::flat_hash_set<Digest> mismatched;
   CUBIND_ASSIGN_OR_RETURN(const std::optional<Outcome> outcome,
-                          cache_.Find(digest_, files, mismatched, reach));
+                          cache_.Find(digest_, CodeKindOf(key_), files, mismatched, reach));
   if (!outcome) return false;
   std::optional<v1::Artifact> artifact = ArtifactIn(*outcome->entry);
   if (!artifact || !CheckArtifact(*artifact, key_).ok()) return false;
@@ -79,7 +80,8 @@ absl::StatusOr<ArtifactExchange::Found> ArtifactExchange::FetchOrTakeTurn() {
         (turn_ == nullptr ? Look(ResultCache::Reach::kLocal) : look_everywhere()).status());
   }
   if (!found_ && turn_ != nullptr) {
-    CUBIND_ASSIGN_OR_RETURN(lease_, services_.shared.AwaitTurn(digest_, look_everywhere, tick));
+    CUBIND_ASSIGN_OR_RETURN(
+        lease_, services_.shared.AwaitTurn(digest_, look_everywhere, tick, CodeKindOf(key_)));
   }
   turn_began_ = Turns::Clock::now();
   return CountAndTakeFound();

@@ -39,7 +39,8 @@ v1::Manifest ManifestIn(Store& tier, const Digest& key) {
 
 }  // namespace
 
-absl::StatusOr<std::optional<Outcome>> ResultCache::Find(const Digest& key, LookupSource& files,
+absl::StatusOr<std::optional<Outcome>> ResultCache::Find(const Digest& key, CodeKind kind,
+                                                         LookupSource& files,
                                                          absl::flat_hash_set<Digest>& mismatched,
                                                          Reach reach) {
   // A Manifest changes, so each tier's is read: another daemon may have added to a slower one.
@@ -52,7 +53,7 @@ absl::StatusOr<std::optional<Outcome>> ResultCache::Find(const Digest& key, Look
       if (!match) break;
       CUBIND_ASSIGN_OR_RETURN(const bool accepted, files.Accepts(*sets[*match]));
       if (std::optional<Outcome> outcome =
-              accepted ? Load(key, sets[*match], files.plan()) : std::nullopt) {
+              accepted ? Load(key, kind, sets[*match], files.plan()) : std::nullopt) {
         for (auto faster = tiers.begin(); faster != tier; ++faster) {
           if (faster->name == v1::CACHE_TIER_SHARED) break;
           List(key, outcome->set->digest, *faster->store);
@@ -81,20 +82,27 @@ std::vector<SetPtr> ResultCache::SetsOf(const Digest& key, Store& tier,
 
 SetPtr ResultCache::LoadSet(const Digest& digest) {
   if (SetPtr set = sets_.Get(digest)) return set;
-  const Record record = store_.Get(digest).record;
+  // Whoever wrote the Manifest chose this digest. The record is checked before it is copied to the
+  // faster tiers, or naming an Entry here would bring that Entry into a tier that is trusted.
+  const auto is_the_set = [&](const std::string& record, const Tier&) {
+    return Digest::Of(record) == digest;
+  };
+  const Record record = store_.Get(digest, is_the_set).record;
   auto set = std::make_shared<NamedSet>(NamedSet{.digest = digest});
-  if (record == nullptr || Digest::Of(*record) != digest || !FromRecord(*record, set->lookups)) {
+  if (record == nullptr || !FromRecord(*record, set->lookups)) {
     return nullptr;
   }
   sets_.Put(digest, set, set->lookups.SpaceUsedLong());
   return set;
 }
 
-std::optional<Outcome> ResultCache::Load(const Digest& key, const SetPtr& set, const Plan& plan) {
+std::optional<Outcome> ResultCache::Load(const Digest& key, CodeKind kind, const SetPtr& set,
+                                         const Plan& plan) {
   const Digest entry_key = EntryKey(key, set->digest);
   auto entry = std::make_shared<v1::Entry>();
   const TieredStore::Found found =
       store_.Get(entry_key, [&](const std::string& record, const Tier& tier) {
+        if (kind == CodeKind::kHost && !tier.store->VouchesFor(entry_key)) return false;
         // An Entry in memory was checked on its way there.
         return ReadEntry(record, key, set->digest, *entry) &&
                (tier.name == v1::CACHE_TIER_MEMORY ||

@@ -8,6 +8,7 @@
 #include "common/plan/outcome.h"
 #include "server/compile/withdrawals.h"
 #include "server/lookup/lookup_source.h"
+#include "server/store/host_code.h"
 #include "server/store/tiered_store.h"
 
 namespace cubind {
@@ -22,8 +23,8 @@ class ResultCache {
   enum class Reach { kLocal, kShared };
 
   // An Outcome that is valid for these files. Sets in `mismatched` are passed over, and those that
-  // the files do not give are added to it.
-  absl::StatusOr<std::optional<Outcome>> Find(const Digest& key, LookupSource& files,
+  // the files do not give are added to it. Host code is taken only from a tier that vouches for it.
+  absl::StatusOr<std::optional<Outcome>> Find(const Digest& key, CodeKind kind, LookupSource& files,
                                               absl::flat_hash_set<Digest>& mismatched, Reach reach);
 
   // In the local tiers. A failed Entry stays in memory.
@@ -38,7 +39,8 @@ class ResultCache {
  private:
   std::vector<SetPtr> SetsOf(const Digest& key, Store& tier,
                              const absl::flat_hash_set<Digest>& skipped);
-  std::optional<Outcome> Load(const Digest& key, const SetPtr& set, const Plan& plan);
+  std::optional<Outcome> Load(const Digest& key, CodeKind kind, const SetPtr& set,
+                              const Plan& plan);
   // Whether `record` is the Entry of this Key and set, and has not been withdrawn.
   bool ReadEntry(const std::string& record, const Digest& key, const Digest& set_digest,
                  v1::Entry& entry);

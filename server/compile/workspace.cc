@@ -2,6 +2,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "common/plan/outputs.h"
+#include "server/compile/code_kinds.h"
 #include "server/worker/idle_turn.h"
 
 namespace cubind {
@@ -31,12 +32,13 @@ absl::StatusOr<Outcome> Workspace::Obtain(const Plan& plan, const Digest& key, c
 
 absl::StatusOr<Outcome> Workspace::FindOrCompile(const Plan& plan, const Digest& key,
                                                  const Call& call, LookupSource& files) {
+  const CodeKind kind = CodeKindOf(plan);
   absl::flat_hash_set<Digest> mismatched;
   // Of equal requests that miss here, only the leader asks the shared caches.
   using enum ResultCache::Reach;
   CUBIND_ASSIGN_OR_RETURN(
       std::optional<Outcome> found,
-      cache_.Find(key, files, mismatched, call.request.cache_only() ? kShared : kLocal));
+      cache_.Find(key, kind, files, mismatched, call.request.cache_only() ? kShared : kLocal));
   // The shared caches may lack a disk hit, if it was compiled before they existed or while down.
   if (found && found->tier == v1::CACHE_TIER_DISK)
     services_.shared.Publish(ToShare(key, *found), nullptr);
@@ -56,14 +58,14 @@ absl::StatusOr<Outcome> Workspace::FindOrCompile(const Plan& plan, const Digest&
   if (IdleTurn* turn = call.hooks.idle_turn)
     turn->SetWaiters({member.flight, &member.flight->joined()});
   const auto look = [&]() -> absl::StatusOr<bool> {
-    CUBIND_ASSIGN_OR_RETURN(found, cache_.Find(key, files, mismatched, kShared));
+    CUBIND_ASSIGN_OR_RETURN(found, cache_.Find(key, kind, files, mismatched, kShared));
     return found.has_value();
   };
   CUBIND_RETURN_IF_ERROR(look().status());
   LeasePtr lease;
   if (!found) {
-    CUBIND_ASSIGN_OR_RETURN(lease,
-                            services_.shared.AwaitTurn(key, look, [&] { return call.Check(); }));
+    CUBIND_ASSIGN_OR_RETURN(lease, services_.shared.AwaitTurn(
+                                       key, look, [&] { return call.Check(); }, kind));
   }
   if (!found) {
     if (call.hooks.on_compile) CUBIND_RETURN_IF_ERROR(call.hooks.on_compile(key));

@@ -1,0 +1,118 @@
+"""Code for the CPU comes only from caches that are signed, or that strangers cannot write."""
+
+import contextlib
+import shutil
+
+import pytest
+
+from support import rpc
+from support.cli import Cubin
+from support.fleet import flush
+from support.nvcc import nvcc_of
+from support.records import path_of, write_record
+from support.servers import Nginx, Redis
+
+PICKLE = {"kind": "graph", "name": "g", "hash": "1"}
+ADVICE = "--signing-key-file"
+
+
+def exchange(daemon, key):
+    """Fetches the Artifact, and uploads one if there is none. Returns whether it was found."""
+    pb = rpc.messages()
+    upload = {"key": key, "files": [{"suffix": "bin", "data": b"content"}]}
+    requests = [pb.ArtifactRequest(fetch=key), pb.ArtifactRequest(upload=upload)]
+    return list(daemon.stub.ArtifactStream(iter(requests), timeout=60))[-1].HasField("found")
+
+
+@pytest.fixture
+def cache(request, tmp_path):
+    """A daemon's arguments for the kind of shared cache that the parameter names."""
+    server, _, guard = request.param.partition(" ")
+    secret = tmp_path / "secret"
+    secret.write_text("0123456789abcdef")
+    with contextlib.ExitStack() as stack:
+        if server == "folder":
+            (tmp_path / "above/shared").mkdir(parents=True)
+            (tmp_path / "above").chmod(0o777 if guard == "replaceable" else 0o755)
+            modes = {"of-group": 0o2770, "sticky": 0o1777, "replaceable": 0o755}
+            (tmp_path / "above/shared").chmod(modes.get(guard, 0o777))
+            url = f"file://{tmp_path}/above/shared?"
+        elif server == "redis":
+            user = ("--user", "fleet", "on", f">{secret.read_text()}", "~*", "+@all")
+            closed = ("--user", "default", "off") if guard == "password" else ()
+            port = stack.enter_context(Redis(*user, *closed)).port
+            url = f"redis://127.0.0.1:{port}?"
+            if "password" in guard:
+                url = f"redis://fleet@127.0.0.1:{port}?password-file={secret}"
+        else:
+            check = f'if ($http_authorization != "Bearer {secret.read_text()}") {{ return 403; }}'
+            url = f"{stack.enter_context(Nginx(check if guard == 'token' else '')).url}?"
+            url += f"token-file={secret}" if "token" in guard else ""
+        url += "trusted" if guard == "trusted" else ""
+        yield (url, *((ADVICE, secret) if guard == "signed" else ()))
+
+
+SAFE = ["folder of-group", "folder signed", "redis password", "redis trusted", "http token"]
+OPEN = ["folder open", "folder sticky", "folder replaceable", "redis open", "http open"]
+OPEN += ["redis needless-password", "http needless-token"]
+
+
+@pytest.mark.parametrize(
+    ("cache", "safe"), [(name, name in SAFE) for name in SAFE + OPEN], indirect=["cache"]
+)
+def test_which_shared_caches_supply_host_code(cache, safe, member):
+    writer, reader = member(*cache), member(*cache)
+    keys = [PICKLE, PICKLE | {"hash": "2"}, PICKLE | {"kind": "triton"}]
+    assert [exchange(writer, key) for key in keys] == [False] * 3
+    flush(writer)
+    assert [exchange(reader, key) for key in keys] == [safe, safe, True]
+    assert [ADVICE in flush(reader).problem for _ in range(2)] == [not safe, False]
+    assert reader.log.count(ADVICE) == (0 if safe else 1)
+
+
+@pytest.mark.parametrize(
+    ("cache", "safe"), [("folder open", False), ("folder of-group", True)], indirect=["cache"]
+)
+def test_nvccs_objects_and_depfiles_are_host_code(cache, safe, member, tmp_path):
+    (tmp_path / "k.cu").write_text("__global__ void k() {}\n")
+    notes = []
+
+    def compiles(daemon, *mode):
+        before = daemon.stats()["compiles"]
+        command = ("run", "--", nvcc_of(), *mode, "-arch=sm_90", "k.cu", "-o", "out")
+        notes.append(Cubin(daemon.env, tmp_path)(*command).stderr)
+        return daemon.stats()["compiles"] > before
+
+    modes = [("-c",), ("-ptx", "-MD"), ("-ptx",)]
+    writer, reader = member(*cache), member(*cache)
+    assert all(compiles(writer, *mode) for mode in modes)
+    assert [compiles(reader, *mode) for mode in modes] == [not safe, not safe, False]
+    assert "".join(notes).count(ADVICE) == (0 if safe else 1)
+
+
+@pytest.mark.parametrize("cache", ["folder open"], indirect=True)
+def test_a_manifest_cannot_draw_host_code_into_the_local_cache(cache, member, kernel, tmp_path):
+    shared = tmp_path / "above/shared"
+    writer, reader, source = member(*cache), member(*cache), kernel()
+    exchange(writer, PICKLE)
+    flush(writer)
+    names = [bytes.fromhex(path.name) for path in shared.glob("v1/*/*")]
+    key = bytes.fromhex(writer.compile(source).key)
+    flush(writer)
+    # A kernel's Manifest that lists the Artifact's three records as its Lookup sets.
+    write_record(shared, key, b"M" + b"".join(b"\x0a\x20" + name for name in names))
+    assert reader.compile(source).image
+    assert sum(path_of(reader.cache_dir, name).exists() for name in names) <= 1  # The true set.
+    assert not exchange(reader, PICKLE)
+
+
+def test_a_bundle_and_a_closed_read_only_cache_supply_host_code(start_daemon, tmp_path):
+    writer, importer = start_daemon(), start_daemon()
+    exchange(writer, PICKLE)
+    writer.cubin("export", tmp_path / "b")
+    importer.cubin("import", tmp_path / "b")
+    assert exchange(importer, PICKLE)
+    baked = shutil.copytree(importer.cache_dir, tmp_path / "baked")
+    assert exchange(start_daemon("--read-only-cache", baked), PICKLE)
+    baked.chmod(0o777)
+    assert not exchange(start_daemon("--read-only-cache", baked), PICKLE)
