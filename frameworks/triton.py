@@ -14,10 +14,8 @@ import atexit
 import contextlib
 import copy
 import functools
-import hashlib
 import json
 import os
-import re
 import shutil
 import struct
 import sys
@@ -28,115 +26,27 @@ from pathlib import Path
 from typing import Any
 
 from . import client
+from .triton_key import (
+    digest,
+    file_digest,
+    key_of,
+    knob,
+    note_backends,
+    reasons_for_a_real_compile,
+    settings_of,
+)
 
 _ENGINE = "triton"
-# Raise this when kernels that are already stored must be compiled again.
-_KEY_VERSION = 2
 
-# Knobs that change a kernel's files. Triton's key has some only if their variable is set.
-_KEYED_KNOBS = (
-    "compilation.disable_line_info",
-    "compilation.dump_ir_extract_di_local_variables",
-    "compilation.enable_asan",
-    "compilation.instrumentation_mode",
-    "compilation.store_binary_only",
-    "nvidia.disable_ptxas_opt",
-)
-# Settings that ask for the compiler's own output, or that bring in code which no key covers.
-_REAL_COMPILE_KNOBS = (
-    "amd.dump_amdgcn",
-    "amd.dump_mir",
-    "amd.swap_mir",
-    "compilation.always_compile",
-    "compilation.dump_ir",
-    "compilation.override",
-    "compilation.use_ir_loc",
-    "nvidia.dump_nvptx",
-    "nvidia.dump_ptxas_log",
-    "runtime.add_stages_inspection_hook",
-)
-_REAL_COMPILE_VARIABLES = (
-    "LLVM_ENABLE_TIMING",
-    "LLVM_IR_ENABLE_DUMP",
-    "LLVM_PASS_PLUGIN_PATH",
-    "MLIR_ENABLE_DIAGNOSTICS",
-    "MLIR_ENABLE_DUMP",
-    "MLIR_ENABLE_TIMING",
-    "TRITON_ENABLE_LLVM_DEBUG",
-    "TRITON_LLVM_DEBUG_ONLY",
-    "TRITON_PARTITION_SCHEDULING_ENABLE_DUMP_DOT",
-    "TRITON_PASS_PLUGIN_PATH",
-    "TRITON_PLUGIN_PATHS",
-    "TRITON_REPRODUCER_PATH",
-)
+# The file that says which key a kernel's folder belongs to. Triton reserves this name and does not
+# use it. PyTorch refuses to export a cache in which a kernel's folder has any other extra file.
+_RECORD = "lock"
 
-# MLIR writes a quote inside a string as \22, so a string ends at the next quote.
-_SYMBOL = r'@(?:"[^"]*"|[\w$.]+)'
-_PRIVATE_FUNCTION = re.compile(rf"^\s*tt\.func private ({_SYMBOL})", re.MULTILINE)
-_SYMBOL_OR_STRING = re.compile(rf'{_SYMBOL}|"[^"]*"(?P<position>:\d+:\d+)?')
-
-# Starts the name of the file that says which key a kernel's folder belongs to.
-_RECORD_PREFIX = "cubind-"
-
-# Each function of Triton's backends as it was imported: its class or module, its name, and itself.
-_backend_functions: list[tuple[Any, str, Any]] = []
 _current_compile: ContextVar[_Compile] = ContextVar("cubind_triton_compile")
 
 
 class _StartAgain(BaseException):
     """Ends `triton.compile`, so that it can be called anew."""
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
-def _knob(name: str) -> Any:
-    """None if this version of Triton lacks it."""
-    group, _, knob = name.partition(".")
-    return getattr(getattr(sys.modules["triton.knobs"], group, None), knob, None)
-
-
-def _portable_ir(ir: str) -> str:
-    """The IR without its source files' paths and its private functions' names.
-
-    Those names hold the name of a Python module, which Inductor makes differently for each rank.
-    """
-    private = {name: f"@{index}" for index, name in enumerate(_PRIVATE_FUNCTION.findall(ir))}
-    return _SYMBOL_OR_STRING.sub(lambda it: it["position"] or private.get(it[0], it[0]), ir)
-
-
-def _key_of(triton_hash: str, ir: str, options: dict[str, Any]) -> str:
-    ptxas_options = options.get("ptx_options") or _knob("nvidia.ptxas_options") or ""
-    ptxas_files = [Path(word) for word in re.split("[ =,]", ptxas_options) if os.path.isfile(word)]
-    parts = [
-        _KEY_VERSION,
-        triton_hash,
-        _portable_ir(ir),
-        [str(_knob(name)) for name in _KEYED_KNOBS],
-        [_digest(path.read_bytes()) for path in ptxas_files],
-    ]
-    return _digest(json.dumps(parts).encode())
-
-
-def _reasons_for_a_real_compile(options: dict[str, Any]) -> Iterator[str]:
-    for name in _REAL_COMPILE_KNOBS:
-        if _knob(name):
-            yield f"triton.knobs.{name} is set"
-    for name in _REAL_COMPILE_VARIABLES:
-        if os.environ.get(name, "").lower() not in ("", "0", "false", "off"):
-            yield f"{name} is set"
-    if options.get("ir_override"):
-        yield "the option ir_override is set"
-    # Triton 3.6 keeps registered passes in the backend's class, and 3.9 in a module of their own.
-    if getattr(sys.modules.get("triton._instrumentation"), "_callbacks", None) or any(
-        getattr(backend.compiler, "instrumentation", None)
-        for backend in sys.modules["triton.backends"].backends.values()
-    ):
-        yield "a compiler pass is registered"
-    for owner, name, function in _backend_functions:
-        if vars(owner).get(name) is not function:
-            yield f"the program has replaced {owner.__name__}.{name}"
 
 
 def _is_cut_elf(data: bytes) -> bool:
@@ -162,13 +72,13 @@ class _KernelFolder:
 
     Several keys can have one hash of Triton's. The first to find that hash's folder empty claims
     it, so that Triton alone can use the kernel too. The others get folders named after their keys.
-    A claim is a record file, which is later filled with the digest of each of the kernel's files.
+    A claim is a record file with the key, which later gains the digest of each kernel file.
     """
 
     def __init__(self, tritons_manager: Any, key: str, name: str) -> None:
         self.manager = tritons_manager
         self.is_tritons_own = False
-        self._record = _RECORD_PREFIX + key
+        self._key = key
         self._name = name
         try:
             self.is_tritons_own = self._claim()
@@ -182,16 +92,22 @@ class _KernelFolder:
         return os.path.join(self.manager.cache_dir, self._name)
 
     def _claim(self) -> bool:
-        folder = self.manager.cache_dir
-        if not os.listdir(folder):
-            Path(folder, self._record).touch()
-        # If two keys have both found the folder empty, the later one sees both records.
-        return [name for name in os.listdir(folder) if _is_record(name)] == [self._record]
+        if not os.listdir(self.manager.cache_dir):
+            record = Path(self.manager.cache_dir, _RECORD)
+            with contextlib.suppress(FileExistsError), record.open("x") as file:
+                json.dump({self._key: {}}, file)
+        return self._key in self._read_record()
+
+    def _read_record(self) -> Any:
+        try:
+            return json.loads(Path(self.manager.cache_dir, _RECORD).read_bytes())
+        except (FileNotFoundError, PermissionError, ValueError):
+            return {}
 
     def _move_to_temporary_folder(self) -> None:
         self.is_tritons_own = False
         self.manager = copy.copy(self.manager)
-        self.manager.cache_dir = os.path.join(_temporary_folder(), self._record)
+        self.manager.cache_dir = os.path.join(_temporary_folder(), self._key)
         os.makedirs(self.manager.cache_dir, exist_ok=True)
 
     def make_writable(self) -> None:
@@ -207,12 +123,12 @@ class _KernelFolder:
 
     def recorded_suffixes(self) -> list[str]:
         """Empty unless each of the kernel's files is as it was recorded."""
+        digests = self._read_record().get(self._key, {})
         try:
-            digests = json.loads(Path(self.manager.cache_dir, self._record).read_bytes())
             files = self._read(list(digests))
-        except (FileNotFoundError, PermissionError, ValueError):
+        except (FileNotFoundError, PermissionError):
             return []
-        return list(files) if all(_digest(files[one]) == digests[one] for one in files) else []
+        return list(files) if all(digest(files[one]) == digests[one] for one in files) else []
 
     def record(self, suffixes: list[str], triton_hash: str) -> bool:
         """Returns false, and records nothing, unless the files are a whole kernel of that hash."""
@@ -224,20 +140,18 @@ class _KernelFolder:
                 return False
         except (ValueError, LookupError, TypeError):
             return False
-        digests = {suffix: _digest(data) for suffix, data in files.items()}
-        self.manager.put(json.dumps(digests), self._record, binary=False)
+        digests = {suffix: digest(data) for suffix, data in files.items()}
+        self.manager.put(json.dumps({self._key: digests}), _RECORD, binary=False)
         return True
-
-
-def _is_record(filename: str) -> bool:
-    return filename.startswith(_RECORD_PREFIX)
 
 
 class _Compile:
     """One call of `triton.compile`, and the cache manager that the call sees."""
 
     def __init__(self, options: Any) -> None:
+        self.find_ptxas: Callable[[], str | None] = lambda: None
         self._options = options
+        self._settings: list[Any] = []
         self._triton_hash = ""
         self._tritons_manager: Any = None
         self._name = ""
@@ -258,7 +172,7 @@ class _Compile:
                 return self
             self._folder = None
             return tritons_manager
-        if _knob("cache.manager_class"):
+        if knob("cache.manager_class"):
             client.tally_skipped(_ENGINE, "the program has a cache manager of its own")
             return tritons_manager
         self._triton_hash, self._tritons_manager = triton_hash, tritons_manager
@@ -284,6 +198,8 @@ class _Compile:
             result = self._folder.manager.put_group(filename, group)
             self._event["outcome"] = "local"
             suffixes = [name.removeprefix(f"{self._name}.") for name in group]
+            if self._is_kept:
+                self._check_settings_unchanged()
             if self._is_kept and self._folder.record(suffixes, self._triton_hash):
                 with self._without_daemon_on_failure():
                     self._upload(suffixes)
@@ -301,13 +217,24 @@ class _Compile:
         if self._event:
             client.tally(_ENGINE, **self._event)
 
+    def _current_settings(self) -> list[Any]:
+        return settings_of(dict(self._options or {}), self.find_ptxas())
+
+    def _reason_for_a_real_compile(self) -> str | None:
+        return next(reasons_for_a_real_compile(dict(self._options or {})), None)
+
+    def _check_settings_unchanged(self) -> None:
+        """Another thread may have changed what a stage read, after the key was made."""
+        if self._current_settings() != self._settings or self._reason_for_a_real_compile():
+            self._is_kept = False
+            self._event["reason"] = "the program changed Triton's settings during the compile"
+
     def _look_up(self, ir: str) -> _KernelFolder:
-        options = dict(self._options or {})
-        self._key = _key_of(self._triton_hash, ir, options)
-        reason = next(_reasons_for_a_real_compile(options), None)
-        if reason:
+        self._settings = self._current_settings()
+        self._key = key_of(self._triton_hash, ir, self._settings)
+        if reason := self._reason_for_a_real_compile():
             # What it makes must not replace the files of the ordinary kernel.
-            self._key, self._is_kept = _digest(f"{self._key} {reason}".encode()), False
+            self._key, self._is_kept = digest(f"{self._key} {reason}".encode()), False
         folder = _KernelFolder(self._tritons_manager, self._key, self._name)
         if suffixes := folder.recorded_suffixes():
             self._found = folder.group_of(suffixes)
@@ -396,22 +323,26 @@ def _key_by_the_ptxas_in_use(nvidia: Any) -> None:
 
     def version(*arch: int, **more: Any) -> Any:
         with contextlib.suppress(AttributeError, TypeError):
-            if _current_compile.get(None) is not None and not _knob("cache.manager_class"):
-                return version_at(nvidia.get_ptxas(*arch, **more).path, *arch, **more)
+            this = _current_compile.get(None)
+            if this is not None and not knob("cache.manager_class"):
+                path = nvidia.get_ptxas(*arch, **more).path
+                this.find_ptxas = lambda: nvidia.get_ptxas(*arch, **more).path
+                return version_at(path, *arch, **more)
         return first_version(*arch, **more)
 
     vars(version)["cache_clear"] = first_version.cache_clear
     nvidia.get_ptxas_version = version
 
 
-def _note_backend_functions() -> None:
-    for backend in sys.modules["triton.backends"].backends.values():
-        for owner in (backend.compiler, sys.modules[backend.compiler.__module__]):
-            _backend_functions.extend(
-                (owner, name, value)
-                for name, value in vars(owner).items()
-                if callable(value) or isinstance(value, staticmethod)
-            )
+def _key_by_the_libraries_content(nvidia: Any) -> None:
+    """Triton's key has the first digest that a process took of a library, even after a rebuild."""
+    first_digest = nvidia.file_hash
+
+    def file_hash(path: str) -> Any:
+        return first_digest(path) if _current_compile.get(None) is None else file_digest(path)
+
+    vars(file_hash)["cache_clear"] = first_digest.cache_clear
+    nvidia.file_hash = file_hash
 
 
 def install(compiler: Any) -> None:
@@ -443,10 +374,10 @@ def install(compiler: Any) -> None:
         this = _current_compile.get(None)
         return manager if this is None else this.manager_for(key, manager)
 
-    # There is nothing to correct without NVIDIA's backend, or if it does not remember the version.
-    with contextlib.suppress(KeyError, AttributeError):
-        _key_by_the_ptxas_in_use(sys.modules["triton.backends.nvidia.compiler"])
-    _backend_functions.clear()
-    _note_backend_functions()
+    # There is nothing to correct without NVIDIA's backend, or if it does not remember these.
+    for correct in (_key_by_the_ptxas_in_use, _key_by_the_libraries_content):
+        with contextlib.suppress(KeyError, AttributeError):
+            correct(sys.modules["triton.backends.nvidia.compiler"])
+    note_backends(compiler)
     compiler.compile = compile_through_cubind
     compiler.get_cache_manager = get_cache_manager

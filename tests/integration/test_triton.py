@@ -71,6 +71,14 @@ def test_triton_alone_can_use_the_folder_that_a_hit_filled(daemon, job_env):
     assert artifacts(daemon)["hits"] == 1
 
 
+def test_a_kernels_folder_has_only_files_that_pytorch_can_export(daemon, job_env):
+    # torch.compiler.precompile raises an error for any other.
+    for _ in ("compiled", "hit"):
+        (files,) = column(run(daemon, job_env(), 32), "files")
+        extra = set(Path(files[0]).parent.iterdir()) - set(map(Path, files))
+        assert {path.name for path in extra} == {"__grp__twice.json", "lock"}
+
+
 def test_a_copy_of_triton_and_of_the_script_elsewhere_hits(daemon, job_env, tmp_path):
     run(daemon, job_env(), 32)
     other = tmp_path / "other"
@@ -199,8 +207,7 @@ def test_a_stored_kernel_without_its_binary_is_compiled_again(start_daemon, job_
         )
     )
     daemon = start_daemon()
-    (record,) = metadata.parent.glob("cubind-*")
-    key = record.name.removeprefix("cubind-")
+    (key,) = json.loads(metadata.with_name("lock").read_text())
     daemon.cubin("artifact", "triton", key, metadata.with_suffix(""), input="json ptx\n")
     result = run(daemon, job_env(), 32)
     assert column(result, "compiled") == [True]
@@ -221,7 +228,7 @@ for path in sorted(Path(first["files"][0]).parent.iterdir()):
         whole = path.read_bytes()
         path.write_bytes(whole[: int(share * len(whole))])
         results.append(compile_kernel(32))
-        assert path.name.startswith("__grp__") or path.read_bytes() == whole
+        assert path.name.startswith(("__grp__", "lock")) or path.read_bytes() == whole
         path.write_bytes(whole)
 print(json.dumps([first, *results]))
 """

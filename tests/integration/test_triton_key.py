@@ -8,7 +8,7 @@ import pytest
 from support import shim
 from support.build import ROOT
 from support.nvcc import write
-from support.tritons import NEWEST, VERSIONS, job_with, triton_env
+from support.tritons import NEWEST, VERSIONS, column, job_with, triton_env, triton_folder
 
 HOLES = ROOT / "tests/programs/triton_holes.py"
 
@@ -88,6 +88,22 @@ make_ptx = backend.make_ptx
 backend.make_ptx = lambda *args: print("changed") or make_ptx(*args)
 """,
     ),
+    "removed pass": (
+        NEWEST,
+        """
+triton._C.libtriton.passes.ttgpuir.add_coalesce = lambda _: print("changed")
+""",
+    ),
+    "replaced backend": (
+        NEWEST,
+        """
+import dataclasses
+backends = triton.backends.backends
+class Backend(backends["nvidia"].compiler):
+    def make_ptx(self, *args): return print("changed") or super().make_ptx(*args)
+backends["nvidia"] = dataclasses.replace(backends["nvidia"], compiler=Backend)
+""",
+    ),
 }
 
 
@@ -145,3 +161,71 @@ print(json.dumps(kernels))
     first, second = json.loads(shim.run(cubin, job_with(code), env=triton_env(tmp_path)).stdout)
     assert (first["last"], second["last"]) == ("0", "3")
     assert first["cubin"] != second["cubin"]
+
+
+@pytest.fixture
+def unoptimizing_ptxas(tmp_path):
+    """Says that it is Triton's own ptxas, and makes other code."""
+    bundled, wrapper = triton_folder(NEWEST) / "triton/backends/nvidia/bin/ptxas", tmp_path / "slow"
+    wrapper.write_text(f'#!/bin/sh\nexec {bundled} -O0 "$@"\n')
+    wrapper.chmod(0o755)
+    return wrapper
+
+
+# Each changes the kernel, and is then undone.
+DETOURS = {
+    "another ptxas of the same version": """
+os.environ["TRITON_PTXAS_PATH"] = sys.argv[1]
+first = compile_kernel(32, 80)
+del os.environ["TRITON_PTXAS_PATH"]
+""",
+    "a switch of ptxas during the compile": """
+in_mid_compile(lambda: os.environ.update(TRITON_PTXAS_PATH=sys.argv[1]))
+first = compile_kernel(32, 80)
+in_mid_compile(lambda: None)
+del os.environ["TRITON_PTXAS_PATH"]
+""",
+    "a variable that is set after AsyncCompileMode has queued the compile": """
+import functools
+compile = triton.compile
+queued_with = triton._C.libtriton.get_cache_invalidating_env_vars()
+triton.compile = functools.partial(compile, _env_vars=queued_with)
+os.environ["DISABLE_LLVM_OPT"] = "1"
+first = compile_kernel(32, 80)
+del os.environ["DISABLE_LLVM_OPT"]
+triton.compile = compile
+""",
+}
+
+
+@pytest.mark.parametrize("detour", DETOURS)
+def test_the_ordinary_kernel_is_not_answered_by_one_from(
+    cubin, tmp_path, unoptimizing_ptxas, detour
+):
+    code = DETOURS[detour] + "print(json.dumps([first, compile_kernel(32, 80)]))"
+    result = cubin("run", "--", *job_with(code), unoptimizing_ptxas, env=triton_env(tmp_path))
+    assert column(result, "compiled") == [True, True]
+    assert len(set(column(result, "cubin"))) == 2
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_library_that_is_rebuilt_while_the_job_runs_is_read_again(cubin, tmp_path, version):
+    text = """
+import pathlib, triton, triton.language as tl
+from triton.language import core
+@core.extern
+def number(x, _semantic=None):
+    types = {(core.int32,): ("number", core.int32)}
+    return core.extern_elementwise("", "", [x], types, is_pure=True, _semantic=_semantic)
+@triton.jit
+def kernel(out):
+    tl.store(out, number(tl.load(out)))
+source = triton.compiler.ASTSource(kernel, {"out": "*i32"})
+target = triton.backends.compiler.GPUTarget("cuda", 90, 32)
+for value in ("123456", "654321"):
+    pathlib.Path("own.ll").write_text(f"define i32 @number(i32 %x) {{ ret i32 {value} }}")
+    print(value in triton.compile(source, target, {"extern_libs": {"own": "own.ll"}}).asm["ptx"])
+"""
+    write(tmp_path, {"job.py": text})
+    run = shim.run(cubin, [sys.executable, "job.py"], env=triton_env(tmp_path, version))
+    assert run.stdout == "True\nTrue\n"
