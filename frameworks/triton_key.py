@@ -12,7 +12,6 @@ import sys
 import time
 import types
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 # Raise this when kernels that are already stored must be compiled again.
@@ -92,16 +91,25 @@ def _portable_ir(ir: str) -> str:
     return _SYMBOL_OR_STRING.sub(lambda it: it["position"] or private.get(it[0], it[0]), ir)
 
 
+def _read_digest(path: str) -> str:
+    """Reads in pieces, which for a file as large as ptxas is faster than reading it whole."""
+    result = hashlib.sha256()
+    with open(path, "rb") as file:
+        while piece := file.read(1 << 16):
+            result.update(piece)
+    return result.hexdigest()
+
+
 @functools.cache
 def _remembered_digest(path: str, *_stamp: int) -> str:
-    return digest(Path(path).read_bytes())
+    return _read_digest(path)
 
 
 def file_digest(path: str) -> str:
     """Reads a file again only if it has changed, or is too young for its times to show that."""
     status = os.stat(path)
     if time.time() - status.st_ctime < _SETTLED_SECONDS:
-        return digest(Path(path).read_bytes())
+        return _read_digest(path)
     return _remembered_digest(path, status.st_dev, status.st_ino, status.st_ctime_ns)
 
 
