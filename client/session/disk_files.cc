@@ -3,6 +3,8 @@
 #include <cerrno>
 
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "common/base/path_lookups.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
@@ -17,6 +19,13 @@ std::string DiskFiles::Resolve(const std::string& path, bool is_symlink) {
 }
 
 FileFacts DiskFiles::Examine(const std::string& path) {
+  if (absl::EndsWith(path, kRealPathSuffix)) {
+    const absl::StatusOr<std::string> real = Read(path);
+    if (!real.ok()) return {};
+    return {.kind = v1::Lookup::KIND_FILE,
+            .stamp = {.inode = Digest::Of(path).Start<uint64_t>(), .size = real->size()},
+            .digest = Digest::Of(*real)};
+  }
   if (policy_ == nullptr) return scan_.Examine(path);
 
   struct stat status {};
@@ -45,11 +54,12 @@ FileFacts DiskFiles::Examine(const std::string& path) {
 }
 
 absl::StatusOr<std::string> DiskFiles::Read(const std::string& path) {
-  const std::string real = RealPath(path);
+  const std::string real = RealPath(std::string(absl::StripSuffix(path, kRealPathSuffix)));
   const std::optional<FileStamp> stamp = FileStamp::Of(real);
   if (!stamp || !S_ISREG(stamp->mode) || (policy_ != nullptr && !policy_->Allows(real))) {
     return InvalidRequest(Quoted(path), " is not a file that may be sent");
   }
+  if (absl::EndsWith(path, kRealPathSuffix)) return real;
   return ReadFile(real, size_limit_);
 }
 

@@ -6,10 +6,13 @@
 #include <cerrno>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/strip.h"
 #include "client/session/recorded_line.h"
 #include "common/base/checked_fd.h"
 #include "common/base/file_rights.h"
+#include "common/base/path_lookups.h"
 #include "common/base/paths.h"
+#include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/files/file_index.h"
 #include "common/files/mounts.h"
@@ -38,7 +41,10 @@ absl::StatusOr<uint64_t> KeepContent(const std::string& folder, const std::strin
   const Digest digest = Digest::FromBytes(digest_bytes).value_or(Digest());
   const std::string copy = JoinPath(folder, digest.Hex());
   if (const std::optional<FileStamp> kept = FileStamp::Of(copy)) return kept->size;
-  CUBIND_ASSIGN_OR_RETURN(const std::string content, ReadFile(path));
+  const std::string file(absl::StripSuffix(path, kRealPathSuffix));
+  CUBIND_ASSIGN_OR_RETURN(
+      const std::string content,
+      file == path ? ReadFile(path) : absl::StatusOr<std::string>(RealPath(file)));
   if (Digest::Of(content) != digest) {
     return InvalidRequest(Quoted(path), " changed just after it was compiled");
   }

@@ -1,12 +1,15 @@
 #include "common/plan/locations.h"
 
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "common/base/path_lookups.h"
 #include "common/base/paths.h"
 
 namespace cubind {
@@ -77,6 +80,7 @@ Locations::Locations(std::string program_name, bool real)
 std::string Locations::ProgramName() const { return real_ ? program_name_ : kStableProgramName; }
 
 std::string Locations::BaseName() const {
+  if (!file_name_.empty()) return file_name_;
   std::string name(BaseNameOf(program_name_));
   // CuPy names a program after a hash of its arch and include folders, among other things. Kept, it
   // would tie the Entry to one virtual environment, and a recording to one GPU.
@@ -136,20 +140,37 @@ void Locations::AddToolkitMount(std::string name, absl::string_view folder) {
   toolkit_mounts_.push_back(MakeMount(std::move(name), folder));
 }
 
+void Locations::SetCallerFolder() {
+  struct Spellings {
+    std::map<std::string, std::string> texts;
+    std::vector<BuiltInFolder::File> files;
+  };
+  const auto spellings = std::make_shared<Spellings>();
+  const absl::string_view prefix = kSpellingPrefix.substr(kCallerFolder.size() + 1);
+  for (const auto& [stable, shown] : CallersNames()) {
+    if (absl::EndsWith(stable, "/"))
+      spellings->texts.emplace(absl::StrCat(prefix, absl::StripSuffix(stable, "/")), shown);
+  }
+  for (const auto& [name, text] : spellings->texts) spellings->files.push_back({name, text});
+  built_in_ = {.path = kCallerFolder, .files = spellings->files};
+  built_in_files_ = spellings;
+}
+
 Locations::Replacements Locations::CallersNames() const {
   Replacements names = aliases_;
-  if (!real_) {
+  if (!real_) names.emplace_back(SourcePath(), program_name_);
+  if (!real_ && file_name_.empty()) {
     const std::string base = BaseName();
     names.insert(names.end(),
                  {{kStableProgramName, program_name_},
-                  {SourcePath(), program_name_},
                   {absl::StrCat("\n", base, "("), absl::StrCat("\n", program_name_, "(")},
                   {absl::StrCat(" of ", base, "\n"), absl::StrCat(" of ", program_name_, "\n")},
                   {absl::StrCat(" of ", base, ")"), absl::StrCat(" of ", program_name_, ")")}});
   }
   for (const auto* mounts : {&client_mounts_, &toolkit_mounts_}) {
     for (const v1::Mount& mount : *mounts) {
-      if (mount.name() == mount.folder()) continue;
+      const auto has_alias = [&](const auto& alias) { return alias.first == mount.name() + "/"; };
+      if (mount.name() == mount.folder() || std::ranges::any_of(aliases_, has_alias)) continue;
       const bool implicit = mount.name() == kSourceMount && !absl::StrContains(program_name_, '/');
       names.emplace_back(mount.name() + "/", implicit ? "" : JoinPath(mount.folder(), ""));
     }

@@ -2,6 +2,7 @@
 // machines and CuPy's random folders share Entries.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +27,8 @@ class Locations {
   std::string SourcePath() const;
   // The base name in that line, and the whole name as the caller gave it.
   std::string BaseName() const;
+  // For a compiler that reads the source as a file: the base name that it is to see there.
+  void SetFileName(std::string name) { file_name_ = std::move(name); }
   const std::string& caller_name() const { return program_name_; }
 
   // Each returns the name under which the compiler sees the folder.
@@ -42,6 +45,8 @@ class Locations {
 
   // The daemon answers for this folder from its own memory.
   void SetBuiltInFolder(const BuiltInFolder& folder) { built_in_ = folder; }
+  // Makes that the kCallerFolder of common/base/path_lookups.h, for the client's mounts so far.
+  void SetCallerFolder();
   const BuiltInFolder& built_in_folder() const { return built_in_; }
 
   const std::vector<v1::Mount>& client_mounts() const { return client_mounts_; }
@@ -61,8 +66,11 @@ class Locations {
   Replacements CallersNames() const;
 
   std::string program_name_;
+  std::string file_name_;
   bool real_ = true;
   BuiltInFolder built_in_;
+  // What `built_in_` points into, unless that is static.
+  std::shared_ptr<const void> built_in_files_;
   Replacements aliases_;
   std::vector<v1::Mount> client_mounts_;
   std::vector<v1::Mount> toolkit_mounts_;

@@ -1,6 +1,10 @@
 #include "server/lookup/file_view.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "absl/strings/match.h"
+#include "common/base/path_lookups.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
 #include "common/records/records.h"
@@ -51,7 +55,10 @@ absl::Status FileView::Examine(const std::vector<std::string>& paths) {
 
 absl::Status FileView::AskAhead(const std::vector<std::string>& paths) {
   const size_t first = order_.size();
-  CUBIND_RETURN_IF_ERROR(Examine(paths));
+  // A request from another folder would leave the Flight over an answer that may never be used.
+  std::vector<std::string> files;
+  std::ranges::remove_copy_if(paths, std::back_inserter(files), IsPathLookup);
+  CUBIND_RETURN_IF_ERROR(Examine(files));
   std::vector<const v1::Lookup*> clients;
   for (size_t i = first; i < order_.size(); ++i) {
     const v1::Lookup* lookup = order_[i];

@@ -10,6 +10,7 @@
 #include "engines/nvcc/plan/private_names.h"
 #include "engines/nvcc/steps/command_line.h"
 #include "engines/nvcc/worker/prefix_length.h"
+#include "engines/nvcc/worker/unused_code.h"
 #include "server/ahead/rewriter.h"
 #include "server/ahead/signature.h"
 #include "server/store/remote/location.h"
@@ -96,6 +97,7 @@ bool OptionFiles(absl::string_view input) {
 // The sources and command lines of nvcc's steps.
 bool NvccSteps(absl::string_view input) {
   engines::nvcc::CommandLine::FromShell({input.data(), input.size()}).outputs();
+  Require(engines::nvcc::MayBeUsed(input, {0, input.size() / 2}).size() == 2);
   bool cut = false;
   for (const size_t length :
        {engines::nvcc::SourcePrefixLength(input), engines::nvcc::PreprocessedPrefixLength(input)}) {
@@ -106,7 +108,7 @@ bool NvccSteps(absl::string_view input) {
 }
 
 bool HostObjects(absl::string_view input) {
-  const std::string renamed = engines::nvcc::WithOwnPrivateNames(std::string(input), "k.o");
+  const std::string renamed = engines::nvcc::WithOwnPrivateNames(std::string(input), "k.cu", "k.o");
   Require(renamed.size() == input.size());
   return renamed != input;
 }

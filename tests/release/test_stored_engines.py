@@ -1,4 +1,4 @@
-"""What a release stored for nvcc, ptxas and Triton still opens and still hits."""
+"""What a release stored for nvcc, ptxas and Triton still opens, and hits unless it was wrong."""
 
 import json
 import os
@@ -42,6 +42,10 @@ COMMANDS = {
         cubin compile k.ptx --arch sm_86
     """,
 }
+
+# The engines whose results have been corrected since a release, so that it gives them no hit. Each
+# has the option of the commands whose output has changed.
+CORRECTED = {("release_0.2.0", "nvcc"): " -dc "}
 
 # Triton's key has the kernel's text and its line number.
 TRITON_JOB = """\
@@ -172,8 +176,12 @@ def test_calls_hit_in_a_cache_folder(release, engine, cuda, start_daemon, tmp_pa
     upgraded = start_daemon(toolkits=[cuda], cache_dir=cache)
     outputs = run_commands(engine, upgraded, cuda, tmp_path / "moved")
     released = release.facts(f"outputs_{engine}")
-    assert set(released) <= set(outputs)
-    assert upgraded.stats()["cache"]["disk"] == len(released)
+    if option := CORRECTED.get((release.folder.name, engine)):
+        assert set(released) - set(outputs) == {fact for fact in released if option in fact}
+        assert upgraded.stats()["compiles"] == len(released)
+    else:
+        assert set(released) <= set(outputs)
+        assert upgraded.stats()["cache"]["disk"] == len(released)
     if engine == "nvcc":
         replay_nvcc_recording(release, upgraded, cuda, tmp_path / "moved")
 

@@ -132,8 +132,8 @@ absl::Status Serve(const std::string& program, const std::vector<std::string>& a
       CompleteRequest(call, nvcc ? engines::nvcc::GetEngine() : engines::ptxas::GetEngine()));
   if (nvcc) CUBIND_RETURN_IF_ERROR(DescribeTerminal(call.request));
   CUBIND_ASSIGN_OR_RETURN(v1::Reply reply, AskDaemon(call, progress));
-  reply.set_image(
-      engines::nvcc::WithOwnPrivateNames(std::move(*reply.mutable_image()), PlaceOf(call)));
+  reply.set_image(engines::nvcc::WithOwnPrivateNames(std::move(*reply.mutable_image()),
+                                                     call.request.name(), PlaceOf(call)));
   progress.unwritten = FilesOf(call, reply);
   for (const OutputFile& file : progress.unwritten)
     CUBIND_RETURN_IF_ERROR(WriteOutput(file.path, file.content));

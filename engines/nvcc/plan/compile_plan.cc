@@ -1,16 +1,20 @@
 #include "engines/nvcc/plan/compile_plan.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "common/base/paths.h"
 #include "common/base/source_text.h"
 #include "common/base/text.h"
+#include "common/cuda/option_words.h"
 #include "common/plan/outputs.h"
 #include "engines/nvcc/plan/engine.h"
 #include "engines/nvcc/plan/private_names.h"
+#include "engines/nvcc/plan/terminal.h"
 #include "engines/nvcc/plan/tool.h"
 
 namespace cubind::engines::nvcc {
@@ -19,26 +23,55 @@ namespace {
 // As server/worker/preload/protocol.h has it.
 constexpr char kHeaderFolder[] = "__cubind/inputs";
 
+// nvcc splits the value of -Xcompiler at commas, and a shell then splits it and drops its quotes.
+bool AsksForHostDebug(const Option& option) {
+  if (option.role != Role::kHostOptions) return false;
+  const std::vector<absl::string_view> words =
+      absl::StrSplit(option.value, absl::ByAnyChar(", '\""), absl::SkipEmpty());
+  return std::ranges::any_of(
+      words, [](absl::string_view word) { return absl::StartsWith(word, "-g") && word != "-g0"; });
+}
+
 // Debug information must name the real files, unless those are about to be deleted.
 bool NeedsRealPaths(const v1::Request& request, const std::vector<Option>& options) {
-  const auto host_debug = [](const Option& option) {
-    return option.role == Role::kHostOptions &&
-           (absl::StartsWith(option.value, "-g") || absl::StrContains(option.value, ",-g") ||
-            absl::StrContains(option.value, " -g"));
-  };
-  return FindOption(options, Role::kDebug) != nullptr || std::ranges::any_of(options, host_debug) ||
-         (FindOption(options, Role::kLineInfo) != nullptr && !request.command().temporary_source());
+  return FindOption(options, Role::kDebug) != nullptr ||
+         std::ranges::any_of(options, AsksForHostDebug) ||
+         (HasLineInfo(options) && !request.command().temporary_source());
+}
+
+// A path up to its base name, with every slash that the caller wrote.
+std::string BeforeBaseName(absl::string_view path) {
+  return std::string(path.substr(0, path.rfind('/') + 1));
 }
 
 absl::Status AddSource(const v1::Request& request, absl::string_view name, std::string content,
                        const std::vector<Option>& options, Plan& plan) {
   const bool real = NeedsRealPaths(request, options);
-  plan.locations = Locations(std::string(name), real);
-  if (real)
+  Locations& locations = plan.locations = Locations(std::string(name), real);
+  if (real) {
     plan.job.set_real_directory(request.working_directory().empty() ? "/"
                                                                     : request.working_directory());
-  *plan.job.add_inputs() = NamedInput(plan.locations.SourcePath(), std::move(content));
-  return CheckPath(plan.locations.SourcePath());
+    CUBIND_RETURN_IF_ERROR(CheckSourcePath(JoinPath(plan.job.real_directory(), name)));
+  } else {
+    // An object's symbols have the base name. Elsewhere a hash in it is left out, under a name that
+    // hides no file beside the source.
+    const std::string base(BaseNameOf(name));
+    const bool keeps_name =
+        locations.BaseName() == base || (request.has_command() && MakesObject(options));
+    locations.SetFileName(keeps_name ? base : "__cubind_" + locations.BaseName());
+    locations.AddAlias(BeforeBaseName(locations.SourcePath()), BeforeBaseName(name));
+  }
+  *plan.job.add_inputs() = NamedInput(locations.SourcePath(), std::move(content));
+  return CheckPath(locations.SourcePath());
+}
+
+// Returns the name under which the compiler sees the folder.
+std::string AddFolder(absl::string_view folder, Plan& plan) {
+  std::string name = plan.locations.AddClientFolder(folder);
+  // gcc names a header with all the slashes that its folder ends in.
+  if (name != folder && absl::EndsWith(folder, "//"))
+    plan.locations.AddAlias(name + "/", std::string(folder));
+  return name;
 }
 
 absl::Status AddOptions(const std::vector<Option>& options, Plan& plan) {
@@ -51,13 +84,13 @@ absl::Status AddOptions(const std::vector<Option>& options, Plan& plan) {
           "; it names its source and its compilers in other ways, and has no output path");
     }
     if (option.role == Role::kIncludeFolder || option.role == Role::kSystemFolder) {
-      option.value = plan.locations.AddClientFolder(option.value);
+      option.value = AddFolder(option.value, plan);
       (option.role == Role::kIncludeFolder ? plan.search_path : system_folders)
           .push_back(option.value);
     } else if (option.role == Role::kPreInclude) {
       if (absl::StartsWith(option.value, "/")) {
-        option.value = JoinPath(plan.locations.AddClientFolder(FolderOf(option.value)),
-                                BaseNameOf(option.value));
+        option.value =
+            JoinPath(AddFolder(BeforeBaseName(option.value), plan), BaseNameOf(option.value));
       }
       plan.pre_includes.push_back(option.value);
     }
@@ -76,13 +109,17 @@ absl::Status AddVariable(const std::string& variable, Plan& plan) {
     plan.job.add_environment(variable);
     return absl::OkStatus();
   }
+  // It comes last, since a folder that is added after it would get another number in the Key.
+  if (name == kTerminalVariable) {
+    plan.locations.AddClientMount(kTerminalMount, value);
+    return absl::OkStatus();
+  }
   if (name != "CPATH" && name != "CPLUS_INCLUDE_PATH")
     return InvalidRequest("nvcc cannot be given the variable ", Quoted(name));
   std::vector<std::string> folders = absl::StrSplit(value, ':');
   for (std::string& folder : folders) {
     // To gcc, an empty item is the working folder.
-    folder = plan.search_path.emplace_back(
-        plan.locations.AddClientFolder(folder.empty() ? "." : folder));
+    folder = plan.search_path.emplace_back(AddFolder(folder.empty() ? "." : folder, plan));
   }
   plan.job.add_environment(absl::StrCat(name, "=", absl::StrJoin(folders, ":")));
   return absl::OkStatus();
@@ -116,6 +153,28 @@ bool IsRelocatable(const std::vector<Option>& options) {
          (rdc != nullptr && rdc->value == "true");
 }
 
+bool MakesObject(const std::vector<Option>& options) {
+  const Option* mode = FindOption(options, Role::kMode);
+  return mode == nullptr ? FindOption(options, Role::kRelocatableMode) != nullptr
+                         : !Lists("cubin ptx fatbin", mode->name);
+}
+
+bool IsDeviceLinked(const std::vector<Option>& options) {
+  return IsRelocatable(options) ||
+         std::ranges::count(options, "extensible-whole-program", &Option::name) > 0;
+}
+
+bool HasLineInfo(const std::vector<Option>& options) {
+  return FindOption(options, Role::kLineInfo) != nullptr ||
+         std::ranges::count(options, "optimization-info", &Option::name) > 0;
+}
+
+absl::Status CheckSourcePath(const std::string& path) {
+  // A comma is harmless here, where nvcc reads no list.
+  return CheckPath(absl::StrReplaceAll(path, {{",", "_"}})).ok() ? absl::OkStatus()
+                                                                 : CheckPath(path);
+}
+
 absl::StatusOr<Plan> PlanCommand(const Build& build, const std::vector<Option>& options) {
   const v1::Request& request = build.request;
   const v1::Command& command = request.command();
@@ -131,6 +190,14 @@ absl::StatusOr<Plan> PlanCommand(const Build& build, const std::vector<Option>& 
     CUBIND_RETURN_IF_ERROR(AddVariable(variable, plan));
   plan.locations.AddClientMount(kNvccMount, FolderOf(command.program()));
   plan.locations.AddClientMount(kHostMount, FolderOf(command.host_compiler()));
+  plan.locations.SetCallerFolder();
+  if (MakesObject(options) && (IsDeviceLinked(options) || !plan.job.real_directory().empty())) {
+    const std::string source =
+        std::filesystem::path(JoinPath(request.working_directory(), request.name()))
+            .lexically_normal();
+    CUBIND_RETURN_IF_ERROR(CheckSourcePath(source));
+    plan.job.add_environment(absl::StrCat(kRealSourceVariable, source));
+  }
   plan.job.set_seed(command.seed().empty() ? kUsualSeed : SeedOf(command.seed()));
   plan.job.add_outputs(kCommandOutput);
   if (FindOption(options, Role::kDependencies) != nullptr) plan.job.add_outputs(kDepfileOutput);
@@ -165,8 +232,8 @@ absl::StatusOr<Plan> PlanSource(const v1::Request& request, const std::vector<Op
     job.add_arguments("--relocatable-device-code=true");
     job.set_seed(SeedOf(absl::StrCat(BaseNameOf(name), job.inputs(0).content())));
   }
-  job.add_environment("SOURCE_DATE_EPOCH=0");
   job.set_clean_files(true);
+  plan.locations.SetCallerFolder();
   if (!selection.arch.ptx) job.add_outputs("cubin");
   job.add_outputs("ptx");
 

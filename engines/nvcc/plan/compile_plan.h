@@ -5,6 +5,11 @@
 
 namespace cubind::engines::nvcc {
 
+// Starts a variable of a job whose output has the source's absolute path, or a hash of it, as the
+// symbols do by which a relocatable object is registered. The path follows. The worker resolves
+// its symlinks. As server/worker/preload/protocol.h has it.
+inline constexpr absl::string_view kRealSourceVariable = "CUBIND_REAL_SOURCE=";
+
 // The Plan for a call of nvcc as a program made it. Every file is the client's.
 absl::StatusOr<Plan> PlanCommand(const Build& build, const std::vector<Option>& options);
 
@@ -18,5 +23,17 @@ std::optional<std::string> ArchsOf(const std::vector<Option>& options);
 
 // Whether the code will be linked with other device code.
 bool IsRelocatable(const std::vector<Option>& options);
+
+// Whether it goes through the device linker, as relocatable code and that of `-ewp` do.
+bool IsDeviceLinked(const std::vector<Option>& options);
+
+// Whether the output is a host object, and not device code alone.
+bool MakesObject(const std::vector<Option>& options);
+
+// Whether device code gets line information, which `-opt-info` implies.
+bool HasLineInfo(const std::vector<Option>& options);
+
+// Whether a source's absolute path survives the shell, through which nvcc gives it to a front end.
+absl::Status CheckSourcePath(const std::string& path);
 
 }  // namespace cubind::engines::nvcc

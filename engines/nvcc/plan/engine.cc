@@ -80,6 +80,8 @@ class NvccEngine final : public Engine {
   }
 
   void WriteKey(const internal::Job& job, KeyWriter& key) const override {
+    // Raise this when the outputs of a job change.
+    key.Add("version", "2");
     WriteProgramKey(name(), job, key);
   }
 };

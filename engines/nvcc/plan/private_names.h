@@ -1,6 +1,7 @@
 // nvcc puts a module id into the names of what is private to a source, and some of those are global
-// symbols. The id ends in the source's first public name, which no other object of a link can
-// have. If the front end has seen none when it first needs the id, it ends in the process id.
+// symbols. The id starts with a hash of the source's real path, and ends in the source's first
+// public name, which no other object of a link can have. If the front end has seen none when it
+// first needs the id, it ends in the process id.
 #pragma once
 
 #include <cstdint>
@@ -13,9 +14,10 @@ namespace cubind::engines::nvcc {
 // The process id that front ends see, unless a call has a seed. Seeds are odd.
 inline constexpr uint32_t kUsualSeed = 1'987'430'266;
 
-// Gives a host object a process id of its own, made from `place`, in the names that a linker or
-// `typeid` compares. The names by which its kernels are registered stay as they are in its GPU
-// code. Any other file is returned unchanged.
-std::string WithOwnPrivateNames(std::string object, absl::string_view place);
+// Gives a host object a module id of its own, in the names that a linker or `typeid` compares: the
+// hash of `source`, and a process id that is made from `place`. The names by which its kernels are
+// registered stay as they are in its GPU code. Any other file is returned unchanged.
+std::string WithOwnPrivateNames(std::string object, const std::string& source,
+                                absl::string_view place);
 
 }  // namespace cubind::engines::nvcc

@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/base/path_lookups.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
 #include "common/plan/outputs.h"
@@ -12,6 +13,8 @@
 #include "engines/nvcc/plan/compile_plan.h"
 #include "engines/nvcc/plan/private_names.h"
 #include "engines/nvcc/plan/tool.h"
+#include "engines/nvcc/worker/callers_paths.h"
+#include "engines/nvcc/worker/callers_terminal.h"
 #include "server/worker/child/program_probe.h"
 
 namespace cubind::engines::nvcc {
@@ -37,6 +40,13 @@ bool FailedOutsideSource(const std::string& log, const std::string& host_compile
          absl::StrContains(log, absl::StrCat(BaseNameOf(host_compiler), ": "));
 }
 
+internal::JobResult Refusal(absl::string_view why) {
+  internal::JobResult result;
+  result.set_fault(internal::JobResult::FAULT_OPTION);
+  result.mutable_entry()->set_log(std::string(why));
+  return result;
+}
+
 }  // namespace
 
 NvccRunner::NvccRunner(const std::vector<std::string>& files, SandboxPolicy& policy)
@@ -51,7 +61,7 @@ NvccRunner::NvccRunner(const std::vector<std::string>& files, SandboxPolicy& pol
   policy.readable.push_back(files_.LibraryPath(kStepsLibrary));
 }
 
-ProgramRun NvccRunner::RunFor(const internal::Job& job) {
+ProgramRun NvccRunner::RunFor(const internal::Job& job, const std::vector<Option>& options) {
   ProgramRun run{.files = &files_};
   std::vector<std::string>& arguments = run.command.arguments;
   arguments = {absl::StrCat(NvccFolder(tool_files_), BaseNameOf(tool_files_[kNvccFile])), "-ccbin",
@@ -69,8 +79,7 @@ ProgramRun NvccRunner::RunFor(const internal::Job& job) {
     if (name == kDepfileOutput)
       arguments.insert(arguments.end(), {"-MF", run.outputs[name], "-MT", kDepfileTarget});
   }
-  const auto options = ParseOptions({job.arguments().begin(), job.arguments().end()});
-  if (job.seed() == kUsualSeed && options.ok() && IsRelocatable(*options))
+  if (job.seed() == kUsualSeed && IsDeviceLinked(options))
     run.outputs[kModuleId] = stem + ".module_id";
 
   // gcc finds its assembler on PATH.
@@ -81,6 +90,21 @@ ProgramRun NvccRunner::RunFor(const internal::Job& job) {
   run.command.environment.insert(run.command.environment.end(), job.environment().begin(),
                                  job.environment().end());
   return run;
+}
+
+absl::Status NvccRunner::AddRealSource(const internal::Job& job,
+                                       std::vector<std::string>& environment) {
+  const auto variable = std::ranges::find_if(environment, [](const std::string& one) {
+    return absl::StartsWith(one, kRealSourceVariable);
+  });
+  if (variable == environment.end()) return absl::OkStatus();
+  const std::string& source = job.inputs(0).name();
+  if (const auto real = files_.Read(absl::StrCat(source, kRealPathSuffix))) {
+    CUBIND_RETURN_IF_ERROR(CheckSourcePath(*real));
+    *variable = absl::StrCat(kRealSourceVariable, *real);
+  }
+  environment.push_back(absl::StrCat(files_protocol::kSourceVariable, "=", source));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<internal::JobResult> NvccRunner::RunWithShortcuts(
@@ -101,14 +125,32 @@ absl::StatusOr<internal::JobResult> NvccRunner::RunWithShortcuts(
 
 absl::StatusOr<internal::JobResult> NvccRunner::Compile(const internal::ToWorker& message,
                                                         ProgramFiles::Ask ask) {
-  files_.Begin(message, std::move(ask));
-  ProgramRun run = RunFor(message.job());
+  const internal::Job& job = message.job();
+  const std::vector<Option> options = ParseOptions({job.arguments().begin(), job.arguments().end()})
+                                          .value_or(std::vector<Option>());
+  const bool is_command = job.outputs(0) == kCommandOutput;
+  const PathReaders readers{.program = is_command && MakesObject(options),
+                            .debugger = is_command && !job.real_directory().empty()};
+  const CallersTerminal terminal = is_command ? CallersTerminal(ask) : CallersTerminal();
+  // The real nvcc gives a command its dates, in the caller's time zone.
+  files_.Begin(message, std::move(ask), is_command ? Dates::kDeclined : Dates::kReal);
+  if (readers.program || readers.debugger) {
+    files_.RewritePreprocessed([this, readers](absl::string_view text) {
+      return WithCallersPaths(text, readers, files_);
+    });
+  }
+  ProgramRun run = RunFor(job, options);
+  for (std::string& variable : terminal.Environment())
+    run.command.environment.push_back(std::move(variable));
+  if (const absl::Status status = AddRealSource(job, run.command.environment); !status.ok())
+    return Refusal(status.message());
   CUBIND_ASSIGN_OR_RETURN(internal::JobResult result,
                           message.has_shortcuts()
                               ? RunWithShortcuts(std::move(run), message.shortcuts())
                               : RunProgram(std::move(run)));
   // Paused steps are meant to outlive the call, and those just dropped may still be exiting.
   if (message.has_shortcuts() || !paused_.empty()) result.set_spent(false);
+  terminal.AddLookups(result);
   v1::Entry& entry = *result.mutable_entry();
   entry.set_log(files_.WithStableNames(entry.log()));
   entry.set_standard_output(files_.WithStableNames(entry.standard_output()));
@@ -120,7 +162,15 @@ absl::StatusOr<internal::JobResult> NvccRunner::Compile(const internal::ToWorker
   if (absl::EndsWith(OutputOf(entry, kModuleId), absl::StrCat("_", kUsualSeed)))
     entry.set_declined(kNeedsSeed);
   outputs.erase(kModuleId);
-  if (!entry.declined().empty()) outputs.clear();
+  if (readers.program && !HasLineInfo(options) &&
+      absl::StrContains(OutputOf(entry, kCommandOutput), "__cubind/")) {
+    entry.set_declined("the object names a file in a way that cubind cannot follow");
+  }
+  // The call may have been stopped, which is no error of the source's.
+  if (const std::string why = entry.declined(); !why.empty()) {
+    entry.Clear();
+    entry.set_declined(why);
+  }
   return result;
 }
 

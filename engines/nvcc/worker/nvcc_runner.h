@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "engines/nvcc/plan/options.h"
 #include "engines/nvcc/worker/paused_steps.h"
 #include "server/worker/child/executor.h"
 #include "server/worker/child/program.h"
@@ -19,7 +20,9 @@ class NvccRunner final : public Executor {
   internal::Hello Probe() override;
 
  private:
-  ProgramRun RunFor(const internal::Job& job);
+  ProgramRun RunFor(const internal::Job& job, const std::vector<Option>& options);
+  // Tells nvcc where the source really is, if the job's output depends on that.
+  absl::Status AddRealSource(const internal::Job& job, std::vector<std::string>& environment);
   absl::StatusOr<internal::JobResult> RunWithShortcuts(ProgramRun run,
                                                        const internal::StepShortcuts& shortcuts);
   absl::StatusOr<internal::JobResult> Compile(const internal::ToWorker& message,

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "engines/nvcc/steps/protocol.h"
+#include "engines/nvcc/worker/line_marker.h"
 
 namespace cubind::engines::nvcc {
 namespace {
@@ -29,13 +30,6 @@ absl::string_view SkipComments(absl::string_view line, bool& in_comment) {
     in_comment = absl::ConsumePrefix(&line, "/*");
     if (!in_comment) return absl::StartsWith(line, "//") ? "" : line;
   }
-}
-
-// The quoted file name of a line such as `# 12 "kernel.cu" 2`, or nothing.
-absl::string_view MarkedFile(absl::string_view line) {
-  if (!absl::ConsumePrefix(&line, "# ") || line.empty() || !absl::ascii_isdigit(line[0])) return {};
-  const size_t open = line.find('"');
-  return open == kNone ? "" : line.substr(open, line.rfind('"') + 1 - open);
 }
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "common/base/path_lookups.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
 #include "server/compile/explain/edits.h"
@@ -134,6 +136,13 @@ void AddHeaderDifferences(const v1::Recipe& before, const v1::Recipe& after,
   }
 }
 
+// What a Lookup is about, for people.
+std::string SubjectOf(const v1::Recipe& recipe, absl::string_view path) {
+  const bool about_name =
+      absl::ConsumePrefix(&path, kSpellingPrefix) || absl::ConsumeSuffix(&path, kRealPathSuffix);
+  return absl::StrCat(about_name ? "the path of " : "", WithRealFolder(recipe, path));
+}
+
 // A Lookup's answer, as readable text.
 std::string AnswerText(const Lookups& part, const v1::Lookup& lookup, bool timestamps,
                        const v1::Recipe& recipe) {
@@ -193,8 +202,8 @@ void AddFileDifferences(const v1::LookupSet& before, const v1::LookupSet& after,
       const std::string was = AnswerText(*old_part, *old->second, timestamps, recipe);
       const std::string is = AnswerText(*new_part, lookup, timestamps, recipe);
       if (was == is) continue;
-      AddDifference(explanation, v1::Difference::KIND_FILE, WithRealFolder(recipe, lookup.path()),
-                    was, is);
+      AddDifference(explanation, v1::Difference::KIND_FILE, SubjectOf(recipe, lookup.path()), was,
+                    is);
     }
   }
 }

@@ -7,15 +7,19 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <ctime>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "common/base/digest.h"
 #include "common/base/files.h"
+#include "common/base/path_lookups.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
 #include "common/base/source_text.h"
+#include "common/files/clock.h"
 #include "server/worker/pipe.h"
 #include "server/worker/scratch_folder.h"
 
@@ -39,17 +43,19 @@ ProgramFiles::ProgramFiles(const std::vector<std::string>& tool_files, std::vect
   policy.readable.insert(policy.readable.end(), {library_, "/dev/urandom", "/usr/lib/locale"});
 }
 
-void ProgramFiles::Begin(const internal::ToWorker& message, Ask ask) {
+void ProgramFiles::Begin(const internal::ToWorker& message, Ask ask, Dates dates) {
   const internal::Job& job = message.job();
   current_ = {.job = &job,
               .ask = std::move(ask),
-              .folder = job.real_directory().empty() ? kStableFolder : job.real_directory()};
+              .folder = job.real_directory().empty() ? kStableFolder : job.real_directory(),
+              .dates = FileDates(dates)};
   for (const v1::Lookup& lookup : message.known()) current_.known.emplace(lookup.path(), &lookup);
   // These are no Lookups.
   const auto add = [&](absl::string_view path, const std::string* content) {
     File file{.input = content, .inode = current_.inodes.size() + 1};
     file.lookup.set_kind(content == nullptr ? v1::Lookup::KIND_FOLDER : v1::Lookup::KIND_FILE);
     file.lookup.set_size(content == nullptr ? 0 : content->size());
+    if (content != nullptr) file.lookup.set_digest(Digest::Of(*content).bytes());
     current_.inodes.try_emplace(absl::StrCat("input ", path), file.inode);
     current_.files.try_emplace(StablePath(path), std::move(file));
   };
@@ -93,10 +99,9 @@ void ProgramFiles::Serve() {
 
 files_protocol::Reply ProgramFiles::Answer(const files_protocol::Request& request,
                                            const std::string& path, UniqueFd& opened) {
-  if (request.operation == files_protocol::Operation::kClockRead) {
-    current_.clock_read = true;
-    return {};
-  }
+  if (files_protocol::AsksForDate(request.operation)) return AnswerDate(request.operation);
+  if (request.operation == files_protocol::Operation::kOpenPreprocessed)
+    return OpenPreprocessed(path, opened);
   if (request.operation == files_protocol::Operation::kWriteFailed) {
     current_.problem.Update(ScratchFolder::Trouble(path));
     return {};
@@ -107,10 +112,11 @@ files_protocol::Reply ProgramFiles::Answer(const files_protocol::Request& reques
       known != current_.files.end() && (known->second.input != nullptr || stable == ".");
   if (!own && (!request.reads_source || IsToolFile(path))) return {.real = true};
 
-  File& file = known != current_.files.end() ? known->second : LookUp(stable);
+  File& file = FileAt(stable);
   const bool regular = file.lookup.kind() == v1::Lookup::KIND_FILE;
   const bool opens = request.operation == files_protocol::Operation::kOpen;
   if (opens && regular) opened = Open(stable, file);
+  file.system_header |= request.system_header;
   current_.answers[request.pid].push_back(AnswerFor(stable, file, opens && regular));
   if (file.lookup.kind() == v1::Lookup::KIND_ABSENT) return {.error = ENOENT};
   if (opens) {
@@ -126,14 +132,61 @@ files_protocol::Reply ProgramFiles::Answer(const files_protocol::Request& reques
   return reply;
 }
 
+files_protocol::Reply ProgramFiles::AnswerDate(files_protocol::Operation operation) {
+  if (!current_.dates.Request()) return {.error = ECANCELED};
+  files_protocol::Reply reply{};
+  if (operation == files_protocol::Operation::kFileDate) return reply;
+  if (operation == files_protocol::Operation::kInputDate) {
+    // The dot leads past the input, to the file that it was read from.
+    const std::string& source = current_.job->inputs(0).name();
+    const File& file = FileAt(absl::StrCat(FolderOf(source), "/./", BaseNameOf(source)));
+    reply.status.st_mtime = file.lookup.mtime();
+    if (file.lookup.kind() == v1::Lookup::KIND_FILE) return reply;
+  }
+  // The programs' time zone is UTC, so they print this as the caller's clock shows it.
+  const std::string now = absl::StrCat(Read(JoinPath(kCallerFolder, kDateFile)).value_or(""), " ",
+                                       Read(JoinPath(kCallerFolder, kTimeFile)).value_or(""));
+  tm parts{};
+  if (strptime(now.c_str(), "%b %e %Y %T", &parts) == nullptr) return {.error = ECANCELED};
+  reply.status.st_mtime = timegm(&parts);
+  return reply;
+}
+
+files_protocol::Reply ProgramFiles::OpenPreprocessed(const std::string& path, UniqueFd& opened) {
+  if (!current_.rewrite) return {.real = true};
+  const auto [found, added] = current_.preprocessed.try_emplace(path);
+  std::optional<std::string>& rewritten = found->second;
+  if (added) {
+    const absl::StatusOr<std::string> text = ReadFile(path);
+    if (!text.ok()) current_.problem.Update(ScratchFolder::Trouble(text.status().message()));
+    if (text.ok()) rewritten = current_.rewrite(*text);
+  }
+  if (!rewritten) return {.real = true};
+  opened = MemoryFile(*rewritten, 0);
+  return {.error = opened ? 0 : EIO};
+}
+
+std::optional<std::string> ProgramFiles::Read(const std::string& path) {
+  File& file = FileAt(path);
+  if (file.lookup.kind() != v1::Lookup::KIND_FILE) return std::nullopt;
+  return file.input != nullptr ? *file.input : *ContentAt(path, file);
+}
+
+bool ProgramFiles::IsSystemHeader(const std::string& path) const {
+  const auto found = current_.files.find(path);
+  return found != current_.files.end() && found->second.system_header;
+}
+
 ProgramFiles::Answered ProgramFiles::AnswerFor(const std::string& path, const File& file,
                                                bool opened) {
   return {.path = path,
           .opened = opened,
           .kind = file.lookup.kind(),
-          .digest = file.input == nullptr ? file.lookup.digest() : Digest::Of(*file.input).bytes(),
+          .digest = file.lookup.digest(),
           .inode = file.inode,
-          .mtime = opened ? file.mtime : 0};
+          .mtime = opened ? file.mtime : 0,
+          .date_uses = file.date_uses.value_or(DateUses()),
+          .system_header = file.system_header};
 }
 
 std::vector<ProgramFiles::Answered> ProgramFiles::AnswersTo(pid_t pid) const {
@@ -146,20 +199,23 @@ bool ProgramFiles::AnswersHold(const std::vector<Answered>& answers) {
   absl::flat_hash_map<ino_t, ino_t> new_inodes;
   absl::flat_hash_map<ino_t, ino_t> old_inodes;
   return std::ranges::all_of(answers, [&](const Answered& then) {
-    const auto known = current_.files.find(then.path);
-    File& file = known != current_.files.end() ? known->second : LookUp(then.path);
-    if (file.lookup.kind() != then.kind) return false;
-    // Opening has an effect only on the second file with some content.
-    if (then.opened && FirstWithContent(file).inode != file.inode) Open(then.path, file);
+    File& file = FileAt(then.path);
+    if (file.lookup.kind() != then.kind || file.lookup.digest() != then.digest) return false;
+    // The job learns from the answers what it would have learned from the process.
+    if (then.opened) AddDate(file, then.date_uses);
+    file.system_header |= then.system_header;
     const Answered now = AnswerFor(then.path, file, then.opened);
-    return now.digest == then.digest && now.mtime == then.mtime &&
+    return now.mtime == then.mtime &&
            new_inodes.try_emplace(then.inode, now.inode).first->second == now.inode &&
            old_inodes.try_emplace(now.inode, then.inode).first->second == then.inode;
   });
 }
 
-const ProgramFiles::File& ProgramFiles::FirstWithContent(const File& file) {
-  return *current_.first_with_digest.try_emplace(file.lookup.digest(), &file).first->second;
+void ProgramFiles::AddDate(File& file, DateUses uses) {
+  if (std::exchange(file.date_uses, uses)) return;
+  file.mtime = current_.dates.Add(
+      file.lookup.digest(), file.inode,
+      file.input == nullptr ? std::optional<time_t>(file.lookup.mtime()) : std::nullopt, uses);
 }
 
 std::string ProgramFiles::StablePath(absl::string_view path) const {
@@ -190,8 +246,10 @@ bool ProgramFiles::IsToolFile(const std::string& path) const {
   });
 }
 
-ProgramFiles::File& ProgramFiles::LookUp(const std::string& path) {
-  File& file = current_.files[path];
+ProgramFiles::File& ProgramFiles::FileAt(const std::string& path) {
+  const auto [found, added] = current_.files.try_emplace(path);
+  File& file = found->second;
+  if (!added) return file;
   current_.paths.push_back(path);
   if (const auto known = current_.known.find(path); known != current_.known.end()) {
     file.lookup = *known->second;
@@ -211,27 +269,28 @@ std::shared_ptr<const std::string> ProgramFiles::Fetch(const std::string& path, 
   return content;
 }
 
+std::shared_ptr<const std::string> ProgramFiles::ContentAt(const std::string& path, File& file) {
+  std::shared_ptr<const std::string> held = contents_.Get(file.lookup.digest());
+  return held != nullptr ? held : Fetch(path, file);
+}
+
 UniqueFd ProgramFiles::Open(const std::string& path, File& file) {
-  std::shared_ptr<const std::string> held;
-  if (file.input == nullptr) held = contents_.Get(file.lookup.digest());
-  if (file.input == nullptr && held == nullptr) held = Fetch(path, file);
+  const std::shared_ptr<const std::string> held =
+      file.input == nullptr ? ContentAt(path, file) : nullptr;
   absl::string_view content = held == nullptr ? *file.input : *held;
-
-  // gcc takes two files with `#pragma once` for one if their contents and mtimes are equal.
-  const File& first = FirstWithContent(file);
-  if (held != nullptr && first.inode != file.inode && absl::StrContains(content, "once")) {
-    current_.timestamps = true;
-    file.mtime = std::abs(file.lookup.mtime() - first.lookup.mtime());
-  }
-
   absl::StatusOr<std::string> cleaned;
   if (current_.job->clean_files() && !IsCleanSource(content)) {
     cleaned = CleanSource(path, content);
     current_.problem.Update(cleaned.status());
     if (cleaned.ok()) content = *cleaned;
   }
+  if (!file.date_uses) AddDate(file, DateUses::Of(content));
+  return MemoryFile(content, file.mtime);
+}
+
+UniqueFd ProgramFiles::MemoryFile(absl::string_view content, time_t mtime) {
   UniqueFd fd(memfd_create("source", MFD_CLOEXEC));
-  const std::array<timespec, 2> times = {{{}, {file.mtime, 0}}};
+  const std::array<timespec, 2> times = {{{}, {mtime, 0}}};
   if (!WriteAll(fd.get(), content) || lseek(fd.get(), 0, SEEK_SET) != 0 ||
       futimens(fd.get(), times.data()) != 0) {
     current_.problem.Update(
@@ -243,14 +302,11 @@ UniqueFd ProgramFiles::Open(const std::string& path, File& file) {
 
 void ProgramFiles::Finish(internal::JobResult& result) const {
   result.mutable_paths()->Add(current_.paths.begin(), current_.paths.end());
-  result.set_timestamps(current_.timestamps);
-  v1::Entry& entry = *result.mutable_entry();
-  if (current_.clock_read)
-    entry.set_declined("the source uses __DATE__ or __TIME__; set SOURCE_DATE_EPOCH to cache it");
+  current_.dates.Finish(result);
   if (current_.problem.ok()) return;
   result.set_fault(absl::IsInvalidArgument(current_.problem) ? internal::JobResult::FAULT_OPTION
                                                              : internal::JobResult::FAULT_INTERNAL);
-  entry.set_log(std::string(current_.problem.message()));
+  result.mutable_entry()->set_log(std::string(current_.problem.message()));
 }
 
 }  // namespace cubind

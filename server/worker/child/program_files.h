@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "common/base/lru_cache.h"
 #include "common/base/unique_fd.h"
 #include "internal/worker.pb.h"
+#include "server/worker/child/file_dates.h"
 #include "server/worker/preload/protocol.h"
 #include "server/worker/sandbox/sandbox.h"
 
@@ -35,6 +37,8 @@ class ProgramFiles {
     std::string digest;
     ino_t inode = 0;
     time_t mtime = 0;
+    DateUses date_uses;
+    bool system_header = false;
   };
 
   // `tool_files` are real to every program. Adds what the programs need to `policy`.
@@ -42,7 +46,10 @@ class ProgramFiles {
                SandboxPolicy& policy);
 
   // Starts a job. `message` must outlive it.
-  void Begin(const internal::ToWorker& message, Ask ask);
+  void Begin(const internal::ToWorker& message, Ask ask, Dates dates = Dates::kDeclined);
+  // Makes this job's front ends read what `rewrite` makes of each preprocessed file, if anything.
+  using Rewrite = std::function<std::optional<std::string>(absl::string_view text)>;
+  void RewritePreprocessed(Rewrite rewrite) { current_.rewrite = std::move(rewrite); }
   // What the job's programs must be started with: variables, and a descriptor to inherit as
   // files_protocol::kSocket.
   // `first_library` names another library in this one's folder, to be preloaded before it.
@@ -62,6 +69,11 @@ class ProgramFiles {
   // at the first that differs, so it makes no Lookup that the process itself would not.
   bool AnswersHold(const std::vector<Answered>& answers);
 
+  // A file's content, through a Lookup of this job's. Empty if it is no file.
+  std::optional<std::string> Read(const std::string& path);
+  // Whether gcc has found this file in a folder of system headers.
+  bool IsSystemHeader(const std::string& path) const;
+
   // `text` with stable names in the place of the Tool's real folders.
   std::string WithStableNames(absl::string_view text) const;
 
@@ -71,20 +83,28 @@ class ProgramFiles {
     // Set for one of the job's inputs.
     const std::string* input = nullptr;
     ino_t inode = 0;
-    // What the program is told, which is 0 unless `#pragma once` depends on it.
+    // Set once it has been opened.
+    std::optional<DateUses> date_uses;
+    // As the program is told it.
     time_t mtime = 0;
+    bool system_header = false;
   };
 
   files_protocol::Reply Answer(const files_protocol::Request& request, const std::string& path,
                                UniqueFd& opened);
+  files_protocol::Reply AnswerDate(files_protocol::Operation operation);
+  files_protocol::Reply OpenPreprocessed(const std::string& path, UniqueFd& opened);
   // The path as a Lookup spells it.
   std::string StablePath(absl::string_view path) const;
   static Answered AnswerFor(const std::string& path, const File& file, bool opened);
   bool IsToolFile(const std::string& path) const;
-  const File& FirstWithContent(const File& file);
-  File& LookUp(const std::string& path);
+  void AddDate(File& file, DateUses uses);
+  // Makes a Lookup, unless the job knows the path.
+  File& FileAt(const std::string& path);
   std::shared_ptr<const std::string> Fetch(const std::string& path, File& file);
+  std::shared_ptr<const std::string> ContentAt(const std::string& path, File& file);
   UniqueFd Open(const std::string& path, File& file);
+  UniqueFd MemoryFile(absl::string_view content, time_t mtime);
 
   const std::string library_;
   const std::vector<std::string> tool_files_;
@@ -101,13 +121,13 @@ class ProgramFiles {
     absl::flat_hash_map<absl::string_view, const v1::Lookup*> known;
     absl::node_hash_map<std::string, File> files;
     absl::flat_hash_map<std::string, ino_t> inodes;
-    // The first file that was opened with each content.
-    absl::flat_hash_map<std::string, const File*> first_with_digest;
+    FileDates dates;
+    Rewrite rewrite;
+    // By path, what `rewrite` has made.
+    absl::flat_hash_map<std::string, std::optional<std::string>> preprocessed;
     // In the order of first use.
     std::vector<std::string> paths;
     absl::flat_hash_map<pid_t, std::vector<Answered>> answers;
-    bool timestamps = false;
-    bool clock_read = false;
     absl::Status problem;
   } current_;
 };

@@ -60,9 +60,13 @@ const char* CertainlyReal(const char* path) {
   return system ? path : nullptr;
 }
 
+// The path that gcc's preprocessor resolved last. It has one thread.
+char last_resolved[PATH_MAX];
+
 // A program that cannot reach its worker must not go on as if a header were absent.
 Reply Ask(Operation operation, const char* path, int* fd = nullptr) {
-  Request request{operation, ReadsSource(), static_cast<int32_t>(syscall(SYS_getpid))};
+  Request request{operation, ReadsSource(), strcmp(path, last_resolved) == 0,
+                  static_cast<int32_t>(syscall(SYS_getpid))};
   if (strlen(path) >= PATH_MAX) return {.error = ENAMETOOLONG};
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) abort();
@@ -99,12 +103,18 @@ void ReportFailedCreation() {
   if (errno != EEXIST) ReportFailedWrite(strerror(errno));  // NOLINT(concurrency-mt-unsafe)
 }
 
+bool IsPreprocessed(const char* path) {
+  const char* suffix = strrchr(path, '.');
+  return suffix != nullptr && strcmp(suffix, ".ii") == 0 && IsFrontEnd();
+}
+
 int Open(const char* path, int flags, mode_t mode) {
   const char* real = CertainlyReal(path);
-  if (real == nullptr) {
+  if (real == nullptr || IsPreprocessed(real)) {
     if ((flags & O_ACCMODE) != O_RDONLY) return Fail(EROFS);
     int fd = -1;
-    const Reply reply = Ask(Operation::kOpen, path, &fd);
+    const Reply reply = real == nullptr ? Ask(Operation::kOpen, path, &fd)
+                                        : Ask(Operation::kOpenPreprocessed, real, &fd);
     if (!reply.real) return reply.error == 0 ? fd : Fail(reply.error);
   }
   const auto fd =
@@ -130,6 +140,13 @@ bool IsVirtual(const char* path) {
   return CertainlyReal(path) != nullptr || ReadsSource() || !Ask(Operation::kStat, path).real;
 }
 
+time_t AskForDate(Operation operation) {
+  const Reply reply = Ask(operation, "");
+  // The job has been declined, so the rest of it would be wasted.
+  if (reply.error != 0) _exit(EXIT_FAILURE);
+  return reply.status.st_mtime;
+}
+
 char* CopyOut(const char* text, char* buffer, size_t size) {
   if (buffer == nullptr) return strdup(text);
   if (strlen(text) < size)
@@ -139,7 +156,7 @@ char* CopyOut(const char* text, char* buffer, size_t size) {
 }
 
 FILE* OpenStream(const char* path, const char* mode) {
-  if (const char* real = CertainlyReal(path)) {
+  if (const char* real = CertainlyReal(path); real != nullptr && !IsPreprocessed(real)) {
     FILE* stream = Next<FILE*(const char*, const char*)>("fopen64")(real, mode);
     if (stream == nullptr && mode[0] != 'r') ReportFailedCreation();
     return stream;
@@ -197,6 +214,11 @@ CUBIND_DEFINE(access, int, (const char* path, int mode)) {
 
 // gcc keeps a system header's own spelling unless this makes it shorter, which it never does.
 CUBIND_DEFINE(realpath, char*, (const char* path, char* resolved)) {
+  if (IsProgram("cc1plus")) snprintf(last_resolved, sizeof last_resolved, "%s", path);
+  const char* source = getenv(kSourceVariable);
+  const char* real_source = getenv(kRealSourceVariable);
+  if (source != nullptr && real_source != nullptr && !ReadsSource() && strcmp(path, source) == 0)
+    return CopyOut(real_source, resolved, PATH_MAX);
   if (!IsVirtual(path)) {
     char buffer[PATH_MAX];
     return Next<char*(const char*, char*)>("realpath")(path, buffer) == nullptr
@@ -222,10 +244,27 @@ CUBIND_DEFINE(getcwd, char*, (char* buffer, size_t size)) {
 // process id, into private names.
 CUBIND_DEFINE(time, time_t, (time_t * result)) {
   timespec now{};
-  if (IsProgram("cc1plus")) Ask(Operation::kClockRead, "");
+  if (IsProgram("cc1plus")) now.tv_sec = AskForDate(Operation::kClockRead);
   if (!ReadsSource()) clock_gettime(CLOCK_REALTIME, &now);
   if (result != nullptr) *result = now.tv_sec;
   return now.tv_sec;
+}
+
+// The preprocessor calls this for __TIMESTAMP__, with a file's mtime, and after reading the clock.
+CUBIND_DEFINE(localtime, tm*, (const time_t* when)) {
+  time_t date = *when;
+  if (IsProgram("cc1plus")) {
+    if (date != 0) AskForDate(Operation::kFileDate);
+    if (date == 0) date = AskForDate(Operation::kInputDate);
+  }
+  return Next<tm*(const time_t*)>("localtime")(&date);
+}
+
+// The worker sets TERM only for a caller whose messages go to a terminal.
+CUBIND_DEFINE(isatty, int, (int fd)) {
+  if (fd == STDERR_FILENO && getenv("TERM") != nullptr) return 1;
+  errno = ENOTTY;
+  return 0;
 }
 
 CUBIND_DEFINE(getpid, pid_t, ()) {

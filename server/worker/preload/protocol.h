@@ -15,13 +15,32 @@ inline constexpr int kSocket = 200;
 inline constexpr char kFolderVariable[] = "CUBIND_FOLDER";
 // What getpid() returns in a front end.
 inline constexpr char kSeedVariable[] = "CUBIND_SEED";
+// If these are set, the first names the source, and nvcc finds that the second is its real path.
+inline constexpr char kSourceVariable[] = "CUBIND_SOURCE";
+inline constexpr char kRealSourceVariable[] = "CUBIND_REAL_SOURCE";
 // Paths in this folder, within the real working folder, are real.
 inline constexpr char kScratch[] = "__cubind_tmp";
 // A folder that exists for every job, for inputs that have no place of their own.
 inline constexpr char kInputFolder[] = "__cubind/inputs";
 
-// With kWriteFailed, the cause stands in the place of the path.
-enum class Operation : uint8_t { kStat, kOpen, kClockRead, kWriteFailed };
+enum class Operation : uint8_t {
+  kStat,
+  kOpen,
+  // A front end opens a preprocessor's output, which is a real file.
+  kOpenPreprocessed,
+  // The preprocessor wants the time, or the date of one of the job's inputs. It comes as the
+  // Reply's st_mtime. After an error the preprocessor exits.
+  kClockRead,
+  kInputDate,
+  // The same for another file, whose date it has already.
+  kFileDate,
+  // The cause stands in the place of the path.
+  kWriteFailed,
+};
+
+inline bool AsksForDate(Operation operation) {
+  return operation >= Operation::kClockRead && operation <= Operation::kFileDate;
+}
 
 // The path follows, without a NUL.
 struct Request {
@@ -29,6 +48,8 @@ struct Request {
   // Whether it comes from a program that reads source. Others, such as nvcc, sh and the gcc driver,
   // see the real file system, apart from the job's own inputs.
   bool reads_source;
+  // Whether gcc has just tried to resolve this path, as it does in folders of system headers.
+  bool system_header;
   int32_t pid;
 };
 

@@ -1,0 +1,26 @@
+// nvcc compiles under stable names, so that paused steps and Lookups serve every folder. Where a
+// file's name would reach the output, this puts the caller's own path into the preprocessed text,
+// before a front end reads it. It gets each path through a Lookup, so the result depends on those
+// paths and on no others.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "server/worker/child/program_files.h"
+
+namespace cubind::engines::nvcc {
+
+// Who can read the names of files in the output.
+struct PathReaders {
+  // Through `__FILE__`, `__BASE_FILE__`, `__builtin_FILE` and `std::source_location`.
+  bool program = false;
+  bool debugger = false;
+};
+
+// Empty if the text needs no change.
+std::optional<std::string> WithCallersPaths(absl::string_view preprocessed, PathReaders readers,
+                                            ProgramFiles& files);
+
+}  // namespace cubind::engines::nvcc

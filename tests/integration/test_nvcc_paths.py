@@ -1,0 +1,197 @@
+"""An object has the paths of the plain call, and hits from elsewhere if it has none."""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.build import BUILD
+from support.callers import tcp_address
+from support.cli import Cubin
+from support.images import run
+from support.nvcc import call, like_plain, nvcc_of, write
+from support.recordings import counts
+
+ARCH = "-arch=sm_90"
+
+
+def strings_of(path):
+    """The file names in an object's host data and in its GPU code."""
+    texts = re.findall(rb"[^\0-\x1f\x7f]+\.(?:cu|h)(?=\0)", path.read_bytes())
+    return sorted({text for text in texts if not re.search(rb"cudafe|fatbin", text)})
+
+
+def compile_object(daemon, folder, *words, major="default", env=None):
+    """Returns the outcome, once the object has the code and the file names of the plain call's."""
+    command = [nvcc_of(major), ARCH, "--no-compress", *words, "-o", "k.o"]
+    seen = []
+    for cached in (False, True):
+        done = call(command, folder, env or daemon.env, cached=cached, keep=True)
+        assert done.code == 0, done.stderr
+        seen.append((done, strings_of(folder / "k.o")))
+        (folder / "k.o").unlink()
+    assert seen[1] == seen[0]
+    return done.outcome
+
+
+NAMES = {
+    "beside.h": "const char* beside = __FILE__;\n",
+    "inc/lib.h": '#include "../inc/part.h"\nconst char* lib = __FILE__;\n',
+    "inc/part.h": "#define TEXT(x) #x\n#define QUOTED(x) TEXT(x)\n"
+    "const char* part[] = {QUOTED(__FILE__), __FILE__, __BASE_FILE__};\n",
+    "k.cu": '#include <assert.h>\n#include <lib.h>\n#include "beside.h"\n'
+    "const char* own = __FILE__;\n__global__ void go(int* p) { assert(*p); }\n",
+}
+
+
+@pytest.mark.parametrize(
+    "major, line",
+    [
+        ("default", "-c k.cu -Iinc"),
+        ("default", "-c {dir}//k.cu -I./inc//"),
+        ("default", "-dc ./k.cu -isystem {dir}/link/../link"),
+        ("12", "-c {dir}/k.cu -isystem {dir}/inc --threads=2"),
+    ],
+)
+def test_file_macros_read_as_in_the_plain_call(daemon, tmp_path, major, line):
+    folder = write(tmp_path / "a b é", NAMES)
+    (folder / "link").symlink_to("inc")
+    words = [word.format(dir=folder) for word in line.split()]
+    assert compile_object(daemon, folder, *words, major=major) == "compiled"
+    command = [nvcc_of(major), ARCH, "--no-compress", *words]
+    assert call(command, folder, daemon.env, cached=True).outcome == "hits"
+
+
+def test_a_header_that_includes_its_own_file_macro_keeps_its_name(daemon, tmp_path):
+    again = "#ifndef AGAIN\n#define AGAIN\n#include __FILE__\n#else\nauto s = __FILE__;\n#endif\n"
+    write(tmp_path, {"inc/self.h": again, "k.cu": "#include <self.h>\n"})
+    assert compile_object(daemon, tmp_path, "-c", "k.cu", f"-I{tmp_path}/inc") == "compiled"
+
+
+HASH = "constexpr int Sum(const char* s) { return *s ? *s + 3 * Sum(s + 1) % 997 : 0; }\n"
+REACH_THE_OUTPUT = {
+    "sizeof": "int f() { return sizeof(__FILE__); }",
+    "device hash": "__global__ void go(int* p) { *p = Constant<Sum(__FILE__)>::value; }",
+    "builtin": "const char* At(const char* f = __builtin_FILE()) { return f; }\n"
+    "const char* f() { return At(); }",
+    "source_location": "#include <source_location>\n"
+    "const char* f() { return std::source_location::current().file_name(); }",
+}
+
+
+@pytest.mark.parametrize("kind", REACH_THE_OUTPUT)
+def test_a_path_that_reaches_the_output_hits_only_from_there(daemon, tmp_path, kind):
+    before = HASH + "template <int N> struct Constant { static constexpr int value = N; };\n"
+    compiles = daemon.stats()["compiles"]
+    for name in ("one", "another"):
+        folder = write(tmp_path / name, {"k.cu": before + REACH_THE_OUTPUT[kind] + "\n"})
+        words = ["-std=c++20", "--expt-relaxed-constexpr", "-c", folder / "k.cu"]
+        assert compile_object(daemon, folder, *words) == "compiled"
+    assert daemon.stats()["compiles"] == compiles + 2
+
+
+def test_only_the_folders_that_used_code_names_count(daemon, tmp_path, kernel):
+    files = {
+        "k.cu": kernel(before='#include <used.h>\n#include <unused.h>\n#include "own.h"\n'),
+        "own.h": "#include <assert.h>\ninline void Check(int x) { assert(x < 3); }\n",
+        "unused/unused.h": "#include <source_location>\n"
+        "template <class T> struct Spare { const char* f() { return __FILE__; } };\n",
+        "used/used.h": "const char* used = __FILE__;\n",
+    }
+    first, second = (write(tmp_path / name, files) for name in ("first", "second"))
+
+    def outcome(folder, used):
+        words = ["-std=c++20", "-c", folder / "k.cu", f"-I{folder}/unused", f"-I{used}/used"]
+        return compile_object(daemon, folder, *words)
+
+    outcomes = [outcome(first, first), outcome(second, first), outcome(second, second)]
+    assert outcomes == ["compiled", "hits", "compiled"]
+    assert f"the path of {second}/used" in daemon.cubin("explain", "--recent").stdout
+
+
+def test_objects_from_new_folders_resume_a_prefix_that_has_paths(start_daemon, tmp_path):
+    daemon = start_daemon("--workers", 1, "--audit-every", 0)
+    write(tmp_path, {"inc/lib.h": "inline const char* Lib() { return __FILE__; }\n"})
+    for n in range(3):
+        source = f"#include <lib.h>\nconst char* names{n}[] = {{Lib(), __FILE__}};\n"
+        folder = write(tmp_path / f"job{n}", {"k.cu": source})
+        words = ["-c", folder / "k.cu", "-isystem", tmp_path / "inc/../inc"]
+        assert compile_object(daemon, folder, *words) == "compiled"
+    assert daemon.stats()["warm_starts"] == 1
+
+
+def test_a_recording_and_another_users_daemon_keep_the_paths(start_daemon, tmp_path):
+    folder, recording = write(tmp_path / "work", NAMES), tmp_path / "run.jsonl"
+    words = ["-dc", "k.cu", "-isystem", folder / "inc/../inc"]
+    remote = start_daemon("--listen", "127.0.0.1:0", toolkits=[nvcc_of()])
+    env = remote.env | {"CUBIND_ADDRESS": tcp_address(remote)}
+    assert compile_object(remote, folder, *words, env=env) == "compiled"
+    command = [nvcc_of(), ARCH, "--no-compress", *words, "-o", tmp_path / "k.o"]
+    Cubin(env, folder)("run", "--record", recording, "--", *command)
+    warmed = start_daemon()
+    assert counts(warmed.cubin.json("warm", recording)) == (1, 0, 0)
+    assert compile_object(warmed, folder, *words) == "hits"
+
+
+@pytest.mark.parametrize("mode", ["-c", "-dc"])
+def test_an_objects_symbols_are_those_of_the_plain_call(daemon, tmp_path, kernel, mode):
+    source = "namespace { __global__ void k() {} }\nvoid run() { k<<<1, 1>>>(); }\n"
+    write(tmp_path / "a", {"k.cu": source + kernel().split("}")[1]})
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    (tmp_path / "link").symlink_to("b")
+    symbols, outcomes = [], []
+    for name in ("a", "link"):
+        for cached in (False, True):
+            command = [nvcc_of(), ARCH, mode, f"{name}/k.cu"]
+            done = call(command, tmp_path, daemon.env, cached=cached, keep=True)
+            symbols.append(run("nm", "--extern-only", "k.o", cwd=tmp_path))
+        outcomes.append(done.outcome)
+    assert symbols[0] == symbols[1] != symbols[2] == symbols[3]
+    assert outcomes == ["compiled", "hits" if mode == "-c" else "compiled"]
+
+
+@pytest.mark.parametrize(
+    "words, env",
+    [
+        (["-Xcompiler", ',"-fPIC","-g"'], {}),
+        (["-optf", "flags"], {}),
+        (["-forward-unknown-to-host-compiler"], {"NVCC_APPEND_FLAGS": "-gdwarf-4"}),
+    ],
+)
+def test_debug_information_has_the_real_paths(daemon, tmp_path, words, env):
+    write(tmp_path, {"src/k.cu": "dim3 f() { return {}; }\n", "flags": '-Xcompiler "-O1 -ggdb3"'})
+    command = [nvcc_of(), ARCH, "-c", *words, tmp_path / "src/k.cu"]
+    assert call(command, tmp_path, daemon.env | env, cached=True, keep=True).outcome == "compiled"
+    lines = run("readelf", "--debug-dump=line", "k.o", cwd=tmp_path)
+    assert str(tmp_path / "src") in lines and f"{nvcc_of().parent}/../" in lines
+    assert "__cubind/" not in lines
+
+
+@pytest.fixture
+def lasting_path():
+    """A folder that is not inside a temporary one, as `tmp_path` is."""
+    if "tmp" in BUILD.resolve().parts:
+        pytest.skip("needs a build outside every folder named tmp")
+    with tempfile.TemporaryDirectory(prefix="lasting", dir=BUILD) as name:
+        yield Path(name)
+
+
+@pytest.mark.parametrize("name, kept", [("tmpl", True), ("cache/tmp/1f", False)])
+def test_line_information_leaves_out_only_a_temporary_folder(daemon, lasting_path, name, kept):
+    folder = write(lasting_path / name, {"k.cu": "__global__ void go(int* p) { *p = 1; }\n"})
+    command = [nvcc_of(), "-ptx", "-lineinfo", folder / "k.cu"]
+    call(command, folder, daemon.env, cached=True, keep=True)
+    assert (str(folder) in (folder / "k.ptx").read_text()) == kept
+
+
+def test_a_source_with_a_hash_for_a_name_hides_no_file(daemon, tmp_path, kernel):
+    write(tmp_path, {"generated.cu": kernel().replace("{", "{ int unused;", 1)})
+    outcomes = []
+    for digit in "01":
+        write(tmp_path, {f"{digit * 32}.cu": '#include "generated.cu"\n'})
+        command = [nvcc_of(), "-ptx", "-MD", f"{digit * 32}.cu", "-o", "k.ptx"]
+        outcomes.append(like_plain(command, tmp_path, daemon.env).outcome)
+    assert outcomes == ["compiled", "hits"]
+    assert compile_object(daemon, tmp_path, "-dc", "0" * 32 + ".cu") == "compiled"
