@@ -72,6 +72,7 @@ def test_what_nvcc_refuses_is_refused(daemon, tmp_path, line):
         ("ptxas -arch=sm_90 k.ptx -o small/k", True),
         ("ptxas -arch=sm_90 k.ptx -o small/k", False),
         ("nvcc -ptx k.cu -MD -MF small/k", True),
+        ("nvcc -ptx k.cu -MD -MF small/k", False),
     ],
 )
 def test_a_full_disk_never_leaves_a_cut_file_with_exit_code_0(

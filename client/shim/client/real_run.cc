@@ -9,6 +9,9 @@
 
 #include "client/shim/variables.h"
 #include "common/base/files.h"
+#include "common/base/output_file.h"
+#include "common/base/paths.h"
+#include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/base/unique_fd.h"
 #include "common/cuda/image/formats.h"
@@ -16,22 +19,38 @@
 namespace cubind::shim {
 namespace {
 
-// A device or a pipe keeps nothing that could be cut, and may not be read or written twice.
-bool IsRegularFile(const std::string& path) {
-  struct stat status {};
-  return lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+// The regular file that `path` leads to, or empty. A device, a pipe or one of the caller's
+// descriptors may not be read or written a second time.
+std::string FileAt(const std::string& path) {
+  if (IsStandardOutput(path) || IsInside(path, "/dev/fd") || IsInside(path, "/proc") ||
+      path == "/dev/stderr") {
+    return "";
+  }
+  return S_ISREG(FileStamp::Of(path).value_or(FileStamp()).mode) ? RealPath(path) : "";
 }
 
-// Nothing marks the end of a depfile or of PTX. But this needs no more room than the real program's
-// file did, so it fails if that one did not fit.
+// This needs no more room than the real program's file did, so it fails if that one did not fit.
+// It thus finds a cut in any format, also one that has no mark at its end.
 absl::Status Overwrite(const OutputFile& file) {
-  UniqueFd fd(open(file.path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
+  const std::string real = FileAt(file.path);
+  UniqueFd fd(open(real.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
   // A file that cannot be opened has not been written by the real program either.
   if (!fd || (WriteAll(fd.get(), file.content) && close(fd.Release()) == 0))
     return absl::OkStatus();
   absl::Status failure = CannotWrite(file.path);
-  unlink(file.path.c_str());
+  unlink(real.c_str());
   return failure;
+}
+
+bool IsCutDepfile(std::string_view text) { return !text.ends_with('\n') || text.ends_with("\\\n"); }
+
+absl::Status CheckWhole(const std::string& path, bool (*is_cut)(std::string_view)) {
+  const std::string real = FileAt(path);
+  const absl::StatusOr<std::string> content = ReadFile(real);
+  if (!content.ok() || (!content->empty() && !is_cut(*content))) return absl::OkStatus();
+  unlink(real.c_str());
+  return Unavailable("only a part of ", Quoted(path),
+                     " was written; make room on its disk and in the temporary folder");
 }
 
 }  // namespace
@@ -47,15 +66,11 @@ std::optional<int> AwaitRealProgram() {
 }
 
 absl::Status CheckRealOutputs(const ProgramCall& call, const std::vector<OutputFile>& unwritten) {
-  for (const OutputFile& file : unwritten) {
-    if (IsRegularFile(file.path)) CUBIND_RETURN_IF_ERROR(Overwrite(file));
-  }
-  if (!IsRegularFile(call.output)) return absl::OkStatus();
-  const absl::StatusOr<std::string> output = ReadFile(call.output);
-  if (!output.ok() || (!output->empty() && !IsCutImage(*output))) return absl::OkStatus();
-  unlink(call.output.c_str());
-  return Unavailable("only a part of ", Quoted(call.output),
-                     " was written; make room on its disk and in the temporary folder");
+  absl::Status status;
+  for (const OutputFile& file : unwritten) status.Update(Overwrite(file));
+  status.Update(CheckWhole(call.depfile, IsCutDepfile));
+  status.Update(CheckWhole(call.output, IsCutImage));
+  return status;
 }
 
 }  // namespace cubind::shim
