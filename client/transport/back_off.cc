@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -13,7 +14,6 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "client/host_guards.h"
 #include "common/base/checked_fd.h"
 #include "common/base/digest.h"
 #include "common/base/files.h"
@@ -85,7 +85,6 @@ void BackOff::OnAnswer() {
 }
 
 void BackOff::OnSilence() {
-  const WriteSignalGuard guard;
   const std::string path = MarkPath();
   const std::chrono::seconds last(FileStamp::Of(path).value_or(FileStamp()).size);
   // Of the calls that were waiting at the same time, only the first starts the back-off.
@@ -93,7 +92,11 @@ void BackOff::OnSilence() {
   const CheckedFd mark(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | only_first, 0600));
   if (!mark) return;
   const std::chrono::seconds pause = std::clamp(2 * last, kFirstPause, kLongestPause);
-  [[maybe_unused]] const int failed = ftruncate(mark.get(), pause.count());
+  // A size past `ulimit -f` would end the program with SIGXFSZ.
+  rlimit largest{};
+  getrlimit(RLIMIT_FSIZE, &largest);
+  const rlim_t size = std::min<rlim_t>(pause.count(), largest.rlim_cur);
+  [[maybe_unused]] const int failed = ftruncate(mark.get(), static_cast<off_t>(size));
   DelayProbe(mark, pause);
 }
 
