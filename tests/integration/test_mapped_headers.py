@@ -12,19 +12,28 @@ from support.nvcc import write
 from support.processes import mounted
 
 
-def overlay_command(folder):
-    layers = {name: folder.with_name(name) for name in ("lowerdir", "upperdir", "workdir")}
-    for made in (folder, *layers.values()):
-        made.mkdir()
-    options = ",".join(f"{name}={path}" for name, path in layers.items())
-    return f"mount -t overlay -o {options} none {folder}"
+def on_disk(folder):
+    return f"mkdir -p {folder}"
 
 
-@pytest.mark.parametrize(
-    "mount",
-    [lambda at: f"mkdir -p {at}", mount_command, overlay_command],
-    ids=["the tests' own disk", "tmpfs", "overlay"],
-)
+def overlay_command(folder, mount_layers):
+    layers = folder.with_name("layers")
+    parts = {name: layers / name for name in ("lowerdir", "upperdir", "workdir")}
+    options = ",".join(f"{name}={path}" for name, path in parts.items())
+    folders = " ".join(map(str, [folder, *parts.values()]))
+    overlay = f"mount -t overlay -o {options} none {folder}"
+    return f"{mount_layers(layers)} && mkdir -p {folders} && {overlay}"
+
+
+MOUNTS = {
+    "the tests' own disk": on_disk,
+    "tmpfs": mount_command,
+    "an overlay on that disk": lambda folder: overlay_command(folder, on_disk),
+    "an overlay on tmpfs": lambda folder: overlay_command(folder, mount_command),
+}
+
+
+@pytest.mark.parametrize("mount", MOUNTS.values(), ids=MOUNTS)
 def test_each_edit_gives_the_new_kernel(cubin, tmp_path, mount):
     command = [*mounted(mount(tmp_path / "include")), "sh", "-c", "echo; read _"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
