@@ -204,7 +204,7 @@ std::string ArtifactRecord() {
   artifact.mutable_key()->set_hash("3f9a");
   v1::ArtifactFile& file = *artifact.add_files();
   file.set_suffix("cubin");
-  file.set_data(Sample("images/cuda12_sm_90a.cubin").substr(0, 64));
+  file.set_data(Sample("images/cuda12_sm_90a.cubin"));
   v1::Entry entry;
   PutArtifact(artifact, entry);
   return ToRecord(entry);

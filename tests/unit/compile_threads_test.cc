@@ -58,7 +58,7 @@ class Audits : public Compiles {
         : options{.cache_dir = cache,
                   .shared = {.urls = {"file://" + shared}},
                   .workers = 1,
-                  .audit_every = 0,
+                  .audit_every = UINT64_MAX,
                   .withdrawal_recheck = std::chrono::milliseconds(50)} {
       EXPECT_TRUE(services.shared.Open().ok());
       services.withdrawals.Open();
@@ -91,9 +91,8 @@ class Audits : public Compiles {
     Counters counters;
     HeaderTexts texts(0);
     Auditor auditor(daemon.services, counters, texts);
-    daemon.options.audit_every = 1;
-    auditor.Sample(plan, *KeyOf(plan, {}), {}, outcome);
-    daemon.options.audit_every = 0;
+    // At the daemon's rate no real Key is sampled, but a Key of zeros always is.
+    auditor.Sample(plan, Digest(), {}, outcome);
     ASSERT_TRUE(Eventually([&] { return counters.Read().audits() == 1; }));
   }
 
