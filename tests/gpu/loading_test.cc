@@ -82,7 +82,7 @@ TEST_F(Loading, NumbersAreConvertedToTheTypesThatTheCompilerTells) {
   const Kernel kernel = Must(LoadKernel(Client().Compile({R"(
       #include <cuda_bf16.h>
       #include <cuda_fp16.h>
-      typedef float real;
+      typedef decltype(1.f) real;
       extern "C" __global__ void k(real* out, real a, __half b, __nv_bfloat16 c, long long d) {
         out[0] = a; out[1] = b; out[2] = c; out[3] = d;
       })"}),

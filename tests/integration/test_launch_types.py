@@ -14,7 +14,8 @@ from support.launches import Launcher
 
 KERNEL = 'extern "C" __global__ void k(real a, unsigned n, const real* x, real* y) {}\n'
 PLAIN = KERNEL.replace("real", "float")
-TYPEDEF = "typedef float real;\n" + KERNEL
+# Only the compiler can read this one.
+TYPEDEF = "typedef decltype(1.f) real;\n" + KERNEL
 SIZES = [4, 4, 8, 8]
 OTHER = "__device__ int other;\n"
 RIGHT = "k(1, 1, 2, 3, interface(8, read_only=True), interface(16))"
@@ -40,6 +41,16 @@ def assert_knows_the_types(result, name="k"):
 
 SOURCES = {
     "typedef": (TYPEDEF, {}),
+    "simple typedef": ("typedef float real;" + KERNEL, {}),
+    "alias": ("using real = float;" + KERNEL, {}),
+    "dead typedef": ("#if 0\ntypedef int real;\n#else\nusing real = float;\n#endif\n" + KERNEL, {}),
+    "local typedef": ("__device__ void f() { typedef int real; }\n" + TYPEDEF, {}),
+    "default of a macro": (
+        "#ifndef real\n#define real int\n#endif\n" + KERNEL,
+        {"options": "-Dreal=float"},
+    ),
+    "macro defined again": ("#define real int\n#undef real\n#define real float\n" + KERNEL, {}),
+    "macro in a typedef": ("#define int float\ntypedef int real;\n" + KERNEL, {}),
     "macro": (KERNEL, {"defines": {"real": "float"}}),
     "redefined keyword": ("#define double float\n" + KERNEL.replace("real", "double"), {}),
     "macro with a usual name": (KERNEL.replace("real", "half"), {"options": "-Dhalf=float"}),
@@ -66,7 +77,7 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("case", SOURCES)
-def test_the_compiler_tells_the_types(client, case):
+def test_the_types_are_found(client, case):
     source, fields = SOURCES[case]
     assert_knows_the_types(client.compile(source, **{"arch": "sm_90", **fields}))
 
@@ -98,7 +109,8 @@ def test_the_compiler_is_asked_once_and_only_where_the_text_leaves_doubt(start_d
     launcher = Launcher(cubind.Client(daemon.address).compile(PLAIN, arch="sm_90"), "k", SIZES)
     cubind.Client(daemon.address).compile(TYPEDEF, arch="sm_90")
     assert compiles() == 2
-    for source, expected in [(PLAIN, 2), (TYPEDEF, 3), (TYPEDEF, 3)]:
+    aliases = "#define F float\ntypedef float real;" + KERNEL.replace("real a", "F a")
+    for source, expected in [(PLAIN, 2), (TYPEDEF, 3), (TYPEDEF, 3), (aliases, 4)]:
         kernel = f"cubind.Client({daemon.address!r}).compile({source!r}, arch='sm_90').kernel('k')"
         ((launch,),) = launcher.run([kernel + RIGHT[1:]])
         assert (launch["arguments"], compiles()) == (ARRIVES, expected)

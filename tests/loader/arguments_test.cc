@@ -27,7 +27,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-// The typedef keeps the type from being read without the compiler.
+// A parameter without a name is left to the compiler.
 std::string SourceFor(const std::string& type, size_t size) {
   Mock() = {};
   Mock().kernel = "k";

@@ -1,7 +1,7 @@
 #include "client/lib/backend/plain_declaration.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -55,39 +55,120 @@ bool IsTypeKeyword(std::string_view word) {
   return IsAmong("void bool char short int long signed unsigned float double __int128", word);
 }
 
-struct ScannedSource {
-  explicit ScannedSource(std::string_view source) {
-    PtxTokens reader(source);
-    for (std::string_view word = reader.Next(); !word.empty(); word = reader.Next()) {
-      const std::string_view before = words.empty() ? "" : words.back();
-      if (before == "define") macros.insert(word);
-      hides_text |= (before == "include" && word != "<") || (before == "#" && word == "#") ||
-                    (before == "<" && word == "/");
-      names_types |= IsAmong("typedef using struct class union enum", word);
-      words.push_back(word);
+using Words = std::vector<std::string_view>;
+
+Words WordsOf(std::string_view text) {
+  Words words;
+  PtxTokens reader(text);
+  for (std::string_view word = reader.Next(); !word.empty(); word = reader.Next())
+    words.push_back(word);
+  return words;
+}
+
+bool IsName(std::string_view word) { return absl::ascii_isalpha(word[0]) || word[0] == '_'; }
+
+// The names that a source and its options define.
+class Names {
+ public:
+  Names(std::string_view text, const Words& words, const std::vector<std::string>& options)
+      : options_(options) {
+    bool is_certain = true;
+    for (auto word = words.begin() + 1; word + 1 < words.end(); ++word) {
+      if (word[-1] == "#" && word->starts_with("if")) is_certain = false;
+      Words meaning;
+      const bool is_macro = IsAmong("define undef", word[-1]);
+      if (word[-1] == "define") {
+        const std::string_view rest = text.substr(word->data() + word->size() - text.data());
+        meaning = WordsOf(rest.substr(0, rest.find('\n')));
+      } else if (word[-1] == "using" && word[1] == "=") {
+        meaning.assign(word + 2, std::find(word + 2, words.end(), ";"));
+      } else if (word[1] == ";") {
+        auto start = word;
+        while (start != words.begin() && *start != "typedef" && IsName(start[-1])) --start;
+        if (*start == "typedef" && start != word) meaning.assign(start + 1, word);
+      } else if (!is_macro && !IsAmong("struct class union enum", word[-1]) &&
+                 !IsAmong("[ __attribute__", word[1])) {
+        continue;
+      }
+      if (is_macro || !IsTypeKeyword(*word))
+        (is_macro ? macros_ : types_).emplace(*word, is_certain ? meaning : Words());
     }
   }
 
-  std::vector<std::string_view> words;
-  std::set<std::string_view> macros;
-  // Whether it includes a file that is not the toolkit's, or pastes names together.
-  bool hides_text = false;
-  // Whether a name such as `half` could be the source's own.
-  bool names_types = false;
+  bool MayBeMacro(std::string_view name) const { return !MacroMeanings(name).empty(); }
+
+  // Replaces a name that is defined once, outside any conditional, as a row of undefined names.
+  // Empty if it is defined in any other way.
+  Words Expand(std::string_view name) const {
+    const std::vector<Words> meanings = Meanings(name);
+    if (meanings.empty()) return {name};
+    const auto is_plain = [&](std::string_view word) {
+      return IsName(word) && Meanings(word).empty();
+    };
+    return meanings.size() == 1 && std::ranges::all_of(meanings[0], is_plain) ? meanings[0]
+                                                                              : Words();
+  }
+
+ private:
+  std::vector<Words> MacroMeanings(std::string_view name) const {
+    std::vector<Words> meanings;
+    for (auto [at, end] = macros_.equal_range(name); at != end; ++at)
+      meanings.push_back(at->second);
+    const auto is_name = [&](std::string_view word) {
+      return word == name || (IsAmong("D U", word.substr(0, 1)) && word.substr(1) == name);
+    };
+    for (const std::string_view option : options_) {
+      const std::string_view left = option.substr(0, option.find_first_of("=("));
+      if (left.starts_with("-D") && left.substr(2) == name && option != left) {
+        meanings.push_back(option[left.size()] == '=' ? WordsOf(option.substr(left.size() + 1))
+                                                      : Words());
+      } else if (left.starts_with("-D") && option.find(',') == std::string_view::npos
+                     ? left.substr(2) == name
+                     : std::ranges::any_of(WordsOf(option), is_name)) {
+        meanings.emplace_back();
+      }
+    }
+    return meanings;
+  }
+
+  std::vector<Words> Meanings(std::string_view name) const {
+    std::vector<Words> meanings = MacroMeanings(name);
+    for (auto [at, end] = types_.equal_range(name); at != end; ++at) meanings.push_back(at->second);
+    return meanings;
+  }
+
+  const std::vector<std::string>& options_;
+  // A definition that is not understood has no words.
+  std::multimap<std::string_view, Words> macros_;
+  std::multimap<std::string_view, Words> types_;
 };
 
-// `words` are those between two commas. Empty unless they are a plain type and a name.
-std::string PlainTypeOf(std::span<const std::string_view> words, const ScannedSource& source) {
-  if (words.size() < 2) return "";
-  const std::string_view name = words.back();
-  if (IsTypeKeyword(name) || !(absl::ascii_isalpha(name[0]) || name[0] == '_')) return "";
+// Whether the source includes a file that is not the toolkit's, or pastes names together.
+bool HidesText(const Words& words) {
+  return std::ranges::adjacent_find(words, [](std::string_view first, std::string_view second) {
+           return (first == "include" && second != "<") || (first == "#" && second == "#") ||
+                  (first == "<" && second == "/");
+         }) != words.end();
+}
+
+// `spelled` are the words between two commas. Empty unless they are a plain type and a name.
+std::string PlainTypeOf(std::span<const std::string_view> spelled, const Names& names) {
+  if (spelled.size() < 2) return "";
+  const std::string_view name = spelled.back();
+  if (IsTypeKeyword(name) || !IsName(name) || names.MayBeMacro(name)) return "";
+  Words words;
+  for (const std::string_view word : spelled.first(spelled.size() - 1)) {
+    const Words expanded = IsName(word) ? names.Expand(word) : Words{word};
+    if (expanded.empty()) return "";
+    words.insert(words.end(), expanded.begin(), expanded.end());
+  }
   std::string base;
   std::string pointer;
   bool is_const = false;
-  for (const std::string_view word : words.first(words.size() - 1)) {
+  for (const std::string_view word : words) {
     if (IsAmong("const volatile __restrict__ __restrict", word)) {
       is_const |= word == "const" && pointer.empty();
-    } else if (!pointer.empty() || (source.names_types && word != "*" && !IsTypeKeyword(word))) {
+    } else if (!pointer.empty()) {
       return "";
     } else if (word == "*") {
       pointer = is_const ? " const*" : "*";
@@ -105,29 +186,23 @@ std::string PlainTypeOf(std::span<const std::string_view> words, const ScannedSo
 // the kernel's declaration, whatever conditionals surround it.
 std::string DeclarationIn(std::string_view text, const std::string& symbol,
                           const std::vector<std::string>& options) {
-  const ScannedSource source(text);
-  const std::vector<std::string_view>& words = source.words;
-  if (source.hides_text || std::ranges::count(words, symbol) != 1) return "";
+  const Words words = WordsOf(text);
+  if (std::ranges::count(words, symbol) != 1 || HidesText(words)) return "";
   const auto name = std::ranges::find(words, symbol);
   const auto close = std::find(name, words.end(), ")");
   if (name == words.begin() || close == words.end() || name[1] != "(" ||
       !IsAmong("void )", name[-1])) {
     return "";
   }
-  const auto may_be_macro = [&](std::string_view word) {
-    return source.macros.contains(word) ||
-           std::ranges::any_of(options, [&](const std::string& option) {
-             const size_t at = option.find(word);
-             const size_t end = at + word.size();
-             return at != std::string::npos && absl::ascii_isalpha(word[0]) &&
-                    (end == option.size() || option[end] == '=' || option[end] == '(');
-           });
+  const Names names(text, words, options);
+  const auto spells_name = [&](const std::string& option) {
+    return option.ends_with("=" + symbol);
   };
-  if (std::any_of(name, close, may_be_macro)) return "";
+  if (names.MayBeMacro(symbol) || std::ranges::any_of(options, spells_name)) return "";
   std::vector<std::string> types;
   for (auto start = name + 2; start < close;) {
     const auto comma = std::find(start, close, ",");
-    if (types.emplace_back(PlainTypeOf({start, comma}, source)).empty()) return "";
+    if (types.emplace_back(PlainTypeOf({start, comma}, names)).empty()) return "";
     start = comma + 1;
   }
   return "(" + absl::StrJoin(types, ", ") + ")";

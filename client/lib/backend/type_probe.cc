@@ -18,10 +18,17 @@
 namespace cubind {
 namespace {
 
-// `$` stands for `cubind_`, a prefix that keeps the source's macros away. A large class loses its
-// name, because the demangler refuses symbols of more than 1,024 characters.
+// `$` stands for `cubind_`, a prefix that keeps the source's macros away. Some sources redefine
+// keywords too. A large class loses its name, because the demangler refuses symbols of more than
+// 1,024 characters.
 constexpr char kProbeTemplates[] = R"(
 
+#undef int
+#undef long
+#undef float
+#undef double
+#undef bool
+#undef const
 template <class $T, int $size, int $alignment> struct $struct;
 template <class $T, bool $named> struct $name { typedef $T $type; };
 template <class $T> struct $name<$T, false> { typedef void $type; };
