@@ -103,6 +103,14 @@ def test_each_c_header_may_be_included_within_extern_c(both, toolkit):
             assert kernels_of(both, source, toolkit=version) == ["_Z2gov"], (name, version)
 
 
+@pytest.mark.parametrize("folder", [b"/", b"/some/where"])
+def test_an_nvrtc_that_makes_paths_absolute_finds_our_headers(start_daemon, extra_toolkit, folder):
+    daemon = start_daemon(toolkits=[extra_toolkit("13.5")])
+    source = "#include <cmath>\n__global__ void go(float* x, uint) { *x = M_PI * pow(*x, 2); }"
+    fields = {"options": ["-lineinfo"], "working_directory": folder}
+    assert kernels_of(daemon, source, **fields) == ["_Z2goPfj"]
+
+
 def test_the_pipeline_header_compiles_for_a_gpu_without_barriers(both):
     reply = both.compile(
         "#include <cuda_pipeline.h>\n__global__ void go(uint64_t) {}", "compute_60"

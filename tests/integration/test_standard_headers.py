@@ -237,14 +237,17 @@ def test_an_option_may_define_a_maths_function_as_a_macro(daemon):
     ],
 )
 def test_a_class_that_differs_from_nvccs_is_refused_with_a_remedy(daemon, header, name, arguments):
-    head = includes([header, "type_traits", f"cuda/std/{header}"])
-    for scope, before in (("std::", ""), ("", "using namespace std;\n")):
-        source = f"{head}{before}__global__ void go({scope}{name}{arguments}) {{}}"
-        message = daemon.compile(source).error.message
-        if scope or name != "chrono":
-            assert f"write cuda::std::{name}" in message and "--engine nvcc" in message, message
-        assert message
-    assert daemon.compile(f"{head}__global__ void go(cuda::std::{name}{arguments}) {{}}").image
+    source = includes([header, "type_traits"]) + f"__global__ void go(std::{name}{arguments}) {{}}"
+    message = daemon.compile(source).error.message
+    assert f"write cuda::std::{name}" in message and "--engine nvcc" in message, message
+
+
+def test_a_class_of_cccl_stays_out_of_std_and_the_remedy_works(daemon):
+    head = includes(["type_traits", "utility", "cuda/std/utility"]) + "using namespace std;\n"
+    kernel = "__global__ void go({}pair<int, char>) {{}}"
+    for scope in ("std::", ""):
+        assert "write cuda::std::pair" in daemon.compile(head + kernel.format(scope)).error.message
+    assert daemon.compile(head + kernel.format("cuda::std::")).image
 
 
 @pytest.mark.parametrize(

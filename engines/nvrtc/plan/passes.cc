@@ -231,7 +231,7 @@ absl::StatusOr<internal::JobResult> RunWithRemedies(const Plan& plan, Passes& pa
     return result;
   }
   // A source that was written for plain NVRTC may rely on its types.
-  remedies = {.hide_host_library = remedies.hide_host_library, .long_long_integers = true};
+  remedies.long_long_integers = true;
   CUBIND_ASSIGN_OR_RETURN(internal::JobResult plain, RunUntilSettled(plan, remedies, passes));
   if (plain.fault() != internal::JobResult::FAULT_NONE) return plain;
   if (plain.entry().failed()) return result;

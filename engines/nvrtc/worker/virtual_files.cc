@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "common/base/paths.h"
 #include "common/base/source_text.h"
+#include "engines/nvrtc/plan/std_headers.h"
 #include "engines/nvrtc/worker/staged_source.h"
 
 namespace cubind {
@@ -95,7 +97,14 @@ const std::string& VirtualFiles::Content(const std::string& path) {
 }
 
 std::string VirtualFiles::Normalized(absl::string_view path) const {
-  if (real_paths_ || !IsInside(path, directory_)) return std::string(path);
+  if (real_paths_) {
+    // Newer NVRTCs make each path absolute, but the standard headers are in no real folder.
+    absl::string_view inside = absl::StripPrefix(path, directory_);
+    while (absl::ConsumePrefix(&inside, "/")) {
+    }
+    return std::string(IsInside(inside, kStdHeaderFolder) ? inside : path);
+  }
+  if (!IsInside(path, directory_)) return std::string(path);
   return path.size() <= directory_.size() + 1 ? "."
                                               : std::string(path.substr(directory_.size() + 1));
 }
