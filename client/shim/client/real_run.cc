@@ -44,13 +44,22 @@ absl::Status Overwrite(const OutputFile& file) {
 
 bool IsCutDepfile(std::string_view text) { return !text.ends_with('\n') || text.ends_with("\\\n"); }
 
+// A trial also meets quotas, which the disk's count of free blocks does not show.
+bool HasRoomBeside(const std::string& path) {
+  constexpr size_t kTrialBytes = 64 << 10;
+  const std::string trial = TemporaryPathBeside(path);
+  return WriteFileAtomically(trial, std::string(kTrialBytes, 'x')).ok() &&
+         unlink(trial.c_str()) == 0;
+}
+
 absl::Status CheckWhole(const std::string& path, bool (*is_cut)(std::string_view)) {
   const std::string real = FileAt(path);
   const absl::StatusOr<std::string> content = ReadFile(real);
   if (!content.ok() || (!content->empty() && !is_cut(*content))) return absl::OkStatus();
+  // On a disk with room, it is another rank that is writing the same file just now.
+  if (HasRoomBeside(real)) return absl::OkStatus();
   unlink(real.c_str());
-  return Unavailable("only a part of ", Quoted(path),
-                     " was written; make room on its disk and in the temporary folder");
+  return Unavailable("only a part of ", Quoted(path), " was written; make room on its disk");
 }
 
 }  // namespace
