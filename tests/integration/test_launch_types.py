@@ -51,6 +51,23 @@ SOURCES = {
     ),
     "macro defined again": ("#define real int\n#undef real\n#define real float\n" + KERNEL, {}),
     "macro in a typedef": ("#define int float\ntypedef int real;\n" + KERNEL, {}),
+    "later macro": (PLAIN + "#define float int\n", {}),
+    "typedef out of scope": (
+        "typedef float real, other;\nstruct S { typedef int real; };\n" + KERNEL,
+        {},
+    ),
+    "typedef in a macro": (
+        "#define UNUSED typedef int real;\ntypedef float (real);\n" + KERNEL,
+        {},
+    ),
+    "list of typedefs": ("typedef float int32_t, other;\n" + KERNEL.replace("real", "int32_t"), {}),
+    "parameter of a macro": (f"typedef int real;\n#define MAKE(real) \\\n{KERNEL}MAKE(float)", {}),
+    "continued comment": ("// \\\n#define float int\n" + PLAIN, {}),
+    "quotes as characters": (
+        "const char a = '\"';\n#define int float\nconst char b = '\"';\n"
+        + KERNEL.replace("real", "int"),
+        {},
+    ),
     "macro": (KERNEL, {"defines": {"real": "float"}}),
     "redefined keyword": ("#define double float\n" + KERNEL.replace("real", "double"), {}),
     "macro with a usual name": (KERNEL.replace("real", "half"), {"options": "-Dhalf=float"}),

@@ -67,14 +67,43 @@ Words WordsOf(std::string_view text) {
 
 bool IsName(std::string_view word) { return absl::ascii_isalpha(word[0]) || word[0] == '_'; }
 
+// The text from the start of the word's line up to the word. A backslash continues a line.
+std::string_view LineBefore(std::string_view text, std::string_view word) {
+  const std::string_view before = text.substr(0, word.data() - text.data());
+  size_t start = before.rfind('\n') + 1;
+  while (start >= 2 && before[start - 2] == '\\') start = before.rfind('\n', start - 2) + 1;
+  return before.substr(start);
+}
+
+bool IsInDirective(std::string_view text, std::string_view word) {
+  return LineBefore(text, word).find('#') != std::string_view::npos;
+}
+
+// For each word before `place`, whether the braces around it are still open there.
+std::vector<bool> InScopeAt(const Words& words, size_t place) {
+  std::vector<bool> in_scope(words.size());
+  int closed = 0;
+  for (size_t i = place; i-- > 0;) {
+    if (words[i] == "}") ++closed;
+    if (words[i] == "{" && closed > 0) --closed;
+    in_scope[i] = closed == 0;
+  }
+  return in_scope;
+}
+
 // The names that a source and its options define.
 class Names {
  public:
-  Names(std::string_view text, const Words& words, const std::vector<std::string>& options)
+  // The meanings are those at the word `kernel`.
+  Names(std::string_view text, const Words& words, Words::const_iterator kernel,
+        const std::vector<std::string>& options)
       : options_(options) {
+    const std::vector<bool> in_scope = InScopeAt(words, kernel - words.begin());
     bool is_certain = true;
+    bool in_typedef = false;
     for (auto word = words.begin() + 1; word + 1 < words.end(); ++word) {
-      if (word[-1] == "#" && word->starts_with("if")) is_certain = false;
+      if (word == kernel || (word[-1] == "#" && word->starts_with("if"))) is_certain = false;
+      in_typedef = word[-1] == "typedef" || (in_typedef && word[-1] != ";");
       Words meaning;
       const bool is_macro = IsAmong("define undef", word[-1]);
       if (word[-1] == "define") {
@@ -87,8 +116,12 @@ class Names {
         while (start != words.begin() && *start != "typedef" && IsName(start[-1])) --start;
         if (*start == "typedef" && start != word) meaning.assign(start + 1, word);
       } else if (!is_macro && !IsAmong("struct class union enum", word[-1]) &&
-                 !IsAmong("[ __attribute__", word[1])) {
+                 !IsAmong("[ __attribute__", word[1]) && !(in_typedef && IsAmong(", )", word[1]))) {
         continue;
+      }
+      if (!is_macro && !meaning.empty() &&
+          (!in_scope[word - words.begin()] || IsInDirective(text, *word))) {
+        meaning.clear();
       }
       if (is_macro || !IsTypeKeyword(*word))
         (is_macro ? macros_ : types_).emplace(*word, is_certain ? meaning : Words());
@@ -151,6 +184,20 @@ bool HidesText(const Words& words) {
          }) != words.end();
 }
 
+// Whether WordsOf could take code for a string or a comment, or the reverse. It knows no escapes,
+// character literals, raw strings or continued comments.
+bool ConfusesWords(std::string_view text) {
+  for (size_t at = 0; (at = text.find_first_of("\\'R", at)) != std::string_view::npos; ++at) {
+    const std::string_view next = text.substr(at + 1, 1);
+    if (next == "\"") return true;
+    if (text[at] != '\\' || (next != "\n" && next != "\r")) continue;
+    const size_t line = text.rfind('\n', at) + 1;
+    if (next == "\r" || text.substr(line, at - line).find("//") != std::string_view::npos)
+      return true;
+  }
+  return false;
+}
+
 // `spelled` are the words between two commas. Empty unless they are a plain type and a name.
 std::string PlainTypeOf(std::span<const std::string_view> spelled, const Names& names) {
   if (spelled.size() < 2) return "";
@@ -187,14 +234,14 @@ std::string PlainTypeOf(std::span<const std::string_view> spelled, const Names& 
 std::string DeclarationIn(std::string_view text, const std::string& symbol,
                           const std::vector<std::string>& options) {
   const Words words = WordsOf(text);
-  if (std::ranges::count(words, symbol) != 1 || HidesText(words)) return "";
+  if (std::ranges::count(words, symbol) != 1 || HidesText(words) || ConfusesWords(text)) return "";
   const auto name = std::ranges::find(words, symbol);
   const auto close = std::find(name, words.end(), ")");
   if (name == words.begin() || close == words.end() || name[1] != "(" ||
-      !IsAmong("void )", name[-1])) {
+      !IsAmong("void )", name[-1]) || IsInDirective(text, *name)) {
     return "";
   }
-  const Names names(text, words, options);
+  const Names names(text, words, name, options);
   const auto spells_name = [&](const std::string& option) {
     return option.ends_with("=" + symbol);
   };

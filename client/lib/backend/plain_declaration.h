@@ -9,7 +9,8 @@
 namespace cubind {
 
 // The kernel's parameter list as the demangler would spell it: `(float const*, int)`. Empty if a
-// conditional, a second definition or one of the caller's headers could give it another meaning.
+// conditional, a scope, a second definition or one of the caller's headers could give it another
+// meaning.
 std::string ReadPlainDeclaration(const Request& request, const std::string& symbol);
 
 }  // namespace cubind
