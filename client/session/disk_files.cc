@@ -26,9 +26,18 @@ FileFacts DiskFiles::Examine(const std::string& path) {
             .stamp = {.inode = Digest::Of(path).Start<uint64_t>(), .size = real->size()},
             .digest = Digest::Of(*real)};
   }
+  struct stat status {};
+  if (absl::EndsWith(path, kSymlinkSuffix)) {
+    const std::string file(absl::StripSuffix(path, kSymlinkSuffix));
+    if (lstat(file.c_str(), &status) != 0 || !S_ISLNK(status.st_mode) ||
+        !Read(absl::StrCat(file, kRealPathSuffix)).ok()) {
+      return {};
+    }
+    return {.kind = v1::Lookup::KIND_FOLDER,
+            .stamp = {.inode = Digest::Of(path).Start<uint64_t>()}};
+  }
   if (policy_ == nullptr) return scan_.Examine(path);
 
-  struct stat status {};
   if (absl::StrContains(path, '\0')) return {};
   if (lstat(path.c_str(), &status) != 0) {
     if (errno == ENOENT) return {};

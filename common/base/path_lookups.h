@@ -13,6 +13,9 @@ inline constexpr absl::string_view kCallerFolder = "__cubind/caller";
 inline constexpr absl::string_view kSpellingPrefix = "__cubind/caller/spelling/";
 // After a file's path: that path with its symlinks resolved. The client answers.
 inline constexpr absl::string_view kRealPathSuffix = "/__cubind_real_path";
+// After a file's path: a folder if the file itself is a symlink, and else absent. The client
+// answers.
+inline constexpr absl::string_view kSymlinkSuffix = "/__cubind_symlink";
 
 inline bool IsPathLookup(absl::string_view path) {
   return absl::StartsWith(path, kCallerFolder) || absl::EndsWith(path, kRealPathSuffix);

@@ -177,6 +177,7 @@ internal::ToWorker FileView::PlainJob(const Plan& pass) const {
 
 std::vector<std::string> FileView::WithLaterPlaces(const std::string& path) const {
   std::vector<std::string> paths = {path};
+  if (absl::EndsWith(path, kSymlinkSuffix)) return paths;
   absl::string_view name;
   for (const std::string& folder : plan_.search_path) {
     if (!name.empty()) paths.push_back(JoinPath(folder, name));

@@ -74,6 +74,11 @@ HASH = "constexpr int Sum(const char* s) { return *s ? *s + 3 * Sum(s + 1) % 997
 REACH_THE_OUTPUT = {
     "sizeof": "int f() { return sizeof(__FILE__); }",
     "device hash": "__global__ void go(int* p) { *p = Constant<Sum(__FILE__)>::value; }",
+    "class that registers itself": "int Add(int);\n"
+    "template <class T> struct Listed { static inline int id = Add(T::kSize); };\n"
+    "struct A : Listed<A> { A() { (void)id; } static const int kSize = sizeof(__FILE__); };",
+    "kernel of an unused launcher": "template <class T> __global__ void go(T* p) {\n"
+    "*p = sizeof(__FILE__); }\ninline void* Kernel() { return (void*)go<int>; }\nint other;",
     "builtin": "const char* At(const char* f = __builtin_FILE()) { return f; }\n"
     "const char* f() { return At(); }",
     "source_location": "#include <source_location>\n"
@@ -90,6 +95,35 @@ def test_a_path_that_reaches_the_output_hits_only_from_there(daemon, tmp_path, k
         words = ["-std=c++20", "--expt-relaxed-constexpr", "-c", folder / "k.cu"]
         assert compile_object(daemon, folder, *words) == "compiled"
     assert daemon.stats()["compiles"] == compiles + 2
+
+
+def test_a_path_that_was_missed_is_found_beside_line_information(daemon, tmp_path):
+    # Nothing names the class that defines the function.
+    source = "const char* f();\nstruct A { friend const char* f() { return __FILE__; } };\n"
+    write(tmp_path, {"k.cu": source + "auto name = f();\n"})
+    words = [nvcc_of(), ARCH, "-c", "-lineinfo", tmp_path / "k.cu"]
+    assert call(words, tmp_path, daemon.env, cached=True, keep=True).code == 0
+    assert str(tmp_path / "k.cu").encode() in (tmp_path / "k.o").read_bytes()
+
+
+def test_a_system_header_that_is_a_symlink_includes_what_gcc_finds(daemon, tmp_path, kernel):
+    """gcc looks beside the link's target if that has the shorter path, and else beside the link."""
+    files = {"k.cu": kernel("VALUE", "#include <lib.h>\n")}
+    for value, name in enumerate(["a", "linked", "the-longest"]):
+        files[f"{name}/lib.h"] = '#include "value.h"\n'
+        files[f"{name}/value.h"] = f"#define VALUE {value}\n"
+    folder = write(tmp_path, files) / "linked"
+
+    def outcome_with_link(name, target):
+        (folder / name).unlink()
+        (folder / name).symlink_to(f"../{target}/{name}")
+        return like_plain(command, tmp_path, daemon.env).outcome
+
+    command = [nvcc_of(), ARCH, "-cubin", "k.cu", "-isystem", folder]
+    assert like_plain(command, tmp_path, daemon.env).outcome == "compiled"
+    assert outcome_with_link("lib.h", "the-longest") == "compiled"
+    assert outcome_with_link("lib.h", "a") == "in_process"
+    assert outcome_with_link("value.h", "a") == "compiled"
 
 
 def test_only_the_folders_that_used_code_names_count(daemon, tmp_path, kernel):

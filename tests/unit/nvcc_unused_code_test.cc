@@ -14,6 +14,8 @@ TEST(UnusedCode, IsWhatNoUsedCodeNames) {
            R"(namespace a::b { extern "C" { static __inline__ void f() { g("PATH"); } } } int h;)",
            R"(inline void f() { g("PATH"); } template <class T = A<int>> void h() { f(); })",
            R"(template <int N> void f(); template <int N> void f() { g<h("PATH")>(); })",
+           R"(template <class T> __attribute__((global)) void k() { g("PATH"); }
+              template <class T> void h() { k<T><<<1, 1>>>(); })",
            R"(struct A; struct [[x]] A final : B<int> { void f() { g("PATH"); } };)",
            R"(constexpr void f(int x) { x < 1 ? g() : __assert_fail("x < 1", "PATH", 1, 0); })",
            "inline void f() { g(\"PATH\"); }\n# 1 \"f\"\nauto s = R\"x(\" f )\" )x\", t = \"\\\" "
@@ -49,6 +51,11 @@ TEST(UnusedCode, IsNotWhatGivesCodeWithoutBeingNamed) {
            R"(inline int* begin(A) { return g("PATH"); })",
            R"(inline int (f)(A) { return g("PATH"); } int x = f(1);)",
            R"(inline void f() { Registered<Hash("PATH")>::id; })",
+           R"(struct A : Listed<A> { static int Add() { return g("PATH"); } };)",
+           R"(struct A { A() { Listed<A>::id; } static int Add() { return g("PATH"); } };)",
+           R"(struct F { F() { g("PATH"); } }; inline void f() { k<F><<<1, 1>>>(); })",
+           R"(template <class T> __attribute__((global)) void k() { g("PATH"); }
+              template <class T> void h() { Launch(k<T>); } inline void f() { h<int>(); })",
            R"(inline void f() { static_assert(sizeof("PATH") == 5); })",
        }) {
     EXPECT_TRUE(PathMayBeUsed(text)) << text;

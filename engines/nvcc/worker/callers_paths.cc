@@ -23,7 +23,6 @@ constexpr absl::string_view kStableNames = "__cubind/";
 struct NamedFile {
   // As Lookups spell it.
   std::string path;
-  // The start of `path` through its last stable name and the slash after that. May be empty.
   std::string mount;
   // gcc gives a system header its real path, if that is the shorter.
   bool system = false;
@@ -41,6 +40,28 @@ struct Mention {
 
 std::string Escaped(absl::string_view path) {
   return absl::StrReplaceAll(path, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}});
+}
+
+// The start of `path` through its last stable name and the slash after that. May be empty.
+std::string MountOf(const std::string& path) {
+  const size_t stable = path.rfind(std::string(kStableNames));
+  if (stable == std::string::npos) return "";
+  return path.substr(0, path.find('/', path.find('/', stable) + 1) + 1);
+}
+
+// After `#include __FILE__`, one stable name follows another. An absolute one starts the path
+// anew.
+std::string Spelled(absl::string_view mounts, ProgramFiles& files) {
+  std::string path;
+  for (size_t at = 0; (at = mounts.find(kStableNames)) != absl::string_view::npos;) {
+    const size_t end = std::min(mounts.find('/', at + kStableNames.size()), mounts.size());
+    const absl::string_view name = mounts.substr(at, end - at);
+    const std::string folder =
+        Escaped(files.Read(absl::StrCat(kSpellingPrefix, name)).value_or(absl::StrCat(name, "/")));
+    path = folder.starts_with('/') ? folder : absl::StrCat(path, mounts.substr(0, at), folder);
+    mounts = absl::ClippedSubstr(mounts, end + 1);
+  }
+  return path;
 }
 
 class PathRewriter {
@@ -70,9 +91,7 @@ class PathRewriter {
     NamedFile& file = found->second;
     if (!added) return file;
     file.path = files_.WithStableNames(name);
-    if (const size_t stable = file.path.rfind(std::string(kStableNames));
-        stable != absl::string_view::npos)
-      file.mount = file.path.substr(0, file.path.find('/', file.path.find('/', stable) + 1) + 1);
+    file.mount = MountOf(file.path);
     file.system = files_.IsSystemHeader(file.path);
     return file;
   }
@@ -143,24 +162,9 @@ class PathRewriter {
     return uses_markers_ || (readers_.debugger && !mount.empty());
   }
 
-  // After `#include __FILE__`, one stable name follows another. An absolute one starts the path
-  // anew.
-  std::string Spelled(absl::string_view mounts) {
-    std::string path;
-    for (size_t at = 0; (at = mounts.find(kStableNames)) != absl::string_view::npos;) {
-      const size_t end = std::min(mounts.find('/', at + kStableNames.size()), mounts.size());
-      const absl::string_view name = mounts.substr(at, end - at);
-      const std::string folder = Escaped(
-          files_.Read(absl::StrCat(kSpellingPrefix, name)).value_or(absl::StrCat(name, "/")));
-      path = folder.starts_with('/') ? folder : absl::StrCat(path, mounts.substr(0, at), folder);
-      mounts = absl::ClippedSubstr(mounts, end + 1);
-    }
-    return path;
-  }
-
   const std::string& CallersPath(NamedFile& file) {
     if (file.callers_path) return *file.callers_path;
-    std::string path = Spelled(file.mount) + file.path.substr(file.mount.size());
+    std::string path = CallersSpelling(file.path, files_);
     // Either path leads a debugger to the file, and the real one costs a round trip.
     if (file.system && (uses_markers_ || (file.in_literal && used_mounts_.contains(file.mount)))) {
       const auto real = files_.Read(absl::StrCat(file.path, kRealPathSuffix));
@@ -180,6 +184,11 @@ class PathRewriter {
 };
 
 }  // namespace
+
+std::string CallersSpelling(const std::string& path, ProgramFiles& files) {
+  const std::string mount = MountOf(path);
+  return Spelled(mount, files) + path.substr(mount.size());
+}
 
 std::optional<std::string> WithCallersPaths(absl::string_view preprocessed, PathReaders readers,
                                             ProgramFiles& files) {

@@ -19,6 +19,9 @@ struct PathReaders {
   bool debugger = false;
 };
 
+// A Lookup's path with the caller's folder for each stable name, escaped as in a literal.
+std::string CallersSpelling(const std::string& path, ProgramFiles& files);
+
 // Empty if the text needs no change.
 std::optional<std::string> WithCallersPaths(absl::string_view preprocessed, PathReaders readers,
                                             ProgramFiles& files);

@@ -8,6 +8,7 @@
 #include "common/base/path_lookups.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
+#include "common/cuda/image/framing.h"
 #include "common/plan/outputs.h"
 #include "common/plan/plan.h"
 #include "engines/nvcc/plan/compile_plan.h"
@@ -15,6 +16,7 @@
 #include "engines/nvcc/plan/tool.h"
 #include "engines/nvcc/worker/callers_paths.h"
 #include "engines/nvcc/worker/callers_terminal.h"
+#include "engines/nvcc/worker/linked_headers.h"
 #include "server/worker/child/program_probe.h"
 
 namespace cubind::engines::nvcc {
@@ -38,6 +40,18 @@ bool FailedOutsideSource(const std::string& log, const std::string& host_compile
   return BlamesMachine(log) || absl::StrContains(log, "nvcc fatal") ||
          absl::StrContains("\n" + log, "\nsh: ") ||
          absl::StrContains(log, absl::StrCat(BaseNameOf(host_compiler), ": "));
+}
+
+// With line information, the object's fatbin is meant to have such names.
+bool HasStableName(std::string_view object, bool line_info) {
+  constexpr std::string_view kFatbinMagic = "\x50\xed\x55\xba";
+  const size_t fatbin = line_info ? object.find(kFatbinMagic) : std::string_view::npos;
+  const size_t first = object.find("__cubind/");
+  if (first < fatbin) return true;
+  if (first == std::string_view::npos) return false;
+  const size_t size =
+      sizeof(FatbinHeader) + FatbinEntries(object.substr(fatbin)).value_or("").size();
+  return object.find("__cubind/", fatbin + size) != std::string_view::npos;
 }
 
 internal::JobResult Refusal(absl::string_view why) {
@@ -150,6 +164,13 @@ absl::StatusOr<internal::JobResult> NvccRunner::Compile(const internal::ToWorker
                               : RunProgram(std::move(run)));
   // Paused steps are meant to outlive the call, and those just dropped may still be exiting.
   if (message.has_shortcuts() || !paused_.empty()) result.set_spent(false);
+  if (is_command && !result.entry().failed()) {
+    if (MissesFileBesideTarget(files_)) {
+      result.mutable_entry()->set_declined(
+          "a system header is a symlink, and includes a file from beside its target");
+    }
+    files_.Finish(result);
+  }
   terminal.AddLookups(result);
   v1::Entry& entry = *result.mutable_entry();
   entry.set_log(files_.WithStableNames(entry.log()));
@@ -162,8 +183,7 @@ absl::StatusOr<internal::JobResult> NvccRunner::Compile(const internal::ToWorker
   if (absl::EndsWith(OutputOf(entry, kModuleId), absl::StrCat("_", kUsualSeed)))
     entry.set_declined(kNeedsSeed);
   outputs.erase(kModuleId);
-  if (readers.program && !HasLineInfo(options) &&
-      absl::StrContains(OutputOf(entry, kCommandOutput), "__cubind/")) {
+  if (readers.program && HasStableName(OutputOf(entry, kCommandOutput), HasLineInfo(options))) {
     entry.set_declined("the object names a file in a way that cubind cannot follow");
   }
   // The call may have been stopped, which is no error of the source's.

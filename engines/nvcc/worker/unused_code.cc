@@ -1,6 +1,7 @@
 #include "engines/nvcc/worker/unused_code.h"
 
 #include <algorithm>
+#include <array>
 #include <initializer_list>
 #include <span>
 #include <utility>
@@ -120,6 +121,19 @@ bool HasInlineStaticMember(Tokens tokens) {
   return false;
 }
 
+// A class that hands itself to a template can register itself through a static member of that one.
+bool IsOwnTemplateArgument(Tokens tokens, const Head& head) {
+  const std::array<Token, 3> argument = {"<", head.words[1], ">"};
+  return std::ranges::count(head.words, head.words[1]) > 1 ||
+         !std::ranges::search(tokens, argument).empty();
+}
+
+// A launch instantiates its kernel, with all that the template arguments name.
+bool HasLaunch(Tokens tokens) {
+  constexpr std::array<Token, 2> kLaunch = {"<<", "<"};
+  return !std::ranges::search(tokens, kLaunch).empty();
+}
+
 Names NamesOfClass(Tokens tokens, const Head& head, Token next) {
   const Token after_name = At(head.words, 2);
   const bool plain = IsAny(after_name, {"", ";", "final"}) ||
@@ -127,6 +141,7 @@ Names NamesOfClass(Tokens tokens, const Head& head, Token next) {
                      (after_name == "<" && head.is_template);
   const bool alone = (tokens.back() == ";" || next == ";") && !HasAny(head.words, {"(", "="});
   if (!IsName(At(head.words, 1)) || !plain || !alone || HasInlineStaticMember(tokens)) return {};
+  if (!head.is_template && IsOwnTemplateArgument(tokens, head)) return {};
   return {head.words[1]};
 }
 
@@ -159,6 +174,7 @@ struct Declaration {
                                         "__constructor__", "__destructor__"})) {
       return;
     }
+    if (!is_template && HasLaunch(tokens)) return;
     names = IsAny(At(head.words, 0), {"struct", "class", "union"})
                 ? NamesOfClass(tokens, head, next)
                 : NamesOfFunction(tokens, head, next);
@@ -215,6 +231,27 @@ void FollowNames(std::vector<Declaration>& declarations) {
   }
 }
 
+// The compiler checks even unused code, unless that is a template, and a kernel that this
+// instantiates is part of the output. Returns whether there was such a kernel.
+bool UseInstantiatedKernels(std::vector<Declaration>& declarations) {
+  const auto is_unused_kernel = [](const Declaration& one) {
+    return !one.names.empty() && HasAny(one.tokens, {"global"});
+  };
+  if (std::ranges::none_of(declarations, is_unused_kernel)) return false;
+  std::vector<Declaration> checked = declarations;
+  for (Declaration& declaration : checked) {
+    if (!declaration.is_template) declaration.names.clear();
+  }
+  FollowNames(checked);
+  bool found = false;
+  for (size_t i = 0; i < declarations.size(); ++i) {
+    if (!checked[i].names.empty() || !is_unused_kernel(declarations[i])) continue;
+    declarations[i].names.clear();
+    found = true;
+  }
+  return found;
+}
+
 }  // namespace
 
 std::vector<bool> MayBeUsed(absl::string_view text, const std::vector<size_t>& offsets) {
@@ -224,6 +261,7 @@ std::vector<bool> MayBeUsed(absl::string_view text, const std::vector<size_t>& o
   std::vector<Declaration> declarations = Declarations(tokens);
   if (declarations.empty()) return used;
   FollowNames(declarations);
+  if (UseInstantiatedKernels(declarations)) FollowNames(declarations);
   for (size_t i = 0; i < offsets.size(); ++i) {
     const char* place = text.data() + offsets[i];
     const auto after = std::ranges::upper_bound(

@@ -172,6 +172,15 @@ std::optional<std::string> ProgramFiles::Read(const std::string& path) {
   return file.input != nullptr ? *file.input : *ContentAt(path, file);
 }
 
+std::vector<std::string> ProgramFiles::SystemHeaders() const {
+  std::vector<std::string> headers;
+  for (const std::string& path : current_.paths) {
+    const File& file = current_.files.at(path);
+    if (file.system_header && file.date_uses) headers.push_back(path);
+  }
+  return headers;
+}
+
 bool ProgramFiles::IsSystemHeader(const std::string& path) const {
   const auto found = current_.files.find(path);
   return found != current_.files.end() && found->second.system_header;
@@ -301,7 +310,7 @@ UniqueFd ProgramFiles::MemoryFile(absl::string_view content, time_t mtime) {
 }
 
 void ProgramFiles::Finish(internal::JobResult& result) const {
-  result.mutable_paths()->Add(current_.paths.begin(), current_.paths.end());
+  result.mutable_paths()->Assign(current_.paths.begin(), current_.paths.end());
   current_.dates.Finish(result);
   if (current_.problem.ok()) return;
   result.set_fault(absl::IsInvalidArgument(current_.problem) ? internal::JobResult::FAULT_OPTION

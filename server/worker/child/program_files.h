@@ -60,7 +60,7 @@ class ProgramFiles {
   // Call Serve when this is readable.
   int fd() const { return own_end_.get(); }
   void Serve();
-  // Adds the Lookups to `result`, and whatever the programs did that spoils it.
+  // Puts the Lookups so far into `result`, and whatever the programs did that spoils it.
   void Finish(internal::JobResult& result) const;
 
   // What a process of this job has been told so far.
@@ -71,6 +71,10 @@ class ProgramFiles {
 
   // A file's content, through a Lookup of this job's. Empty if it is no file.
   std::optional<std::string> Read(const std::string& path);
+  // The answer to a Lookup of this job's.
+  const v1::Lookup& LookUp(const std::string& path) { return FileAt(path).lookup; }
+  // The system headers that have been opened, in the order of first use.
+  std::vector<std::string> SystemHeaders() const;
   // Whether gcc has found this file in a folder of system headers.
   bool IsSystemHeader(const std::string& path) const;
 
