@@ -28,6 +28,10 @@ using Clock = SignalWitnesses::Clock;
 // time of our own was sent to this process alone.
 constexpr std::chrono::milliseconds kTimeToSignalAll(250);
 
+bool IsStopSignal(int number) {
+  return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
 void SetBlocked(int number, bool blocked) {
   sigset_t only;
   sigemptyset(&only);
@@ -62,7 +66,7 @@ class SignalRelay {
   int RunUntilExit() {
     while (true) {
       if (const std::optional<int> status = ReapChildren()) return *status;
-      if (asked_to_stop_ != 0) StopIfCommandHas();
+      StopIfCommandHas();
       std::array<pollfd, 2> waits = {
           {{incoming_, POLLIN, 0}, {witnesses_.descriptor(), POLLIN, 0}}};
       constexpr int kPollMilliseconds = 10;
@@ -82,8 +86,14 @@ class SignalRelay {
   void TakeSignals() {
     for (signalfd_siginfo info{}; read(incoming_, &info, sizeof info) == sizeof info;) {
       const int number = static_cast<int>(info.ssi_signo);
-      if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) asked_to_stop_ = number;
-      if (number == SIGCONT) asked_to_stop_ = 0;
+      if (IsStopSignal(number) || number == SIGCONT) {
+        asked_to_stop_ = number == SIGCONT ? 0 : number;
+        // The kernel lets each of these cancel the other, so a witness may never report the first.
+        std::erase_if(held_, [&](const HeldSignal& held) {
+          const int earlier = static_cast<int>(held.info.ssi_signo);
+          return number == SIGCONT ? IsStopSignal(earlier) : earlier == SIGCONT;
+        });
+      }
       // What the command sends to its parent is not meant for the command.
       const auto sender = static_cast<pid_t>(info.ssi_pid);
       if (number != SIGCHLD && sender != command_ && sender != getpid())
@@ -131,12 +141,22 @@ class SignalRelay {
   // and go on, or first put its terminal in order.
   void StopIfCommandHas() {
     if (!CommandIsStopped()) return;
-    const int number = std::exchange(asked_to_stop_, 0);
+    const UniqueFd terminal(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    const pid_t group = getpgid(command_);
+    const bool has_terminal = tcgetpgrp(terminal.get()) == group;
+    int number = std::exchange(asked_to_stop_, 0);
+    // A command that reads Ctrl-Z as a key stops only itself. That is followed only in a shell's
+    // foreground job, since elsewhere nobody might continue this process. A held signal may be the
+    // one that continues the command.
+    if (number == 0 && has_terminal && getpgrp() == getpid() && held_.empty()) number = SIGTSTP;
+    if (number == 0) return;
     // The signal waits while it is blocked, and any SIGCONT from here on cancels it.
     kill(getpid(), number);
     if (!CommandIsStopped()) kill(getpid(), SIGCONT);
     SetBlocked(number, false);
     SetBlocked(number, true);
+    // The shell gives the terminal back to this process's group, which the command may have left.
+    if (has_terminal && tcgetpgrp(terminal.get()) == getpgrp()) tcsetpgrp(terminal.get(), group);
   }
 
   const pid_t command_;

@@ -4,6 +4,8 @@ import contextlib
 import fcntl
 import os
 import pty
+import select
+import shlex
 import signal
 import subprocess
 import sys
@@ -118,3 +120,57 @@ def test_the_job_stops_and_continues_as_one(start, send):
     send(run.pid, signal.SIGCONT)
     send(run.pid, signal.SIGUSR2)
     assert run.wait(60) == 0
+
+
+def test_a_stop_that_was_cancelled_is_not_passed_on_later(start):
+    run, _ = start()
+    wait_until(lambda: len(those_whose("comm", "witness", run)) == 2, "the witnesses")
+    # They stand for witnesses that get no CPU between the two signals.
+    witnesses = those_whose("comm", "witness", run)
+    kill_each(witnesses, signal.SIGSTOP)
+    wait_until(lambda: all(state_of(pid) == "T" for pid in witnesses), "the witnesses to stop")
+    os.killpg(run.pid, signal.SIGTSTP)
+    os.waitpid(run.pid, os.WUNTRACED)
+    os.killpg(run.pid, signal.SIGCONT)
+    # Signals are passed on in order, so the stop would come before this one.
+    os.kill(run.pid, signal.SIGUSR2)
+    assert run.wait(60) == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "keys"),
+    [
+        ("sh -c 'echo started-$?; read line; echo $line-$?'", "\x1a"),
+        ("sh -c 'echo started-$?; kill -STOP $$; read line; echo $line-$?'", ""),
+        ("bash --norc -ic 'echo started-$?; suspend; read line; echo $line-$?'", ""),
+    ],
+    ids=["Ctrl-Z", "it stops itself", "it stops a group of its own"],
+)
+def test_a_shell_gets_its_terminal_back_from_a_stopped_job(daemon, command, keys):
+    keyboard, terminal = pty.openpty()
+    shown = bytearray()
+
+    def shows(text):
+        if select.select([keyboard], [], [], 0)[0]:
+            shown.extend(os.read(keyboard, 4096))
+        return text.encode() in shown
+
+    job = f"{shlex.quote(str(program('cubin')))} run -q -- {command}"
+    with subprocess.Popen(
+        ["bash", "--norc", "-ic", f"{job}; echo back-$((1 + 1)); fg; exit"],
+        env=daemon.env,
+        stdin=terminal,
+        stdout=terminal,
+        stderr=terminal,
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    ) as shell:
+        try:
+            for awaited, typed in (("started-0", keys), ("back-2", "typed\n"), ("typed-0", "")):
+                wait_until(lambda text=awaited: shows(text), awaited)
+                os.write(keyboard, typed.encode())
+            assert shell.wait(60) == 0
+        finally:
+            os.close(keyboard)
+            os.close(terminal)
+            shell.kill()
