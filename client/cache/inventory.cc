@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "common/base/text.h"
 #include "common/plan/whole_outputs.h"
+#include "common/records/own_cache_folder.h"
 
 namespace cubind {
 namespace {
@@ -112,7 +113,7 @@ absl::StatusOr<CheckedRecord> CheckRecord(absl::string_view record) {
 }
 
 absl::Status CheckCacheFolder(const std::string& folder) {
-  if (access((folder + "/.").c_str(), R_OK | X_OK) == 0) return absl::OkStatus();
+  if (access((folder + "/.").c_str(), R_OK | X_OK) == 0) return CheckRecordsReadable(folder);
   const std::string cause = ErrnoText();
   return InvalidRequest("cannot read the cache folder ", Quoted(folder), ": ", cause,
                         "; name the right one with --cache-dir");

@@ -1,5 +1,8 @@
 #include "common/records/own_cache_folder.h"
 
+#include <unistd.h>
+
+#include <cerrno>
 #include <vector>
 
 #include "common/base/text.h"
@@ -26,9 +29,19 @@ absl::Status CheckFolderAndParts(const std::string& folder) {
 
 }  // namespace
 
+absl::Status CheckRecordsReadable(const std::string& folder) {
+  const std::string records = RecordsFolderOf(folder);
+  if (!FileStamp::Of(folder) || eaccess(records.c_str(), X_OK) == 0 || errno != EACCES) {
+    return absl::OkStatus();
+  }
+  return InvalidRequest("the entries in the cache folder ", Quoted(folder),
+                        " are private to the user who made them; that user can open them to all ",
+                        "with `chmod -R a+rX`");
+}
+
 absl::Status CheckOwnCacheFolder(const std::string& folder) {
   const absl::Status status = CheckFolderAndParts(folder);
-  if (status.ok()) return status;
+  if (status.ok()) return CheckRecordsReadable(folder);
   return InvalidRequest("the cache folder ", Quoted(folder), " is refused, because ",
                         status.message(), "; set CUBIND_CACHE_DIR to a folder of your own, and ",
                         "name one that others fill with --shared-cache or --read-only-cache");

@@ -11,6 +11,10 @@ namespace cubind {
 // Stands in for a cache folder that is refused. Nothing can be read or written below it.
 inline constexpr char kNoCacheFolder[] = "/dev/null";
 
+// Fails if the folder exists and its records are closed to this user, as when another user has
+// baked them into an image. Such a cache would look empty.
+absl::Status CheckRecordsReadable(const std::string& folder);
+
 // Fails, with the cause and the remedy, if this user must not keep a cache in `folder`.
 absl::Status CheckOwnCacheFolder(const std::string& folder);
 

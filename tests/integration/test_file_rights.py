@@ -2,13 +2,14 @@
 
 import os
 import stat
+import subprocess
 
 import pytest
 
 from support.build import program
 from support.cli import Cubin
 from support.recordings import files_in, line, write
-from support.users import NOBODY, open_folder, readable_by_nobody
+from support.users import NOBODY, cubin_of_nobody, open_folder, readable_by_nobody
 
 LINES = [line(f'#include "v.h"\n__device__ int value = V + {i};') for i in range(2)]
 ANY_UMASK = ["sh", "-c", 'umask 0; exec "$@"', "sh"]
@@ -90,6 +91,26 @@ def test_root_bakes_entries_for_every_user_of_an_image_but_no_source(top, bundle
     cubin("import", bundle, "--cache-dir", baked)
     assert readable_by_nobody(baked) == {name for name in files_in(baked) if name.startswith("v1/")}
     assert files_in(baked / "v1")
+
+
+def test_a_user_is_told_that_a_baked_cache_is_closed(top, inputs, start_daemon):
+    daemon = start_daemon(cache_dir=make(top / "baked", 0o755))
+    daemon.cubin("warm", "all.jsonl", cwd=inputs)
+    daemon.stop()
+    cubin = cubin_of_nobody(top)
+    env = {"PATH": os.defpath, "CUBIND_CACHE_DIR": str(top / "baked")}
+
+    def run(*words):
+        return subprocess.run([*cubin, *words], env=env, cwd=top, capture_output=True, text=True)
+
+    started = run("stats")
+    assert run("stop").returncode == started.returncode == 0
+    assert "chmod -R a+rX" in started.stderr
+    for words in (["cache", "verify"], ["export", "home/b", "--cache-dir", "baked"]):
+        done = run(*words)
+        assert done.returncode == 2 and "chmod -R a+rX" in done.stderr
+    subprocess.run(["chmod", "-R", "a+rX", top / "baked"], check=True)
+    assert "2 entries" in run("export", "home/b").stdout
 
 
 def test_root_imports_into_a_users_named_folder_for_that_user(top, bundle, cubin):

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from support.build import program
+
 NOBODY = 65534
 
 
@@ -41,3 +43,15 @@ def readable_by_nobody(folder: Path) -> set[str]:
         check=True,
     )
     return set(done.stdout.split())
+
+
+def cubin_of_nobody(folder: Path) -> list[str]:
+    """The command `cubin` of the user nobody, whose home and programs are put into `folder`."""
+    (folder / "bin").mkdir()
+    for name in ("cubin", "cubind", "cubind-worker"):
+        shutil.copy(program(name), folder / "bin")
+    home = folder / "home"
+    home.mkdir()
+    os.chown(home, NOBODY, NOBODY)
+    user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+    return [*user, "env", f"HOME={home}", f"XDG_RUNTIME_DIR={home}", str(folder / "bin/cubin")]
