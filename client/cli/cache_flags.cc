@@ -1,14 +1,10 @@
 #include "client/cli/cache_flags.h"
 
+#include "client/cli/daemon_sessions.h"
 #include "common/base/process.h"
 
 namespace cubind {
 namespace {
-
-SessionOptions WithoutAutostart(SessionOptions options) {
-  options.autostart = false;
-  return options;
-}
 
 // Empty unless the user's own daemon answers on a Unix socket.
 absl::StatusOr<std::string> FolderOfDaemon(Session& session) {
@@ -34,21 +30,26 @@ std::vector<Flag> CacheFlags::Table(std::vector<Flag> own) {
 
 absl::StatusOr<std::string> CacheFlags::Folder() const {
   if (!cache_dir.empty()) return cache_dir;
-  Session session(WithoutAutostart(common.session));
-  CUBIND_ASSIGN_OR_RETURN(const std::string folder, FolderOfDaemon(session));
-  return folder.empty() ? DefaultCacheFolder() : folder;
+  for (Session& session : SessionsForEachDaemon(common.session)) {
+    CUBIND_ASSIGN_OR_RETURN(std::string folder, FolderOfDaemon(session));
+    if (!folder.empty()) return folder;
+  }
+  return DefaultCacheFolder();
 }
 
 absl::StatusOr<bool> CacheFlags::ClearDaemonMemory(const std::string& folder) const {
-  Session session(WithoutAutostart(common.session));
-  CUBIND_ASSIGN_OR_RETURN(const std::string own, FolderOfDaemon(session));
-  if (own.empty() ||
-      (own != folder && (RealPath(own).empty() || RealPath(own) != RealPath(folder)))) {
-    return false;
+  bool cleared = false;
+  for (Session& session : SessionsForEachDaemon(common.session)) {
+    CUBIND_ASSIGN_OR_RETURN(const std::string own, FolderOfDaemon(session));
+    if (own.empty() ||
+        (own != folder && (RealPath(own).empty() || RealPath(own) != RealPath(folder)))) {
+      continue;
+    }
+    v1::ClearMemoryReply reply;
+    CUBIND_RETURN_IF_ERROR(session.Call("ClearMemory", v1::ClearMemoryRequest(), &reply));
+    cleared = true;
   }
-  v1::ClearMemoryReply reply;
-  CUBIND_RETURN_IF_ERROR(session.Call("ClearMemory", v1::ClearMemoryRequest(), &reply));
-  return true;
+  return cleared;
 }
 
 }  // namespace cubind

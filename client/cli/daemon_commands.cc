@@ -4,9 +4,9 @@
 #include "absl/strings/match.h"
 #include "client/cli/commands.h"
 #include "client/cli/common_flags.h"
+#include "client/cli/daemon_sessions.h"
 #include "client/cli/json.h"
 #include "client/cli/report.h"
-#include "client/session/autostart.h"
 
 namespace cubind {
 namespace {
@@ -67,20 +67,16 @@ absl::StatusOr<uint32_t> StopDaemon(Session& session, std::chrono::milliseconds 
   return reply.pid();
 }
 
-int RunStop(StopFlags& flags) {
-  flags.common.session.autostart = false;
-  Session session(flags.common.session);
-  std::string address = session.address().value_or(Address()).ToString();
-  absl::StatusOr<uint32_t> pid = StopDaemon(session, flags.timeout);
-  // The user's own daemon may exist several times over, as after a job under `nice`.
-  for (const Address& other :
-       session.is_per_user() ? HandicappedDaemonAddresses() : std::vector<Address>()) {
-    flags.common.session.address = other.ToString();
-    Session other_session(flags.common.session);
-    const absl::StatusOr<uint32_t> other_pid = StopDaemon(other_session, flags.timeout);
-    if (pid.ok() && (!other_pid.ok() || (*pid == 0 && *other_pid != 0))) {
-      pid = other_pid;
-      address = other.ToString();
+int RunStop(const StopFlags& flags) {
+  // What is reported: the first failure, or else the first daemon that was running.
+  absl::StatusOr<uint32_t> pid = 0;
+  std::string address;
+  for (Session& session : SessionsForEachDaemon(flags.common.session)) {
+    const std::string where = session.address().value_or(Address()).ToString();
+    const absl::StatusOr<uint32_t> stopped = StopDaemon(session, flags.timeout);
+    if (address.empty() || (pid.ok() && (!stopped.ok() || (*pid == 0 && *stopped != 0)))) {
+      pid = stopped;
+      address = where;
     }
   }
   if (!pid.ok()) return Fail(pid.status(), flags.common.json);

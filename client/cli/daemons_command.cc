@@ -24,8 +24,9 @@ struct FoundDaemon {
 absl::StatusOr<std::set<std::string>> OwnSocketFolders() {
   CUBIND_ASSIGN_OR_RETURN(const std::string current, PerUserFolder());
   std::set<std::string> folders;
-  for (const std::string& folder : {current, absl::StrCat("/run/user/", geteuid(), "/cubind"),
-                                    absl::StrCat("/tmp/cubind-", geteuid())}) {
+  for (const std::string& folder :
+       {current, absl::StrCat("/run/user/", geteuid(), "/cubind"),
+        absl::StrCat("/tmp/cubind-", geteuid()), absl::StrCat("/dev/shm/cubind-", geteuid())}) {
     struct stat status {};
     if (lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
         status.st_uid == geteuid()) {

@@ -97,3 +97,13 @@ def test_a_daemon_that_answers_its_probe_is_used_again(job):
 
     wait_until(probe, "a probe that the daemon answers")
     assert call(job.ptxas, job.folder, job.env, cached=True).outcome == "hits"
+
+
+def test_the_end_of_each_run_does_not_wait_for_a_frozen_daemon_again(job):
+    run = [program("cubin"), "run", "-q", "--", "true"]
+    job.marks()[0].unlink()
+    with paused([job.daemon.pid]):
+        assert job.start(run).wait() == 0
+        job.next_probe_in(LONGEST_PAUSE)
+        assert job.start(run).wait() == 0
+    assert job.proxy.accepted == 2

@@ -11,7 +11,7 @@ import pytest
 
 from support.build import BUILD, program
 from support.nvcc import nvcc_of
-from support.processes import daemons_started_under, mounted, read_proc
+from support.processes import daemons_started_under, mounted, new_container, read_proc
 
 CORES = os.sched_getaffinity(0)
 PINNED = ["taskset", "-c", str(min(CORES))]
@@ -88,6 +88,40 @@ def test_what_cannot_be_undone_stays_with_jobs_that_have_it(stats, user_cubin, u
     assert os.sched_getscheduler(later) == os.SCHED_OTHER
     user_cubin("stop")
     assert daemons_started_under(user_env["XDG_RUNTIME_DIR"]) == []
+
+
+def test_clear_empties_the_memory_of_a_niced_jobs_daemon(user_cubin, kernel, tmp_path):
+    (tmp_path / "k.cu").write_text(kernel())
+    job = ["nice", program("cubin"), "compile", "k.cu", "--arch", "sm_90", "--json"]
+    assert json.loads(user_cubin("run", "-q", "--", *job).stdout)["cache"] == "miss"
+    user_cubin("cache", "clear")
+    assert json.loads(user_cubin("run", "-q", "--", *job).stdout)["cache"] == "miss"
+
+
+def test_run_waits_for_the_shared_cache_of_a_niced_commands_daemon(user_cubin, kernel, tmp_path):
+    (tmp_path / "k.cu").write_text(kernel())
+    (tmp_path / "team").mkdir()
+    (tmp_path / "team/v1").write_text("in the way")
+    job = ["nice", program("cubin"), "compile", "k.cu", "--arch", "sm_90"]
+    env = {"CUBIND_SHARED_CACHE": f"file://{tmp_path}/team", "CUBIND_SHARED_FLUSH_TIMEOUT": "1s"}
+    assert "not every result is in the shared" in user_cubin("run", "--", *job, env=env).stderr
+
+
+def test_a_job_in_a_pid_namespace_owns_its_daemon(stats):
+    assert stats()["cache_folder"]
+    assert stats(*(word for word in new_container() if word != "--mount-proc"))["cache_folder"]
+
+
+def test_a_cache_without_a_home_leaves_the_socket_folder_usable(user_env):
+    if BUILD.resolve().is_relative_to("/tmp"):
+        pytest.skip("needs a build outside /tmp")
+    script = """
+        "$1" --detach --listen unix:/tmp/socket; "$0" stop --address unix:/tmp/socket
+        "$0" daemons
+    """
+    command = [*mounted("mount -t tmpfs tmpfs /tmp"), "sh", "-ec", script]
+    env = {"PATH": user_env["PATH"]}
+    subprocess.run([*command, program("cubin"), program("cubind")], env=env, cwd="/", check=True)
 
 
 def test_the_daemon_gets_only_the_variables_that_it_reads(stats):

@@ -36,12 +36,15 @@ absl::Status EnsurePrivateFolder(const std::string& folder) {
 std::string DaemonScope() {
   utsname machine{};
   uname(&machine);
-  const std::optional<FileStamp> container = FileStamp::Of("/proc/self/ns/mnt");
+  // A daemon takes a client in another pid namespace for a stranger.
+  const auto name_of = [](const char* link) {
+    return FileStamp::Of(link).value_or(FileStamp()).inode;
+  };
   const std::string scope = absl::StrCat(
-      machine.nodename, "\n", container ? container->inode : 0, "\n", GetEnv("SLURM_JOB_ID"), "\n",
-      GetEnv("XDG_RUNTIME_DIR"), "\n", DefaultCacheFolder(), "\n", GetEnv("CUBIND_SHARED_CACHE"),
-      "\n", GetEnv("CUBIND_SIGNING_KEY_FILE"), "\n", GetEnv("CUBIND_CONFIG"), "\n",
-      GetEnv("CUBIND_TOOLKIT"));
+      machine.nodename, "\n", name_of("/proc/self/ns/mnt"), "\n", name_of("/proc/self/ns/pid"),
+      "\n", GetEnv("SLURM_JOB_ID"), "\n", GetEnv("XDG_RUNTIME_DIR"), "\n", DefaultCacheFolder(),
+      "\n", GetEnv("CUBIND_SHARED_CACHE"), "\n", GetEnv("CUBIND_SIGNING_KEY_FILE"), "\n",
+      GetEnv("CUBIND_CONFIG"), "\n", GetEnv("CUBIND_TOOLKIT"));
   return absl::StrCat(CUBIND_VERSION, "-", Digest::Of(scope).Hex().substr(0, 10));
 }
 
@@ -93,7 +96,10 @@ std::string DefaultCacheFolder() {
   if (std::string given = GetEnv("CUBIND_CACHE_DIR"); !given.empty()) return given;
   if (const std::string base = GetEnv("XDG_CACHE_HOME"); !base.empty()) return base + "/cubind";
   if (const std::string home = GetEnv("HOME"); !home.empty()) return home + "/.cache/cubind";
-  return absl::StrCat("/tmp/cubind-", geteuid(), "/cache");
+  // Sockets go into this folder too, and it is refused for them unless it was made private.
+  const std::string folder = absl::StrCat("/tmp/cubind-", geteuid());
+  EnsurePrivateFolder(folder).IgnoreError();
+  return folder + "/cache";
 }
 
 UnixSocketName::UnixSocketName(const std::string& path) {
