@@ -85,7 +85,8 @@ def test_a_macro_in_a_pragma_or_an_attribute_is_exact(bench, header):
 def test_a_state_made_without_a_macro_serves_none_that_it_has_read(bench):
     bench.write("value.h", "#pragma once\nconst int VALUE = sizeof(float);\n")
     bench.warm()
-    assert bench.resumes(INCLUDE + store("VALUE + Z"), "-DZ=2")
+    # A state's memory can hold what looks like a symbol of one letter by chance.
+    assert bench.resumes(INCLUDE + store("VALUE + OFFSET"), "-DOFFSET=2")
     for option in ("-Dfloat=double", "-DVALUE=OTHER", "-DT=a"):
         assert not bench.resumes(INCLUDE + store("VALUE"), option)
 

@@ -5,6 +5,11 @@
 // that an option has defined as a macro.
 #if __cplusplus >= 201103L
 
+// An option such as -Dfloat=double must not change the overloads below, as it does not NVRTC's own.
+using __cubind_float = decltype(0.f);
+using __cubind_double = decltype(0.0);
+using __cubind_int = decltype(0);
+
 // Valid only for the built-in numbers.
 template <class _Tp>
 using __cubind_number = char[__is_class(_Tp) || __is_union(_Tp) || __is_enum(_Tp) ? -1 : 1];
@@ -13,8 +18,8 @@ using __cubind_integer = decltype(_Tp() % 2);
 
 #define __CUBIND_MIXED(name)                                                                  \
   template <class _Tp, class _Up, class = __cubind_number<_Tp>, class = __cubind_number<_Up>> \
-  __device__ inline double name(_Tp __x, _Up __y) {                                           \
-    return name(double(__x), double(__y));                                                    \
+  __device__ inline __cubind_double name(_Tp __x, _Up __y) {                                  \
+    return name(__cubind_double(__x), __cubind_double(__y));                                  \
   }
 
 #ifndef atan2
@@ -47,16 +52,16 @@ __CUBIND_MIXED(remainder)
 
 #ifndef remquo
 template <class _Tp, class _Up, class = __cubind_number<_Tp>, class = __cubind_number<_Up>>
-__device__ inline double remquo(_Tp __x, _Up __y, int* __q) {
-  return remquo(double(__x), double(__y), __q);
+__device__ inline __cubind_double remquo(_Tp __x, _Up __y, __cubind_int* __q) {
+  return remquo(__cubind_double(__x), __cubind_double(__y), __q);
 }
 #endif
 
 #ifndef fma
 template <class _Tp, class _Up, class _Vp, class = __cubind_number<_Tp>,
           class = __cubind_number<_Up>, class = __cubind_number<_Vp>>
-__device__ inline double fma(_Tp __x, _Up __y, _Vp __z) {
-  return fma(double(__x), double(__y), double(__z));
+__device__ inline __cubind_double fma(_Tp __x, _Up __y, _Vp __z) {
+  return fma(__cubind_double(__x), __cubind_double(__y), __cubind_double(__z));
 }
 #endif
 
@@ -65,13 +70,17 @@ __device__ inline double fma(_Tp __x, _Up __y, _Vp __z) {
 // in the error. The next pass gives `pow` another name, which has only nvcc's overloads.
 #ifndef pow
 #ifdef __CUBIND_RENAME_POW
-static __device__ inline float __cubind_pow(float __x, float __y) { return pow(__x, __y); }
-static __device__ inline double __cubind_pow(double __x, double __y) { return pow(__x, __y); }
+static __device__ inline __cubind_float __cubind_pow(__cubind_float __x, __cubind_float __y) {
+  return pow(__x, __y);
+}
+static __device__ inline __cubind_double __cubind_pow(__cubind_double __x, __cubind_double __y) {
+  return pow(__x, __y);
+}
 #define pow __cubind_pow
 #else
 struct __cubind_int_exponent;
-__device__ double pow(float, int, __cubind_int_exponent* = 0);
-__device__ double pow(double, int, __cubind_int_exponent* = 0);
+__device__ __cubind_double pow(__cubind_float, __cubind_int, __cubind_int_exponent* = 0);
+__device__ __cubind_double pow(__cubind_double, __cubind_int, __cubind_int_exponent* = 0);
 #endif
 __CUBIND_MIXED(pow)
 #endif
