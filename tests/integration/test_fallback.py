@@ -2,13 +2,17 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import pytest
 
 import cubind
 from support import oracle
-from support.processes import wait_until
+from support.disks import mount_command
+from support.examples import with_package
+from support.processes import mounted, wait_until
 
 WARNING = "compiling in this process"
 
@@ -47,6 +51,23 @@ def test_it_takes_the_sources_and_flags_that_the_daemon_takes(alone, kernel):
     source = kernel("std::uint8_t{7}", before="#include <cstdint>\n")
     result = alone.compile("\ufeff" + source.replace("\n", "\r"), arch="sm_90", options=["-O3"])
     assert (result.in_process, result.image) == (True, oracle.compile(source).image)
+
+
+def test_a_full_disk_is_no_compile_error(tmp_path):
+    program = f"""
+import cubind
+client = cubind.Client("unix:{tmp_path}/none", fallback=True)
+source = "__global__ void go(int* size) {{ *size = sizeof(fmax(1.f, 2)); }}"
+print(b", 8;" in client.compile(source, arch="compute_90").image)
+try:
+    client.compile("#include <cstdint>", arch="sm_90")
+except cubind.Error as error:
+    print(error.kind)
+"""
+    full = mounted(mount_command(tmp_path / "full", "4k"))
+    env = with_package(os.environ) | {"TMPDIR": str(tmp_path / "full")}
+    done = subprocess.run([*full, sys.executable, "-c", program], env=env, capture_output=True)
+    assert done.stdout.split() == [b"True", b"unavailable"], done.stderr
 
 
 def test_a_wrong_program_is_still_a_compile_error(alone):

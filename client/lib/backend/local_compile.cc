@@ -7,10 +7,13 @@
 #include <set>
 #include <string>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "client/session/session.h"
 #include "common/base/files.h"
 #include "common/base/paths.h"
+#include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/cuda/discovery.h"
 #include "common/plan/outputs.h"
@@ -24,19 +27,21 @@
 namespace cubind {
 namespace {
 
-// The standard headers in a temporary folder, for an NVRTC that reads the real disk. Where there
-// is no room for them, only a program that includes one fails.
+// The standard headers in a temporary folder, for an NVRTC that reads the real disk.
 class StdHeaderFiles {
  public:
   StdHeaderFiles() {
-    std::error_code ignored;
-    std::string name = std::filesystem::temp_directory_path(ignored) / "cubind-std-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) return;
+    std::string name = TemporaryFolder() + "/cubind-std-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) {
+      status_ = CannotWrite(name);
+      return;
+    }
     folder_ = name;
     for (const BuiltInFolder::File& header : StdHeaders().files) {
       const std::string path = JoinPath(folder_, header.name);
+      std::error_code ignored;
       std::filesystem::create_directories(std::string(FolderOf(path)), ignored);
-      WriteFileAtomically(path, header.content).IgnoreError();
+      status_.Update(WriteFileAtomically(path, header.content));
     }
   }
   ~StdHeaderFiles() {
@@ -46,10 +51,13 @@ class StdHeaderFiles {
   StdHeaderFiles(const StdHeaderFiles&) = delete;
   StdHeaderFiles& operator=(const StdHeaderFiles&) = delete;
 
-  std::string folder() const { return folder_.empty() ? kStdHeaderFolder : folder_; }
+  const std::string& folder() const { return folder_; }
+  // Whether all of them were written.
+  const absl::Status& status() const { return status_; }
 
  private:
   std::string folder_;
+  absl::Status status_;
 };
 
 // In the daemon's order. Nothing is remembered: a library that is loaded opens again at once.
@@ -88,10 +96,31 @@ void StartPathsAtWorkingDirectory(v1::Request& request, std::vector<Option>& opt
   }
 }
 
+// For a job that includes nothing itself: the few headers that cubind includes before the source
+// come from memory. Any other job could silently mean something else without the standard headers.
+absl::StatusOr<internal::JobResult> CompileWithoutFiles(const Nvrtc& nvrtc, const Plan& pass,
+                                                        const absl::Status& why_no_files) {
+  const absl::Status lack =
+      Unavailable("there is no room for the standard headers: ", why_no_files.message());
+  const auto includes = [](const v1::Header& input) {
+    return absl::StrContains(input.content(), "include");
+  };
+  if (std::ranges::any_of(pass.job.inputs(), includes)) return lack;
+  internal::Job job = pass.job;
+  for (absl::string_view argument : pass.job.arguments()) {
+    if (!absl::ConsumePrefix(&argument, "--pre-include=")) continue;
+    const std::optional<absl::string_view> content = StdHeaders().ContentAt(argument);
+    if (!content) return lack;
+    *job.add_inputs() = NamedInput(std::string(argument), std::string(*content));
+  }
+  return nvrtc.Compile(job);
+}
+
 absl::StatusOr<internal::JobResult> CompileWithStdHeaders(const Nvrtc& nvrtc, const Plan& plan) {
   if (!plan.job.clean_files()) return nvrtc.Compile(plan.job);
   const StdHeaderFiles files;
-  return plan.engine->Run(plan, [&](const Plan& pass) {
+  return plan.engine->Run(plan, [&](const Plan& pass) -> absl::StatusOr<internal::JobResult> {
+    if (!files.status().ok()) return CompileWithoutFiles(nvrtc, pass, files.status());
     internal::Job job = pass.job;
     for (std::string& argument : *job.mutable_arguments())
       absl::StrReplaceAll({{kStdHeaderFolder, files.folder()}}, &argument);
