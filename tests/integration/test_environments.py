@@ -49,6 +49,7 @@ def test_a_virtual_environment_has_its_wheels_though_another_started_the_daemon(
     # The machine's own toolkits would come first.
     hide = "for f in /usr/local/cuda*/ /opt/cuda/; do [ ! -d $f ] || mount -t tmpfs no $f; done"
     env = {k: v for k, v in user_env.items() if not k.startswith(("CUDA_", "PYTHON", "VIRTUAL"))}
+    env["PATH"] = os.defpath  # The tests' own Python may have NVIDIA's wheels too.
     (tmp_path / "k.cu").write_text(source := kernel())
     (tmp_path / "k.py").write_text(
         "import cubind, pathlib\nprint(cubind.compile(pathlib.Path('k.cu'), arch=90).toolkit)"

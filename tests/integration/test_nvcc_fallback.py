@@ -18,7 +18,8 @@ ENDLESS = (
 
 
 def uncached(daemon):
-    return {row["reason"].lower(): row["count"] for row in daemon.stats()["uncached"]}
+    rows = daemon.stats()["uncached"]
+    return {row["reason"].lower(): row["count"] for row in rows if row["engine"] == "nvcc"}
 
 
 @pytest.mark.parametrize(

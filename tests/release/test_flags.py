@@ -33,6 +33,8 @@ FORMS = ["command line", "environment", "file"]
 
 @pytest.fixture
 def run(user_env, tmp_path):
+    del user_env["CUBIND_AUDIT_EVERY"]  # It would outrank the configuration file.
+
     def run(name, *args, env=None):
         how = {"env": user_env | (env or {}), "cwd": tmp_path, "stdin": subprocess.DEVNULL}
         command = [program(name), *args]
