@@ -16,10 +16,8 @@
 #include "client/cli/supervise.h"
 #include "client/session/recorder.h"
 #include "client/shim/variables.h"
-#include "common/base/file_rights.h"
 #include "common/base/files.h"
 #include "common/base/output_file.h"
-#include "common/base/paths.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 
@@ -124,9 +122,6 @@ absl::Status SetUpEnvironment(const RunFlags& flags, const std::string& run_fold
 
 void Report(const RunFlags& flags, const RunSummary& summary) {
   const auto write = [](const std::string& path, const std::string& content) {
-    // Kernels' names are private. WriteOutput keeps the mode of the file that it finds.
-    if (!IsStandardOutput(path))
-      FileRights::Inside(std::string(FolderOf(path))).Create(path, O_WRONLY);
     if (const absl::Status written = WriteOutput(path, content); !written.ok())
       PrintNote(written.message());
   };

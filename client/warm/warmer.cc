@@ -5,7 +5,6 @@
 
 #include "client/warm/retarget.h"
 #include "client/warm/schedule.h"
-#include "common/base/file_rights.h"
 #include "common/base/paths.h"
 #include "common/plan/error_kind.h"
 
@@ -105,8 +104,8 @@ class WarmRun {
       request->set_confirm_stored(options_.confirm_stored);
       reply = replayer_.Send(*job.task, *request);
       if (reply.has_error() || options_.out.empty()) return reply;
-      status = FileRights::Inside(options_.out)
-                   .Write(JoinPath(options_.out, ImageName(job, reply.format())), reply.image());
+      status = WriteFileAtomically(JoinPath(options_.out, ImageName(job, reply.format())),
+                                   reply.image());
     }
     if (!status.ok()) *reply.mutable_error() = ToError(status);
     return reply;

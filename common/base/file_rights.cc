@@ -6,7 +6,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
-#include <sstream>
 
 #include "common/base/files.h"
 #include "common/base/text.h"
@@ -14,17 +13,7 @@
 namespace cubind {
 namespace {
 
-// In a user namespace, as in a rootless container, the host's root has no id. Its folders, such as
-// / and /tmp, then appear under an id that the namespace does not map.
-bool IsUnmappedUser(uid_t user) {
-  std::istringstream map(ReadFile("/proc/self/uid_map").value_or("0 0 4294967295"));
-  for (uint64_t first = 0, outside = 0, count = 0; map >> first >> outside >> count;) {
-    if (user >= first && user - first < count) return false;
-  }
-  return true;
-}
-
-absl::Status CheckEachPartOf(const std::filesystem::path& folder) {
+absl::Status CheckOwnerAndWriters(const std::filesystem::path& folder) {
   std::filesystem::path path;
   // Root can give a whole volume to a group, as Kubernetes does with fsGroup.
   gid_t granted = getegid();
@@ -32,14 +21,11 @@ absl::Status CheckEachPartOf(const std::filesystem::path& folder) {
     path /= part;
     struct stat status {};
     if (lstat(path.c_str(), &status) != 0) break;
-    const bool above = path != folder;
     if (status.st_uid == 0 && (status.st_mode & S_ISGID) != 0) granted = status.st_gid;
-    if (status.st_uid == 0) continue;
-    if (IsOtherUser(status.st_uid)) {
-      if (above && IsUnmappedUser(status.st_uid)) continue;
+    if (status.st_uid == 0 || path != folder) continue;
+    if (IsOtherUser(status.st_uid))
       return Unauthorized(Quoted(path.native()), " belongs to the user ", status.st_uid);
-    }
-    if (!S_ISDIR(status.st_mode) || (above && (status.st_mode & S_ISVTX) != 0)) continue;
+    if (!S_ISDIR(status.st_mode)) continue;
     if ((status.st_mode & S_IWOTH) != 0) {
       return Unauthorized("every user can write to ", Quoted(path.native()));
     }
@@ -111,9 +97,9 @@ bool IsOtherUser(uid_t user) { return user != 0 && user != geteuid(); }
 absl::Status CheckNoOtherUserControls(const std::string& folder) {
   std::filesystem::path given = FromWorkingFolder(folder);
   if (!given.has_filename()) given = given.parent_path();
-  CUBIND_RETURN_IF_ERROR(CheckEachPartOf(given));
+  CUBIND_RETURN_IF_ERROR(CheckOwnerAndWriters(given));
   std::error_code ignored;
-  return CheckEachPartOf(std::filesystem::weakly_canonical(given, ignored));
+  return CheckOwnerAndWriters(std::filesystem::weakly_canonical(given, ignored));
 }
 
 bool StrangersCanWrite(const std::string& folder, const std::string& file) {

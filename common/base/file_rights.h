@@ -43,9 +43,10 @@ struct FileRights {
 // Whether this is neither the user of this process nor root.
 bool IsOtherUser(uid_t user);
 
-// Fails if another ordinary user owns `folder`, can write into it, or can replace it through a
-// folder or link above it. Root's folders pass whatever their mode. The folder need not exist. The
-// error is a clause, such as "'/tmp/x' belongs to the user 1001".
+// Fails if another ordinary user owns `folder` or can write into it, or if it is their link. Root's
+// folders pass whatever their mode. The folder need not exist. The error is a clause, such as
+// "'/tmp/x' belongs to the user 1001". The owner of a folder above can still replace it, so check
+// who owns each file that is read from it.
 absl::Status CheckNoOtherUserControls(const std::string& folder);
 
 // Whether any user at all can write or replace `file`, which is somewhere below `folder`. The

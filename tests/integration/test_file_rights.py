@@ -52,14 +52,14 @@ def modes_in(folder):
 def test_nothing_made_from_a_source_is_left_for_others_to_read(top, inputs, start_daemon, mode):
     daemon = start_daemon(cache_dir=make(top / "cache", mode), prefix=ANY_UMASK)
     cubin = Cubin(daemon.env, inputs)
-    outputs = ("--record", top / "r.jsonl", "--report", top / "report", "--trace", top / "trace")
-    cubin("run", *outputs, "--", program("cubin"), "compile", "k.cu", "--arch", "sm_90")
-    cubin("warm", "all.jsonl", "--out", top / "images")
+    compile_it = (program("cubin"), "compile", "k.cu", "--arch", "sm_90")
+    cubin("run", "--record", top / "r.jsonl", "--", *compile_it)
+    cubin("warm", "all.jsonl")
     cubin("export", top / "all.bundle")
     cubin("import", top / "all.bundle", "--cache-dir", top / "new")
     daemon.stop()
     made = {name.rpartition("/")[0].split("/v1")[0] or name for name in files_in(top)}
-    assert made >= {"cache", "cache/recipes", "r.jsonl", "r.jsonl.files", "images", "new/recipes"}
+    assert made >= {"cache", "cache/recipes", "r.jsonl", "r.jsonl.files", "new/recipes"}
     assert readable_by_nobody(top) == set()
 
 
@@ -124,10 +124,6 @@ def owned(top):
     return make(top / "cache", 0o755, NOBODY)
 
 
-def inside_anothers(top):
-    return make(make(top / "theirs", 0o755, NOBODY) / "cache", 0o700)
-
-
 def linked_by_another(top):
     (top / "cache").symlink_to(make(top / "real", 0o700))
     os.lchown(top / "cache", NOBODY, NOBODY)
@@ -138,7 +134,7 @@ def prepared_by_another(top):
     return make(make(top / "cache", 0o777) / "v1", 0o777, NOBODY).parent
 
 
-@pytest.mark.parametrize("setup", [owned, inside_anothers, linked_by_another, prepared_by_another])
+@pytest.mark.parametrize("setup", [owned, linked_by_another, prepared_by_another])
 def test_a_folder_that_another_user_controls_is_refused_and_requests_go_on(
     top, inputs, start_daemon, setup
 ):
@@ -150,6 +146,15 @@ def test_a_folder_that_another_user_controls_is_refused_and_requests_go_on(
     assert "is refused" in cubin("export", "b", expect=2).stderr
     daemon.stop()
     assert files_in(top) == {}
+
+
+def test_an_own_folder_in_a_projects_space_is_used(top, start_daemon, kernel, pb):
+    project = make(top / "project", 0o2775, NOBODY)
+    daemon, source = start_daemon(cache_dir=project / "mine/cache"), kernel()
+    daemon.compile(source)
+    daemon.restart()
+    assert daemon.compile(source).cache == pb.CACHE_TIER_DISK
+    assert readable_by_nobody(top) == set()
 
 
 def test_a_refusal_reaches_whoever_starts_the_daemon_or_imports(top, bundle, user_cubin):
