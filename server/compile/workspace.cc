@@ -120,7 +120,7 @@ std::shared_ptr<KernelCosts> Workspace::KernelCostsOf(const Tenant& tenant) {
   if (tenant.guest.empty()) return kernel_costs_;
   MutexLock lock(guests_mutex_);
   if (const auto known = guests_costs_.Get(tenant.guest)) return *known;
-  const auto costs = std::make_shared<KernelCosts>();
+  auto costs = std::make_shared<KernelCosts>();
   guests_costs_.Put(tenant.guest, std::make_shared<std::shared_ptr<KernelCosts>>(costs),
                     uint64_t{1} << 20);
   return costs;

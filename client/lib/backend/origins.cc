@@ -50,7 +50,7 @@ uint64_t IdentityOf(const Result& result) {
 
 uint64_t BytesOf(const Request& request) {
   uint64_t bytes = sizeof(RequestOrigin) + request.source.size();
-  for (const std::string& option : request.options) bytes += sizeof option + option.size();
+  for (const std::string& option : request.options) bytes += sizeof(std::string) + option.size();
   for (const Header& header : request.headers) bytes += sizeof header + header.content.size();
   for (const LinkInput& input : request.link) bytes += sizeof input + input.content.size();
   return bytes;
