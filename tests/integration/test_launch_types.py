@@ -39,6 +39,10 @@ def assert_knows_the_types(result, name="k"):
     assert all(why in got for why, got in zip(wrong.values(), refusals, strict=True)), refusals
 
 
+def float_if(condition):
+    return f"#if {condition}\ntypedef float real;\n#else\ntypedef int real;\n#endif\n" + KERNEL
+
+
 SOURCES = {
     "typedef": (TYPEDEF, {}),
     "simple typedef": ("typedef float real;" + KERNEL, {}),
@@ -88,7 +92,11 @@ SOURCES = {
     "LTO": (TYPEDEF, {"options": "-dlto", "link": [LinkInput("source", "o.cu", OTHER)]}),
     "link input": (OTHER, {"link": [LinkInput("source", "o.cu", TYPEDEF)]}),
     "device runtime": (TYPEDEF, {"link": [LinkInput("library", "cudadevrt")]}),
-    "refuses LTO": ("#ifdef __CUDACC_RDC__\n#error\n#endif\n" + TYPEDEF, {}),
+    "refuses LTO": (TYPEDEF, {"options": "-rdc=false"}),
+    "debug": (float_if("defined __CUDACC_DEBUG__"), {"options": "-G"}),
+    "debug with nvcc": (float_if("defined __CUDACC_DEBUG__"), {"options": "-G", "engine": "nvcc"}),
+    "whole program": (float_if("!defined __CUDACC_RDC__"), {}),
+    "linked": (float_if("defined __CUDACC_RDC__"), {"link": [LinkInput("source", "o.cu", OTHER)]}),
     "nvcc": (TYPEDEF, {"engine": "nvcc"}),
 }
 

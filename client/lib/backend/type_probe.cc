@@ -62,7 +62,22 @@ constexpr char kProbePrefix[] = "_Z12cubind_probeILi";
 // Bounds the work for a source in which many of the queries do not compile.
 constexpr int kMostCompilesPerSource = 16;
 
+// Whether the request's sources saw `__CUDACC_RDC__`.
+bool IsRelocatable(const Request& request) {
+  bool relocatable = !request.link.empty();
+  const std::vector<std::string>& words = request.options;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const absl::string_view name = OptionName(words[i]);
+    if (Lists("dc device-c dlto dlink-time-opt", name)) return true;
+    if (!Lists("rdc relocatable-device-code", name)) continue;
+    if (!absl::StrContains(words[i], '=') && i + 1 < words.size()) ++i;
+    relocatable = !words[i].ends_with("false");
+  }
+  return relocatable;
+}
+
 // Leaves out the options that name archs, and those for debugging, which put paths into the Key.
+// The source still sees their macros.
 std::vector<std::string> ProbeOptions(const Request& request) {
   std::vector<std::string> kept;
   for (size_t i = 0; i < request.options.size(); ++i) {
@@ -71,7 +86,9 @@ std::vector<std::string> ProbeOptions(const Request& request) {
     if (!request.verbatim &&
         Lists("arch gpu-architecture code gpu-code gencode generate-code", name)) {
       if (!absl::StrContains(word, '=')) ++i;
-    } else if (!Lists("G device-debug lineinfo generate-line-info dlto dlink-time-opt", name)) {
+    } else if (Lists("G device-debug", name)) {
+      kept.emplace_back("-D__CUDACC_DEBUG__");
+    } else if (!Lists("lineinfo generate-line-info dlto dlink-time-opt", name)) {
       kept.push_back(word);
     }
   }
@@ -202,10 +219,11 @@ class Prober {
     if (as_lto_) {
       // For LTO-IR, NVRTC stops after its front end. With one seed, probes share warm states.
       probe.options.emplace_back("-dlto");
+      if (!IsRelocatable(compiled_.request)) probe.options.emplace_back("-U__CUDACC_RDC__");
       if (compiled_.takes_seed) probe.options.emplace_back("-frandom-seed=0");
       probe.omit_image = true;
     } else {
-      if (!compiled_.request.link.empty()) probe.options.emplace_back("-rdc=true");
+      if (IsRelocatable(compiled_.request)) probe.options.emplace_back("-rdc=true");
       probe.extra_outputs = {Format::kPtx};
     }
     if (!probe.verbatim) probe.format = as_lto_ ? Format::kLtoIr : Format::kPtx;
