@@ -94,7 +94,8 @@ def test_every_trait_gives_nvccs_answer(check):
     def traits(macro):
         return re.findall(rf"__CUBIND_{macro}\((?!name)(\w+)\)", text_of("type_traits"))
 
-    assert {"is_integral", "is_pod"} <= set(traits("IS"))
+    unary = traits("IS") + traits("KIND")
+    assert {"is_integral", "is_pod"} <= set(unary)
     pairs = [
         ", ".join(p) for p in itertools.product(["int&", "Padded", "Derived", "__half"], KINDS)
     ]
@@ -102,7 +103,7 @@ def test_every_trait_gives_nvccs_answer(check):
     def bits(trait, cases):
         return "0ULL" + "".join(f" | 1ULL * std::{trait}<{c}>::value << {n}" for n, c in cases)
 
-    values = [bits(name, enumerate(KINDS)) for name in traits("IS") if name != "negation"]
+    values = [bits(name, enumerate(KINDS)) for name in unary if name != "negation"]
     for name in traits("ARE") + traits("TAKES"):
         values += [bits(name, enumerate(pairs[part::2])) for part in range(2)]
     values += ["std::negation_v<std::is_void<int>>", "std::extent_v<int[2][3], 1>"]
@@ -115,6 +116,19 @@ def test_every_trait_gives_nvccs_answer(check):
     types += ["std::is_void<int>::type", "std::is_same<int, char>", "std::enable_if<false>"]
     types += ["std::invoke_result_t<long (*)(int), char>", "std::conditional_t<false, int, char>"]
     check(HALVES + includes(["type_traits"]), values, types, ["-std=c++20"])
+
+
+@pytest.mark.parametrize("options", [[], ["-std=c++17"]])
+def test_int128_is_an_integer_in_the_dialects_where_nvccs_is(check, options):
+    traits = re.findall(r"__CUBIND_(?:IS|KIND)\(is_(\w+)\)", text_of("type_traits"))
+    kinds = ["__int128", "const unsigned __int128", "__int128&"]
+    values = [f"std::is_{trait}<{kind}>::value" for trait in traits for kind in kinds]
+    check(includes(["type_traits"]), values, options=options)
+
+
+@pytest.mark.parametrize("headers", [[], ["type_traits"], ["cstddef"]])
+def test_null_is_a_long(check, headers):
+    check(includes(headers), ["sizeof(NULL)"], ["decltype(NULL)"])
 
 
 def test_numeric_limits_are_nvccs(check):

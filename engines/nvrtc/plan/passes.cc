@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/base/files.h"
+#include "common/cuda/option_words.h"
 #include "engines/nvrtc/plan/clock_macros.h"
 #include "engines/nvrtc/plan/implicit_names.h"
 #include "engines/nvrtc/plan/std_headers.h"
@@ -96,6 +97,8 @@ Plan PassFor(const Plan& plan, const Remedies& remedies) {
   if (remedies.old_dialect) job.add_arguments("-D__CUBIND_WITHOUT_CCCL");
   if (remedies.rename_pow) job.add_arguments("-D__CUBIND_RENAME_POW");
   for (const std::string& argument : plan.job.arguments()) {
+    // nvcc uses gcc's own dialect unless it is given a standard. See type_traits.
+    if (OptionName(argument) == "std") job.add_arguments("-D__CUBIND_STRICT_DIALECT");
     absl::string_view folder = argument;
     if (!absl::ConsumePrefix(&folder, "-I") || std::ranges::count(plan.search_path, folder) == 0)
       job.add_arguments(argument);
@@ -258,9 +261,9 @@ bool HasLongLongIntegers(absl::string_view path) {
 }
 
 bool NamesGlobalMath(absl::string_view text) {
-  constexpr absl::string_view kNames[] = {"atan2",     "copysign", "fdim",      "fma",
-                                          "fmax",      "fmin",     "fmod",      "hypot",
-                                          "nextafter", "pow",      "remainder", "remquo"};
+  constexpr absl::string_view kNames[] = {"atan2",     "copysign", "fdim",  "fma",       "fmax",
+                                          "fmin",      "fmod",     "hypot", "nextafter", "pow",
+                                          "remainder", "remquo",   "NULL"};
   return std::ranges::any_of(kNames, [&](absl::string_view name) { return Mentions(text, name); });
 }
 

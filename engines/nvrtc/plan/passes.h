@@ -18,7 +18,7 @@ bool ShowsOldDialect(absl::string_view log);
 // Whether the header makes the 64-bit integer types `long long` when first/ is not searched.
 bool HasLongLongIntegers(absl::string_view path);
 
-// Whether the text names a function that kGlobalMathHeader overloads.
+// Whether the text names a function that kGlobalMathHeader overloads, or NULL, which it corrects.
 bool NamesGlobalMath(absl::string_view text);
 
 // Engine::Run for NVRTC.

@@ -3,6 +3,11 @@
 // and for double, and would compute fmax(1.f, 2) in float.
 // This comes before the source, so it declares only reserved names, and leaves alone any function
 // that an option has defined as a macro.
+
+// NVRTC's is an int. nvcc's is as wide as a pointer, which matters in a call of printf.
+#undef NULL
+#define NULL 0L
+
 #if __cplusplus >= 201103L
 
 // An option such as -Dfloat=double must not change the overloads below, as it does not NVRTC's own.
