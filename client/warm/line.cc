@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "client/session/recorder.h"
 #include "client/warm/json_fields.h"
+#include "engines/nvcc/plan/call.h"
 
 namespace cubind {
 namespace {
@@ -69,6 +70,11 @@ void ReadRecordedFields(const JsonFields& fields, WarmLine& line) {
     command.set_host_compiler(from.Text("host_compiler"));
     for (std::string& variable : from.Texts("environment"))
       command.add_environment(std::move(variable));
+    // It is this client that answers the Lookups, whichever made the recording.
+    if (line.request.engine() == "nvcc" &&
+        std::ranges::count(command.environment(), engines::nvcc::kFollowsPaths) == 0) {
+      command.add_environment(engines::nvcc::kFollowsPaths);
+    }
     command.set_seed(from.Text("seed"));
     command.set_temporary_source(from.Bool("temporary_source", false));
   }

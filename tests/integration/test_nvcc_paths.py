@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.build import BUILD
-from support.callers import tcp_address
+from support.callers import refusal_of, tcp_address
 from support.cli import Cubin
 from support.images import run
 from support.nvcc import call, like_plain, nvcc_of, write
@@ -79,6 +79,8 @@ REACH_THE_OUTPUT = {
     "struct A : Listed<A> { A() { (void)id; } static const int kSize = sizeof(__FILE__); };",
     "kernel of an unused launcher": "template <class T> __global__ void go(T* p) {\n"
     "*p = sizeof(__FILE__); }\ninline void* Kernel() { return (void*)go<int>; }\nint other;",
+    "friend of a class that nothing names": "int f();\n"
+    "struct A { friend int f() { return sizeof(__FILE__); } };\nint size = f();",
     "builtin": "const char* At(const char* f = __builtin_FILE()) { return f; }\n"
     "const char* f() { return At(); }",
     "source_location": "#include <source_location>\n"
@@ -99,11 +101,104 @@ def test_a_path_that_reaches_the_output_hits_only_from_there(daemon, tmp_path, k
 
 def test_a_path_that_was_missed_is_found_beside_line_information(daemon, tmp_path):
     # Nothing names the class that defines the function.
-    source = "const char* f();\nstruct A { friend const char* f() { return __FILE__; } };\n"
+    source = (
+        "#include <stdio.h>\nint f();\nstruct A { friend int f() { return printf(__FILE__); } };\n"
+    )
     write(tmp_path, {"k.cu": source + "auto name = f();\n"})
     words = [nvcc_of(), ARCH, "-c", "-lineinfo", tmp_path / "k.cu"]
     assert call(words, tmp_path, daemon.env, cached=True, keep=True).code == 0
     assert str(tmp_path / "k.cu").encode() in (tmp_path / "k.o").read_bytes()
+
+
+@pytest.mark.parametrize("code", ["sm_90", "compute_90"])
+def test_a_path_that_was_missed_is_found_in_compressed_gpu_code(daemon, tmp_path, code):
+    source = "#include <assert.h>\n__device__ void f(int);\n"
+    source += "struct A { friend __device__ void f(int x) { assert(x); } };\n"
+    write(tmp_path, {"k.cu": source + "__global__ void go(int x) { f(x); }\n"})
+    words = [nvcc_of(), f"-gencode=arch=compute_90,code={code}", "-Xfatbin=-compress-all", "-c"]
+    done = call([*words, "k.cu"], tmp_path, daemon.env, cached=True)
+    assert (done.code, done.outcome) == (0, "in_process")
+
+
+def test_messages_and_depfiles_name_a_linked_system_header_as_gcc_does(daemon, tmp_path, kernel):
+    files = {"a/near.h": "#warning near\n", "the-longest/far.h": "#warning far\n", "linked/x": ""}
+    write(tmp_path, files | {"k.cu": kernel(before="#include <near.h>\n#include <far.h>\n")})
+    for target in ("a/near.h", "the-longest/far.h"):
+        (tmp_path / "linked" / Path(target).name).symlink_to(f"../{target}")
+    command = [nvcc_of(), "-ptx", "-MD", "k.cu", "-o", "k.ptx", "-isystem", tmp_path / "linked"]
+    done = like_plain(command, tmp_path, daemon.env)
+    assert done.outcome == "compiled" and "a/near.h" in done.stderr
+
+
+def test_the_engine_refuses_a_linked_system_header_that_includes_another_file(
+    daemon, tmp_path, kernel
+):
+    files = {"k.cu": kernel("VALUE", "#include <lib.h>\n")}
+    for value, name in enumerate(["a", "linked"]):
+        files[f"{name}/lib.h"] = '#include "value.h"\n'
+        files[f"{name}/value.h"] = f"#define VALUE {value}\n"
+    cubin = Cubin(daemon.env, write(tmp_path, files))
+    words = ["compile", "--engine", "nvcc", "k.cu", "--arch", "compute_90"]
+    words += ["--", "-isystem", tmp_path / "linked"]
+    cubin(*words)
+    (tmp_path / "linked/lib.h").unlink()
+    (tmp_path / "linked/lib.h").symlink_to("../a/lib.h")
+    done = cubin(*words, expect=None)
+    assert done.returncode != 0 and "a system header is a symlink" in done.stderr
+
+
+def test_a_command_is_refused_unless_its_client_follows_paths(daemon, kernel, tmp_path):
+    command = {"program": str(nvcc_of()), "host_compiler": "/usr/bin/gcc"}
+    fields = {"engine": "nvcc", "verbatim": True, "name": "k.cu", "options": ["-c"]}
+    refusal = refusal_of(lambda: daemon.compile(kernel(), None, command=command, **fields))
+    assert "upgrade the client" in refusal.details()
+
+
+PRIVATE = """
+#include <stdio.h>
+#include <typeinfo>
+template <class F> __global__ void Apply(F f, int* p) { *p = f(); }
+static __device__ int counter;
+namespace {
+__device__ int hidden;
+struct Local {};
+__global__ void Own() { ++counter; ++hidden; }
+void Launch(int* p) { Apply<<<1, 1>>>([] __device__() { return counter; }, p); }
+struct Start {
+  Start() { printf("%s\\n", typeid(Local).name()); }
+  virtual void Run(int* p) { Launch(p); Own<<<1, 1>>>(); }
+} start;
+}
+__attribute__((weak)) void Run(int* p) { start.Run(p); }
+"""
+
+
+@pytest.mark.parametrize("mode", ["-c", "-dc"])
+@pytest.mark.parametrize("public", ["", "int NAME = 1;"])
+def test_private_names_from_two_folders_link_as_in_plain_calls(daemon, tmp_path, mode, public):
+    """Without a public name, nvcc puts its process id into the private ones."""
+    write(tmp_path, {f"{name}/k.cu": public + PRIVATE for name in ("a", "b", "early")})
+    write(tmp_path, {"main.c": "int main() {}\n"})
+
+    def compile_in(folder, name, cached):
+        words = [nvcc_of(), ARCH, "--extended-lambda", mode, f"{folder}/k.cu", f"-DNAME={name}"]
+        return call([*words, "-o", f"{name}.o"], tmp_path, daemon.env, cached=cached, keep=True)
+
+    compile_in("early", "b", cached=True)
+    seen = []
+    for cached in (False, True):
+        done = [compile_in(name, name, cached) for name in "ab"]
+        run(nvcc_of(), ARCH, "a.o", "b.o", "main.c", "-o", "both", cwd=tmp_path)
+        types = run(tmp_path / "both", cwd=tmp_path)
+        assert len(set(types.split())) == 2
+        names = types + run("nm", "--just-symbols", "a.o", "b.o", cwd=tmp_path)
+        if mode == "-dc":
+            run(nvcc_of(), ARCH, "-dlink", "-cubin", "a.o", "b.o", "-o", "gpu", cwd=tmp_path)
+            names += run("readelf", "--wide", "--string-dump=.strtab", "gpu", cwd=tmp_path)
+        without_process = re.sub(r"_k_cu_[0-9a-f]{8}_|\d", "", names)
+        seen.append(names if public else sorted(re.findall(r"\w{12,}", without_process)))
+    assert seen[1] == seen[0]
+    assert [one.outcome for one in done] == ["compiled", "hits" if mode == "-c" else "compiled"]
 
 
 def test_a_system_header_that_is_a_symlink_includes_what_gcc_finds(daemon, tmp_path, kernel):
@@ -130,8 +225,8 @@ def test_only_the_folders_that_used_code_names_count(daemon, tmp_path, kernel):
     files = {
         "k.cu": kernel(before='#include <used.h>\n#include <unused.h>\n#include "own.h"\n'),
         "own.h": "#include <assert.h>\ninline void Check(int x) { assert(x < 3); }\n",
-        "unused/unused.h": "#include <source_location>\n"
-        "template <class T> struct Spare { const char* f() { return __FILE__; } };\n",
+        "unused/unused.h": "#include <source_location>\n#include <stdio.h>\n"
+        "template <class T> struct Spare { int f() { return printf(__FILE__); } };\n",
         "used/used.h": "const char* used = __FILE__;\n",
     }
     first, second = (write(tmp_path / name, files) for name in ("first", "second"))
@@ -201,6 +296,11 @@ def test_debug_information_has_the_real_paths(daemon, tmp_path, words, env):
     lines = run("readelf", "--debug-dump=line", "k.o", cwd=tmp_path)
     assert str(tmp_path / "src") in lines and f"{nvcc_of().parent}/../" in lines
     assert "__cubind/" not in lines
+
+
+def test_an_object_for_the_gpus_debugger_is_served(daemon, tmp_path):
+    command = [nvcc_of(), ARCH, "-c", "-G", "k.cu", "-Iinc"]
+    assert call(command, write(tmp_path, NAMES), daemon.env, cached=True).outcome == "compiled"
 
 
 @pytest.fixture

@@ -37,8 +37,12 @@ std::string WithShorterPaths(std::string text, const std::vector<std::string>& s
       const std::string path = text.substr(at, end - at);
       const auto [known, added] = real_folders.try_emplace(std::string(FolderOf(path)));
       if (added) known->second = RealPath(known->first);
-      const std::string real = JoinPath(known->second, BaseNameOf(path));
-      if (known->second.empty() || real.size() >= path.size() || absl::StrContains(real, ' '))
+      char first = 0;
+      const bool is_symlink = readlink(path.c_str(), &first, 1) > 0;
+      const std::string real =
+          is_symlink ? RealPath(path) : JoinPath(known->second, BaseNameOf(path));
+      if (known->second.empty() || real.empty() || real.size() >= path.size() ||
+          absl::StrContains(real, ' '))
         continue;
       changed.append(text, done, at - done).append(real);
       done = end;

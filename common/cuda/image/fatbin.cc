@@ -8,7 +8,9 @@
 #include <memory>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/str_join.h"
 #include "common/base/text.h"
+#include "common/cuda/image/embedded_text.h"
 #include "common/cuda/image/formats.h"
 #include "common/cuda/image/framing.h"
 
@@ -205,6 +207,26 @@ bool AreAllLtoIr(std::string_view entries) {
 
 bool LinksOnlyWithLto(std::string_view input) {
   return IsLtoIr(input) || AnyFatbinIn(input, AreAllLtoIr);
+}
+
+bool EmbeddedCodeHas(std::string_view object, std::string_view text) {
+  // PTX spells a string as a list of numbers. A fatbin may hold it without the spaces.
+  const std::vector<int> numbers(text.begin(), text.end());
+  const std::string spaced = absl::StrJoin(numbers, ", ");
+  const std::string packed = absl::StrJoin(numbers, ",");
+  bool found = false;
+  EntryWalker walker([&](const FatbinEntry& entry, EntryWalker::Payload payload, const char*) {
+    const std::string_view code = payload().value_or("");
+    const auto has = [&](std::string_view part) {
+      return code.find(part) != std::string_view::npos;
+    };
+    found |= entry.kind == FatbinEntry::kPtx ? has(spaced) || has(packed) : has(text);
+    return absl::OkStatus();
+  });
+  return AnyFatbinIn(object, [&](std::string_view entries) {
+    walker.Walk(entries).IgnoreError();
+    return found;
+  });
 }
 
 bool IsCutImage(std::string_view bytes) {

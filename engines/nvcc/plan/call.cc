@@ -127,6 +127,7 @@ absl::Status AddEnvironment(v1::Command& command) {
     return Uncached(Reason::REASON_ENVIRONMENT,
                     absl::StrCat("the variable ", name, " changes how nvcc works"));
   }
+  command.add_environment(kFollowsPaths);
   for (const char* name : {"CPATH", "CPLUS_INCLUDE_PATH", "SOURCE_DATE_EPOCH"}) {
     if (const std::string value = GetEnv(name); !value.empty())
       command.add_environment(absl::StrCat(name, "=", value));
@@ -215,6 +216,7 @@ absl::StatusOr<ProgramCall> ReadCall(const std::string& program, const Words& ar
   const absl::string_view host_folder = FolderOf(command.host_compiler());
   call.system_folders.push_back(absl::StrCat(host_folder, "/.."));
   call.system_folders.push_back(JoinPath(FolderOf(host_folder), "lib/gcc"));
+  call.system_folders.insert(call.system_folders.end(), {"/usr/include", "/usr/local/include"});
   return call;
 }
 

@@ -4,6 +4,12 @@
 
 namespace cubind::engines::nvcc {
 
+// In Command.environment, and not in the Key: the client answers the Lookups of path_lookups.h, and
+// finishes an object's private names. An object is right only if both sides do their part. So a
+// daemon refuses a command that lacks this, as one that does not know it refuses a command that has
+// it, and the real nvcc runs.
+inline constexpr char kFollowsPaths[] = "CUBIND_FOLLOWS_PATHS=1";
+
 // Reads a call of nvcc that this process was started for, with the variables and option files that
 // nvcc would read. `program` is its path as it was started. Fails, as Uncached, for a call that the
 // real nvcc must run.

@@ -12,6 +12,7 @@
 #include "common/base/text.h"
 #include "common/cuda/option_words.h"
 #include "common/plan/outputs.h"
+#include "engines/nvcc/plan/call.h"
 #include "engines/nvcc/plan/engine.h"
 #include "engines/nvcc/plan/private_names.h"
 #include "engines/nvcc/plan/terminal.h"
@@ -101,6 +102,7 @@ absl::Status AddOptions(const std::vector<Option>& options, Plan& plan) {
 }
 
 absl::Status AddVariable(const std::string& variable, Plan& plan) {
+  if (variable == kFollowsPaths) return absl::OkStatus();
   const std::pair<std::string, std::string> sides =
       absl::StrSplit(variable, absl::MaxSplits('=', 1));
   const auto& [name, value] = sides;
@@ -182,6 +184,9 @@ absl::StatusOr<Plan> PlanCommand(const Build& build, const std::vector<Option>& 
       FindOption(options, Role::kRelocatableMode) == nullptr) {
     return InvalidRequest("a command for nvcc needs -cubin, -ptx, -fatbin, -c or -dc");
   }
+  if (std::ranges::count(command.environment(), kFollowsPaths) == 0)
+    return InvalidRequest(
+        "this daemon serves calls of nvcc to cubind 0.3 or later; upgrade the client");
   CUBIND_ASSIGN_OR_RETURN(Plan plan, build.PlanForCommand(GetEngine()));
   CUBIND_RETURN_IF_ERROR(AddSource(request, request.name(), SourceOf(request), options, plan));
   CUBIND_RETURN_IF_ERROR(AddOptions(options, plan));

@@ -8,6 +8,7 @@
 #include "common/base/path_lookups.h"
 #include "common/base/paths.h"
 #include "common/base/text.h"
+#include "common/cuda/image/embedded_text.h"
 #include "common/cuda/image/framing.h"
 #include "common/plan/outputs.h"
 #include "common/plan/plan.h"
@@ -45,6 +46,7 @@ bool FailedOutsideSource(const std::string& log, const std::string& host_compile
 // With line information, the object's fatbin is meant to have such names.
 bool HasStableName(std::string_view object, bool line_info) {
   constexpr std::string_view kFatbinMagic = "\x50\xed\x55\xba";
+  if (!line_info && EmbeddedCodeHas(object, "__cubind/")) return true;
   const size_t fatbin = line_info ? object.find(kFatbinMagic) : std::string_view::npos;
   const size_t first = object.find("__cubind/");
   if (first < fatbin) return true;
@@ -164,10 +166,13 @@ absl::StatusOr<internal::JobResult> NvccRunner::Compile(const internal::ToWorker
                               : RunProgram(std::move(run)));
   // Paused steps are meant to outlive the call, and those just dropped may still be exiting.
   if (message.has_shortcuts() || !paused_.empty()) result.set_spent(false);
-  if (is_command && !result.entry().failed()) {
+  const bool reads_callers_system =
+      is_command || FindOption(options, Role::kSystemFolder) != nullptr;
+  if (reads_callers_system && !result.entry().failed()) {
     if (MissesFileBesideTarget(files_)) {
       result.mutable_entry()->set_declined(
-          "a system header is a symlink, and includes a file from beside its target");
+          "a system header is a symlink, and includes a file from beside its target; give -isystem "
+          "the target's folder");
     }
     files_.Finish(result);
   }

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/text.h"
 
@@ -23,6 +25,9 @@ bool IsAny(Token token, std::initializer_list<Token> words) {
 }
 bool HasAny(Tokens tokens, std::initializer_list<Token> words) {
   return std::ranges::any_of(tokens, [&](Token token) { return IsAny(token, words); });
+}
+bool HasRow(Tokens tokens, Tokens row) {
+  return std::search(tokens.begin(), tokens.end(), row.begin(), row.end()) != tokens.end();
 }
 bool InName(char c) { return IsWordCharacter(c) || c == '$' || !absl::ascii_isascii(c); }
 bool IsName(Token token) { return !token.empty() && InName(token[0]); }
@@ -124,14 +129,13 @@ bool HasInlineStaticMember(Tokens tokens) {
 // A class that hands itself to a template can register itself through a static member of that one.
 bool IsOwnTemplateArgument(Tokens tokens, const Head& head) {
   const std::array<Token, 3> argument = {"<", head.words[1], ">"};
-  return std::ranges::count(head.words, head.words[1]) > 1 ||
-         !std::ranges::search(tokens, argument).empty();
+  return std::ranges::count(head.words, head.words[1]) > 1 || HasRow(tokens, argument);
 }
 
 // A launch instantiates its kernel, with all that the template arguments name.
 bool HasLaunch(Tokens tokens) {
   constexpr std::array<Token, 2> kLaunch = {"<<", "<"};
-  return !std::ranges::search(tokens, kLaunch).empty();
+  return HasRow(tokens, kLaunch);
 }
 
 Names NamesOfClass(Tokens tokens, const Head& head, Token next) {
@@ -169,6 +173,8 @@ struct Declaration {
   Declaration(Tokens all, Token next) : tokens(all) {
     const Head head(tokens);
     is_template = head.is_template;
+    const auto open = std::ranges::find(head.words, "(");
+    if (open != head.words.begin() && open != head.words.end()) function = open[-1];
     // These attributes make a function part of the output.
     if (!is_template && HasAny(tokens, {"global", "used", "__used__", "constructor", "destructor",
                                         "__constructor__", "__destructor__"})) {
@@ -180,19 +186,10 @@ struct Declaration {
                 : NamesOfFunction(tokens, head, next);
   }
 
-  // Whether the compiler may compute with the literal at `place` while it only checks this code.
-  bool MayEvaluate(const char* place) const {
-    const size_t at = std::ranges::upper_bound(tokens, place, {}, &Token::data) - tokens.begin();
-    const bool in_assert = at >= 5 && tokens[at - 5] == "__assert_fail";
-    if (is_template || at == 0 || tokens[at - 1][0] != '"' || in_assert) return false;
-    size_t statement = at;
-    while (statement > 0 && !IsAny(tokens[statement - 1], {";", "{", "}"})) --statement;
-    return HasAny(tokens, {"constexpr", "consteval", "static_assert"}) ||
-           HasAny(tokens.subspan(statement, at - statement), {"<"});
-  }
-
   Tokens tokens;
   bool is_template = false;
+  // The word before its parameters, if it has any. This points into the text.
+  Token function;
   // It is unused unless used code has one of these names. Empty once it is known to be used.
   Names names;
 };
@@ -252,6 +249,99 @@ bool UseInstantiatedKernels(std::vector<Declaration>& declarations) {
   return found;
 }
 
+// The index of the token that has this place in the text.
+size_t IndexAt(Tokens tokens, const char* place) {
+  return std::ranges::upper_bound(tokens, place, {}, &Token::data) - tokens.begin() - 1;
+}
+
+struct Argument {
+  Token function;
+  size_t position = 0;
+};
+
+// Empty unless the token at `at`, with the strings beside it, is a whole argument of a plain call.
+std::optional<Argument> ArgumentAt(Tokens tokens, size_t at) {
+  size_t end = at + 1;
+  while (absl::StartsWith(At(tokens, end), "\"")) ++end;
+  while (at > 0 && tokens[at - 1][0] == '"') --at;
+  if (at == 0 || !IsAny(tokens[at - 1], {"(", ","}) || !IsAny(At(tokens, end), {")", ","}))
+    return {};
+  size_t position = 0;
+  for (int depth = 0; --at > 1;) {
+    depth -= Nesting(tokens[at]);
+    if (depth < 0) {
+      // Otherwise this declares a variable, or calls a member.
+      const Token before = tokens[at - 2];
+      const bool plain =
+          IsName(before) ? IsAny(before, {"return", "else"}) : !IsAny(before, {".", ">"});
+      return plain && tokens[at] == "(" ? std::optional(Argument{tokens[at - 1], position})
+                                        : std::nullopt;
+    }
+    // A comma between template arguments would be miscounted.
+    if (depth == 0 && tokens[at] == "<") break;
+    position += static_cast<size_t>(depth == 0 && tokens[at] == ",");
+  }
+  return {};
+}
+
+// Tells which strings the compiler cannot compute with, at any level of optimisation. Such a string
+// is either whole in the output, or has no effect on it.
+class Sinks {
+ public:
+  explicit Sinks(const std::vector<Declaration>& declarations) {
+    for (const Declaration& one : declarations) functions_[one.function].push_back(&one);
+  }
+
+  // Whether the string at `at` only goes to functions whose bodies the compiler does not have.
+  bool Take(Tokens tokens, size_t at, int depth = 0) const {
+    const std::optional<Argument> argument = ArgumentAt(tokens, at);
+    if (!argument || depth > kDeepest) return false;
+    const Token name = argument->function;
+    if (IsAny(name, {"__assert_fail", "printf", "fprintf"})) return true;
+    const auto found = functions_.find(name);
+    return found != functions_.end() && !MayBeBuiltIn(name) &&
+           std::ranges::all_of(found->second, [&](const Declaration* function) {
+             return PassesOn(*function, argument->position, depth);
+           });
+  }
+
+ private:
+  static constexpr int kDeepest = 3;
+
+  // The compiler knows what the C library's string functions do.
+  static bool MayBeBuiltIn(Token name) {
+    return std::ranges::any_of(std::array{"str", "stp", "mem", "__"},
+                               [&](const char* start) { return absl::StartsWith(name, start); }) ||
+           IsAny(name, {"bcmp", "bcopy", "index", "rindex", "sprintf", "snprintf", "nan", "nanf",
+                        "nanl"});
+  }
+
+  // Whether that parameter is a plain pointer, which the body at most hands on to a sink.
+  bool PassesOn(const Declaration& function, size_t position, int depth) const {
+    const Tokens tokens = function.tokens;
+    size_t at = IndexAt(tokens, function.function.data()) + 2;
+    for (; position > 0; ++at) {
+      if (IsAny(At(tokens, at), {"", "(", ")", "<", "{"})) return false;
+      position -= static_cast<size_t>(tokens[at] == ",");
+    }
+    while (IsAny(At(tokens, at), {"[", "maybe_unused", "]", "const"})) ++at;
+    if (At(tokens, at) != "char") return false;
+    at += At(tokens, at + 1) == "const" ? 2 : 1;
+    if (At(tokens, at) != "*") return false;
+    while (IsAny(At(tokens, ++at), {"const", "__restrict", "__restrict__"})) continue;
+    const Token parameter = At(tokens, at);
+    if (!IsName(parameter)) return IsAny(parameter, {",", ")"});
+    while (++at < tokens.size()) {
+      if (tokens[at] != parameter) continue;
+      const bool discarded = tokens[at - 2] == "void" && At(tokens, at + 1) == ";";
+      if (!discarded && !Take(tokens, at, depth + 1)) return false;
+    }
+    return true;
+  }
+
+  absl::flat_hash_map<Token, std::vector<const Declaration*>> functions_;
+};
+
 }  // namespace
 
 std::vector<bool> MayBeUsed(absl::string_view text, const std::vector<size_t>& offsets) {
@@ -262,13 +352,16 @@ std::vector<bool> MayBeUsed(absl::string_view text, const std::vector<size_t>& o
   if (declarations.empty()) return used;
   FollowNames(declarations);
   if (UseInstantiatedKernels(declarations)) FollowNames(declarations);
+  const Sinks sinks(declarations);
   for (size_t i = 0; i < offsets.size(); ++i) {
     const char* place = text.data() + offsets[i];
     const auto after = std::ranges::upper_bound(
         declarations, place, {}, [](const Declaration& one) { return one.tokens[0].data(); });
     if (after == declarations.begin()) continue;
     const Declaration& around = *(after - 1);
-    used[i] = around.names.empty() || around.MayEvaluate(place);
+    const size_t at = IndexAt(around.tokens, place);
+    const bool is_string = around.tokens[at].back() == '"';
+    used[i] = around.names.empty() || (is_string && !sinks.Take(around.tokens, at));
   }
   return used;
 }

@@ -13,7 +13,9 @@
 namespace cubind::engines::nvcc {
 
 // For each offset into `text`, whether the code there may be used. It goes by names alone, and
-// counts every declaration whose form it does not know as used.
+// counts every declaration whose form it does not know as used. Names can mislead, so a string also
+// counts as used wherever the compiler could fold it. One that is wrongly called unused is
+// therefore whole in the output, where the caller can find it.
 std::vector<bool> MayBeUsed(absl::string_view text, const std::vector<size_t>& offsets);
 
 }  // namespace cubind::engines::nvcc
