@@ -170,7 +170,7 @@ std::vector<Target> RequestTargets() {
   const std::string targets = R"(targets { arch: "8.0;9.0a+PTX" driver_version: 13000 } )";
   const std::string command = absl::StrCat(
       R"(verbatim: true toolkit: ")", Digest().Hex(),
-      R"(" working_directory: "/work" command { program: "/cuda/bin/nvcc" host_compiler: "/usr/bin/gcc" environment: "CPATH=/a" } )");
+      R"(" working_directory: "/work" command { program: "/cuda/bin/nvcc" host_compiler: "/usr/bin/gcc" environment: "CUBIND_FOLLOWS_PATHS=1" environment: "CPATH=/a" } )");
   const std::string nvcc_call = RequestBytes(
       source + command + R"(engine: "nvcc" options: ["-c", "-I/old/include", "-arch=sm_90"])");
   return {
