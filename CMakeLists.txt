@@ -7,7 +7,7 @@ if(CUBIND_PREBUILT)
 endif()
 
 include(cmake/build_speed.cmake)
-project(cubind VERSION 0.2.0 LANGUAGES C CXX)
+project(cubind VERSION 0.3.0 LANGUAGES C CXX)
 
 option(CUBIND_TESTS "Build the tests and benchmarks" ON)
 option(CUBIND_WERROR "Treat compiler warnings as errors" OFF)

@@ -44,7 +44,7 @@ else:
         return PendingResult
 
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CancelledError",
