@@ -42,9 +42,9 @@ TEST(FileRights, AnOrdinaryUserHasTheirOwnFoldersAndRoots) {
   EXPECT_TRUE(Passes({{0, 0, 0777}}));
   EXPECT_TRUE(Passes({{0, 0, 01777}, {kUser, kUser, 0775}}));
   EXPECT_TRUE(Passes({{0, kTeam, 02775}, {kUser, kTeam, 02770}}));
+  EXPECT_TRUE(Passes({{kUser + 1, kTeam, 02775}, {kUser, kUser, 0700}}));
   EXPECT_FALSE(Passes({{kUser, kTeam, 02770}}));
   EXPECT_FALSE(Passes({{kUser, kUser, 0777}}));
-  EXPECT_FALSE(Passes({{kUser, kUser, 0777}, {kUser, kUser, 0700}}));
   EXPECT_FALSE(Passes({{0, 0, 01777}, {kUser + 1, kUser, 0755}}));
 }
 

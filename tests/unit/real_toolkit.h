@@ -1,6 +1,8 @@
 // The machine's NVRTC, for tests that start real workers.
 #pragma once
 
+#include <spdlog/spdlog.h>
+
 #include "common/base/process.h"
 #include "engines/fatbin/plan/engine.h"
 #include "engines/link/plan/engine.h"
@@ -28,6 +30,8 @@ inline std::vector<Toolkit> ToolkitsAt(const std::string& place) {
 
 inline const ToolPtr& RealNvrtc() {
   static const ToolPtr tool = [] {
+    // ThreadSanitizer cannot see spdlog's own guard, if two probes are the first to log.
+    spdlog::default_logger_raw();
     WorkerPool pool({UsualOptions()});
     ToolRegistry registry(NvrtcAlone(), pool);
     registry.AddUsualPlaces();
