@@ -110,8 +110,8 @@ class Soak:
             faults[f"full {name} disks"] = (partial(self.disks.fill, name, self.dice), 1)
             faults[f"vanished {name} folders"] = (partial(self.disks.remove, name), 0.5)
         name = self.dice.choices(list(faults), weights=[weight for _, weight in faults.values()])[0]
-        # The victim may have gone by itself.
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError, IndexError):
+        # The victim may have gone by itself, or lie on a disk that is full.
+        with contextlib.suppress(OSError, IndexError):
             faults[name][0]()
             self.faults[name] += 1
 
