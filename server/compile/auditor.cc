@@ -3,6 +3,8 @@
 #include <google/protobuf/util/message_differencer.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -124,11 +126,9 @@ absl::StatusOr<std::optional<v1::Entry>> Auditor::RunInTurn(const Audit& audit,
                                                    : absl::OkStatus();
   };
   const auto files = FilesOf(audit.outcome.set->lookups);
-  bool other_paths = false;
   const FileServer serve = [&](const std::string& path) -> absl::StatusOr<internal::ServedFile> {
     internal::ServedFile served;
     const auto found = files.find(path);
-    other_paths |= found == files.end();
     if (found != files.end()) *served.mutable_lookup() = found->second;
     if (served.lookup().kind() != v1::Lookup::KIND_FILE) return served;
     const HeaderTexts::Pointer text = texts_.Get(served.lookup().digest());
@@ -153,7 +153,9 @@ absl::StatusOr<std::optional<v1::Entry>> Auditor::RunInTurn(const Audit& audit,
   CUBIND_ASSIGN_OR_RETURN(internal::JobResult result, audit.plan.engine->Run(audit.plan, run_pass));
   CUBIND_RETURN_IF_ERROR(audit.plan.tool->CheckUnchanged());
   if (result.fault() != internal::JobResult::FAULT_NONE) return Unavailable("the plain job failed");
-  if (other_paths) return std::nullopt;
+  // A worker may ask for more than its result depends on, such as how a terminal shows warnings.
+  const auto recorded = [&](const std::string& path) { return files.contains(path); };
+  if (!std::ranges::all_of(result.paths(), recorded)) return std::nullopt;
   return Comparable(std::move(*result.mutable_entry()));
 }
 

@@ -179,6 +179,7 @@ def main() -> int:
         samples = soak.run(options.requests)
         seconds = time.monotonic() - began
         stats = daemon.stats()
+        print(*(line for line in daemon.log.splitlines() if "withdrawn" in line), file=sys.stderr)
         daemon.kill()
         left = orphans()
     tallies = soak.tallies()

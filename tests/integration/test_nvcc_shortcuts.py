@@ -154,6 +154,15 @@ def test_no_prefix_reuse_leaves_nothing_paused(start_bench):
     assert not bench.paused()
 
 
+def test_audits_agree_with_calls_that_have_no_warning_or_use_a_path(start_bench):
+    bench = start_bench("--audit-every", 1)
+    source = "__global__ void go() {}\nconst char* where() { return __FILE__; }\n"
+    for count, mode in enumerate(["-cubin", "-c", "-dc"], 1):
+        bench.resumes(source, mode=mode)
+        wait_until(lambda count=count: bench.stat("audits") == count, "the audit")
+        assert bench.stat("audit_mismatches") == 0
+
+
 @pytest.mark.parametrize("major", ["default", "12"])
 def test_audits_find_related_objects_equal_byte_for_byte(start_bench, major):
     bench = start_bench("--audit-every", 1, major=major)
