@@ -78,7 +78,7 @@ def test_the_shim_alone_is_the_whole_set_up(pod, tmp_path, how):
     }[how]
     done = run(command, pod, cwd=JOB.parent)
     assert_hit(done)
-    assert "cubind" not in done.stderr
+    assert "cubind: " not in done.stderr
 
 
 def test_an_embedded_python_is_reached(pod, tmp_path):

@@ -78,11 +78,11 @@ def test_raising_the_daemons_limit_is_enough_for_cubin(start_daemon, kernel):
 
 
 def test_limits_hold_for_headers_on_disk_and_for_the_image(start_daemon, kernel):
-    limits = ("--max-headers", 3, "--max-headers-size", "3KiB", "--max-image-size", "32KiB")
+    limits = ("--max-headers", 3, "--max-headers-size", "16KiB", "--max-image-size", "32KiB")
     daemon = start_daemon(*limits)
     for name in "abcd":
         (daemon.folder / f"{name}.h").write_text(f"// {name}\n")
-        (daemon.folder / f"long_{name}.h").write_text(f"// {name * 2000}\n")
+        (daemon.folder / f"long_{name}.h").write_text(f"// {name * 9000}\n")
     for flag, before in [
         ("--max-headers ", "".join(f'#include "{name}.h"\n' for name in "abcd")),
         ("--max-headers-size", '#include "long_a.h"\n#include "long_b.h"\n'),
