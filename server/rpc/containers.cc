@@ -1,7 +1,6 @@
 #include "server/rpc/containers.h"
 
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,12 +16,15 @@
 namespace cubind {
 namespace {
 
+// The same on x86-64 and Arm. The headers of glibc 2.28 lack it.
+constexpr int kPidfdOpen = 434;
+
 // The number of nested pid namespaces that a process is in, if it can be examined. Its line `NSpid`
 // has a pid for each. Unlike the link /proc/PID/ns/pid, that line can be read for any user.
 std::optional<ptrdiff_t> NamespaceDepthOf(pid_t pid) {
   constexpr absl::string_view kLabel = "NSpid:";
   // A pidfd has the line from Linux 5.5, even where /proc hides other users' processes.
-  const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  const UniqueFd process(static_cast<int>(syscall(kPidfdOpen, pid, 0)));
   absl::StatusOr<std::string> facts = ReadFile(absl::StrCat("/proc/self/fdinfo/", process.get()));
   if (!facts.ok() || !absl::StrContains(*facts, kLabel)) {
     facts = ReadFile(absl::StrCat("/proc/", pid, "/status"));
