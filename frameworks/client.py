@@ -6,8 +6,10 @@ import contextlib
 import ctypes
 import enum
 import functools
+import hashlib
 import json
 import os
+import re
 import signal
 import time
 import traceback
@@ -38,6 +40,10 @@ class Code(enum.IntEnum):
     HOST = 2
 
 
+class NotCached(Exception):
+    """The framework must make a result itself, through no fault. The message says why."""
+
+
 @functools.cache
 def _core() -> Any:
     # The shim knows how to keep the core's Protobuf apart from the program's.
@@ -52,6 +58,10 @@ def _core() -> Any:
 def _text(text: str) -> bytes:
     """A NUL would end the text for C, and make different keys equal."""
     return text.encode(errors="backslashreplace").replace(b"\0", b"\\0")
+
+
+def digest(data: bytes | memoryview) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def _read_digest(path: str, *_stamp: int) -> str:
@@ -72,6 +82,37 @@ def file_digest(path: str) -> str:
     return _remembered_digest(path, status.st_dev, status.st_ino, status.st_ctime_ns)
 
 
+def key_of(value: Any) -> str:
+    """A digest of the value as JSON, with `str` of what JSON lacks. A dictionary's order counts."""
+    return digest(json.dumps(value, default=str).encode())
+
+
+def _part_digests(parts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """A short digest of each part, and of each entry of a part that is a dictionary."""
+    for name, part in parts.items():
+        if isinstance(part, dict):
+            yield from _part_digests(part, f"{prefix}{name}: ")
+        else:
+            yield _text(f"{prefix}{name}").decode(), key_of(part)[:8]
+
+
+def room_for_compiles(bytes_each: int) -> int:
+    """How many compiles this process's cgroups have the cores and the free memory for."""
+    return int(_core().cubind_adapter_room_for_compiles(ctypes.c_uint64(bytes_each)))
+
+
+def tunes_again() -> bool:
+    """Whether the user wants stored tuning results to be ignored and replaced."""
+    return os.environ.get("CUBIND_RETUNE", "") not in ("", "0")
+
+
+def check_version(framework: str, version: str, oldest: str, newest: str) -> None:
+    """Raises NotCached unless the first two numbers of `version` are in the range."""
+    low, own, high = ([*map(int, re.findall(r"\d+", one)[:2])] for one in (oldest, version, newest))
+    if not low <= own <= high:
+        raise NotCached(f"cubind does not know {framework} {version}")
+
+
 def _raise_if_from_signal_handler(error: Exception) -> None:
     handlers = (signal.getsignal(number) for number in signal.valid_signals())
     codes = [getattr(getattr(one, "func", one), "__code__", None) for one in handlers]
@@ -88,7 +129,7 @@ class Adapter:
     def skip(self, reason: str, *, fault: bool = False) -> None:
         """Counts something that the adapter leaves alone, and that is not a request."""
         try:
-            request = Request(self, "", "")
+            request = Request(self, "", {})
         except OSError as error:
             _raise_if_from_signal_handler(error)
             _warn_of_missing_core(str(error))
@@ -97,12 +138,14 @@ class Adapter:
         request.close("skipped")
 
     def report(self, error: Exception, request: Request | None = None) -> None:
-        """Counts an exception that the adapter has caught, and warns of the first.
+        """Counts an exception that the adapter has caught, and warns of the first fault.
 
         One that a signal handler raised, such as a timeout, is the program's own, and goes on.
         """
         _raise_if_from_signal_handler(error)
-        (request.explain if request else self.skip)(f"{type(error).__name__}: {error}", fault=True)
+        fault = not isinstance(error, NotCached)
+        reason = f"{type(error).__name__}: {error}" if fault else str(error)
+        (request.explain if request else self.skip)(reason, fault=fault)
 
     @contextlib.contextmanager
     def guard(self, request: Request | None = None) -> Iterator[None]:
@@ -122,13 +165,17 @@ def _warn_of_missing_core(cause: str) -> None:
 class Request:
     """One result that a framework needs, and one row of the report. Use it in one thread at a time.
 
-    `key` is a digest of all that the result depends on. A key may have several variants, for the
-    adapter to choose from. A daemon that fails shows here only as a miss.
+    `parts` has all that the result depends on, by name, so that `cubin explain` can say which one
+    changed. `key` is for an adapter that makes their digest itself. A key may have several
+    variants, for the adapter to choose from. A daemon that fails shows here only as a miss.
     """
 
-    def __init__(self, adapter: Adapter, name: str, key: str) -> None:
+    def __init__(
+        self, adapter: Adapter, name: str, parts: Mapping[str, Any], key: str = ""
+    ) -> None:
         self._waits = adapter.kind is Kind.COMPILE
-        texts = map(_text, (adapter.name, name, key))
+        self._parts = parts
+        texts = map(_text, (adapter.name, name[:200], key or key_of(parts)))
         self._handle = ctypes.c_void_p(_core().cubind_adapter_open(*texts, int(adapter.code)))
 
     def _call(self, function: str, *arguments: Any) -> Any:
@@ -161,7 +208,8 @@ class Request:
         pointers, sizes = ctypes.c_char_p * len(files), ctypes.c_size_t * len(files)
         contents = pointers(*files.values()), sizes(*map(len, files.values()))
         suffixes = pointers(*map(_text, files))
-        return bool(self._call("store", _text(variant), len(files), suffixes, *contents))
+        parts = json.dumps(dict(_part_digests(self._parts))).encode()
+        return bool(self._call("store", _text(variant), parts, len(files), suffixes, *contents))
 
     def explain(self, reason: str, *, fault: bool = False) -> None:
         """Says why the result does not come from cubind. The first `fault` is also warned of."""

@@ -5,6 +5,7 @@ folder a package without changing sys.path, which programs pass on to their chil
 
 An adapter is any other file here that has `install(module)`, and these lists of plain strings, each
 of which starts a line. CMakeLists.txt gathers them for the shim, for `cubin` and for this file.
+The last word of the file's name is the adapter's name in reports and in CUBIND_DISABLE.
 
 MODULES          The modules that `install` is called with, each as soon as it has been imported.
 SYMBOLS          What the framework looks up with dlsym before it compiles, such as the entry point
@@ -31,9 +32,13 @@ def _install(name: str, module: Any) -> None:
         client = importlib.import_module(f"{_PACKAGE}.client")
     except Exception:
         return  # Only the client can report.
-    for adapter in _ADAPTERS[name]:
-        with client.Adapter(adapter).guard():
-            importlib.import_module(f"{_PACKAGE}.{adapter}").install(module)
+    disabled = os.environ.get("CUBIND_DISABLE", "").lower().replace(",", " ").split()
+    for file in _ADAPTERS[name]:
+        adapter = client.Adapter(file.rpartition("_")[2])
+        with adapter.guard():
+            if adapter.name in disabled:
+                raise client.NotCached("CUBIND_DISABLE names this adapter")
+            importlib.import_module(f"{_PACKAGE}.{file}").install(module)
 
 
 class _InstallingLoader:

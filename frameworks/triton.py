@@ -14,7 +14,6 @@ import atexit
 import contextlib
 import copy
 import functools
-import hashlib
 import json
 import os
 import re
@@ -45,6 +44,8 @@ _current_compile: ContextVar[_Compile] = ContextVar("cubind_triton_compile")
 # Raise this when kernels that are already stored must be compiled again.
 _KEY_VERSION = 2
 
+# What `settings_of` returns, as `cubin explain` names it.
+_SETTINGS = ("variables", "knobs", "files in ptxas's options", "ptxas")
 # Knobs that change a kernel's files. Triton's key has some only if their variable is set.
 _KEYED_KNOBS = (
     "amd.buffer_ops_analyze_small_tensor_range",
@@ -97,17 +98,13 @@ _backend_functions: list[tuple[Any, dict[str, Any]]] = []
 _backend_classes: dict[str, Any] = {}
 
 
-def _digest(data: bytes | memoryview) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
-def _knob(name: str) -> Any:
+def knob(name: str) -> Any:
     """None if this version of Triton lacks it."""
     group, _, knob = name.partition(".")
     return getattr(getattr(sys.modules["triton.knobs"], group, None), knob, None)
 
 
-def _portable_ir(ir: str) -> str:
+def portable_ir(ir: str) -> str:
     """The IR without its source files' paths and its private functions' names.
 
     Those names hold the name of a Python module, which Inductor makes differently for each rank.
@@ -118,25 +115,21 @@ def _portable_ir(ir: str) -> str:
 
 def settings_of(options: dict[str, Any], ptxas: str | None) -> list[Any]:
     """What the stages after tracing would read now, besides the IR and the options."""
-    ptxas_options = options.get("ptx_options") or _knob("nvidia.ptxas_options") or ""
+    ptxas_options = options.get("ptx_options") or knob("nvidia.ptxas_options") or ""
     files = [word for word in re.split("[ =,]", ptxas_options) if os.path.isfile(word)]
     # AsyncCompileMode puts the variables into Triton's key when it queues a compile.
     variables = sys.modules["triton._C.libtriton"].get_cache_invalidating_env_vars()
     return [
         sorted(variables.items()),
-        [str(_knob(name)) for name in _KEYED_KNOBS],
+        [str(knob(name)) for name in _KEYED_KNOBS],
         [client.file_digest(path) for path in files],
         ptxas and client.file_digest(shutil.which(ptxas) or ptxas),
     ]
 
 
-def _key_of(triton_hash: str, ir: str, settings: list[Any]) -> str:
-    return _digest(json.dumps([_KEY_VERSION, triton_hash, _portable_ir(ir), settings]).encode())
-
-
 def reasons_for_a_real_compile(options: dict[str, Any]) -> Iterator[str]:
     for name in _REAL_COMPILE_KNOBS:
-        if _knob(name):
+        if knob(name):
             yield f"triton.knobs.{name} is set"
     for name in _REAL_COMPILE_VARIABLES:
         if os.environ.get(name, "").lower() not in ("", "0", "false", "off"):
@@ -275,7 +268,7 @@ class _KernelFolder:
         os.makedirs(self.manager.cache_dir, exist_ok=True)
 
     def _record_of(self, files: Mapping[str, bytes | memoryview]) -> bytes:
-        return json.dumps({self._key: {one: _digest(files[one]) for one in files}}).encode()
+        return json.dumps({self._key: {one: client.digest(files[one]) for one in files}}).encode()
 
     def claim(self, files: Mapping[str, bytes | memoryview]) -> bool:
         """Call this before writing. Returns whether it has recorded `files` in an empty folder."""
@@ -307,7 +300,7 @@ class _KernelFolder:
             files = self.read(digests)
         except (FileNotFoundError, PermissionError):
             return {}
-        is_whole = all(_digest(files[one]) == digests[one] for one in files)
+        is_whole = all(client.digest(files[one]) == digests[one] for one in files)
         return self._group_of(files) if is_whole else {}
 
     def fill(self, files: Mapping[str, memoryview]) -> dict[str, str]:
@@ -352,7 +345,7 @@ class _Compile:
                 return self
             self._folder = None
             return tritons_manager
-        if _knob("cache.manager_class"):
+        if knob("cache.manager_class"):
             _ADAPTER.skip("the program has a cache manager of its own")
             return tritons_manager
         self._triton_hash, self._tritons_manager = triton_hash, tritons_manager
@@ -387,7 +380,7 @@ class _Compile:
     def found_kernel(self, compiler: Any, source: Any) -> Any:
         """What `triton.compile` returns on a hit, without making its key again, or else None."""
         # A listener must hear of the hit from Triton itself.
-        is_plain = isinstance(source, compiler.ASTSource) and not _knob("compilation.listener")
+        is_plain = isinstance(source, compiler.ASTSource) and not knob("compilation.listener")
         if self._found and is_plain:
             with contextlib.suppress(TypeError):
                 return compiler.CompiledKernel(source, self._found, self._triton_hash)
@@ -411,15 +404,17 @@ class _Compile:
 
     def _look_up(self, ir: str) -> _KernelFolder:
         self._settings = self._current_settings()
-        self._key = _key_of(self._triton_hash, ir, self._settings)
+        parts = {"Triton's key": self._triton_hash, "traced program": portable_ir(ir)}
+        self._key = client.key_of([_KEY_VERSION, *parts.values(), self._settings])
+        parts.update(zip(_SETTINGS, self._settings))
         if reason := self._why_real():
             # What it makes must not replace the files of the ordinary kernel.
-            self._key, self._is_kept = _digest(f"{self._key} {reason}".encode()), False
+            self._key, self._is_kept = client.digest(f"{self._key} {reason}".encode()), False
         folder = _KernelFolder(self._tritons_manager, self._key, self._name)
         self._found = folder.recorded_group() or None
         if self._found:
             return folder
-        self._request = client.Request(_ADAPTER, self._name, self._key)
+        self._request = client.Request(_ADAPTER, self._name, parts, self._key)
         if reason:
             self._request.explain(reason)
         elif (files := self._request.fetch()) and _is_kernel(files, self._triton_hash):
@@ -473,7 +468,7 @@ def _key_by_the_ptxas_in_use(nvidia: Any) -> None:
     def version(*arch: int, **more: Any) -> Any:
         with contextlib.suppress(AttributeError, TypeError):
             this = _current_compile.get(None)
-            if this is not None and not _knob("cache.manager_class"):
+            if this is not None and not knob("cache.manager_class"):
                 path = nvidia.get_ptxas(*arch, **more).path
                 this.find_ptxas = lambda: nvidia.get_ptxas(*arch, **more).path
                 return version_at(path, *arch, **more)

@@ -52,7 +52,7 @@ absl::Status UploadWhenMade(ArtifactCall& call, const std::string& stem) {
     files.emplace_back(suffix, contents.back());
   }
   CUBIND_RETURN_IF_ERROR(call.Check(files));
-  CUBIND_RETURN_IF_ERROR(call.Store(files));
+  CUBIND_RETURN_IF_ERROR(call.Store(files, {}));
   return PrintOutcome({{"outcome", "stored"}});
 }
 

@@ -26,9 +26,11 @@ std::string WithoutEnumPrefix(absl::string_view name) {
 // `scale in k.cu (sm_90, toolkit 13.0), compiled 3 min ago`.
 std::string DescribeCompile(const v1::CompileSummary& summary) {
   std::string text =
-      absl::StrCat(summary.kernel(), summary.kernel().empty() ? "" : " in ", summary.name(), " (",
-                   summary.arch(), summary.arch().empty() || summary.toolkit().empty() ? "" : ", ",
-                   summary.toolkit().empty() ? "" : "toolkit ", summary.toolkit(), ")");
+      absl::StrCat(summary.kernel(), summary.kernel().empty() ? "" : " in ", summary.name());
+  const std::string target =
+      absl::StrCat(summary.arch(), summary.arch().empty() || summary.toolkit().empty() ? "" : ", ",
+                   summary.toolkit().empty() ? "" : "toolkit ", summary.toolkit());
+  if (!target.empty()) absl::StrAppend(&text, " (", target, ")");
   if (summary.compiled_at_micros() > 0) {
     const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
     const double age = now.count() - static_cast<double>(summary.compiled_at_micros()) / 1e6;
@@ -76,6 +78,8 @@ std::string LabelOf(const v1::Difference& difference) {
       return absl::StrCat("in-memory header ", what, line);
     case v1::Difference::KIND_FILE:
       return "file " + what;
+    case v1::Difference::KIND_PART:
+      return "in its key: " + what;
     default:
       return what;
   }

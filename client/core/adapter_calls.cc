@@ -1,6 +1,7 @@
 // What frameworks/client.py calls through ctypes, without the GIL. Waiting, back-off, checks,
 // limits, the tally and the warning are here, once for all adapters. A request belongs to one
 // thread at a time. No failure of the daemon reaches the adapter, which sees only a miss.
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -16,6 +17,7 @@
 #include "client/session/request_tally.h"
 #include "client/shim/job_session.h"
 #include "common/files/file_index.h"
+#include "common/files/resources.h"
 #include "common/plan/error_kind.h"
 
 namespace cubind {
@@ -127,8 +129,10 @@ CUBIND_EXPORT const char* cubind_adapter_read(AdapterRequest* request, char* buf
 }
 
 // Answers whether the files are fit to be kept, even if the daemon did not take them.
+// `key_parts` is a JSON object of strings.
 CUBIND_EXPORT const char* cubind_adapter_store(AdapterRequest* request, const char* variant,
-                                               int count, const char* const* suffixes,
+                                               const char* key_parts, int count,
+                                               const char* const* suffixes,
                                                const char* const* contents, const size_t* sizes) {
   return AnswerOf(request, [&] {
     ArtifactCall::Files files;
@@ -138,7 +142,7 @@ CUBIND_EXPORT const char* cubind_adapter_store(AdapterRequest* request, const ch
     request->event.outcome = Tallied::kLocal;
     if (!request->Survives(request->call.Check(files))) return false;
     if (request->may_store && request->MayAskDaemon() &&
-        request->Survives(request->call.Store(files))) {
+        request->Survives(request->call.Store(files, nlohmann::json::parse(key_parts)))) {
       request->event.outcome = Tallied::kCompiled;
     }
     return true;
@@ -178,6 +182,15 @@ CUBIND_EXPORT int cubind_adapter_digest_file(const char* path, char* hex) {
     const FileFacts facts =
         FileIndex::Scan(index, std::numeric_limits<uint64_t>::max()).Examine(path);
     return facts.digest ? static_cast<int>(facts.digest->Hex().copy(hex, 2 * Digest::kSize)) : 0;
+  });
+}
+
+// How many compiles of `bytes` each this process's cgroups have the cores and the free memory for.
+CUBIND_EXPORT int cubind_adapter_room_for_compiles(uint64_t bytes) {
+  return CallGuarded(0, [&] {
+    const Resources resources;
+    return static_cast<int>(
+        std::min<uint64_t>(resources.UsableCores(), resources.FreeMemory() / bytes));
   });
 }
 

@@ -131,8 +131,10 @@ absl::Status ArtifactCall::Check(const Files& files) const {
   return CheckArtifactKey(key_);
 }
 
-absl::Status ArtifactCall::Store(const Files& files) {
+absl::Status ArtifactCall::Store(const Files& files,
+                                 const std::map<std::string, std::string>& key_parts) {
   v1::ArtifactRequest request;
+  request.mutable_key_parts()->insert(key_parts.begin(), key_parts.end());
   request.set_compile_micros((std::chrono::steady_clock::now() - began_) /
                              std::chrono::microseconds(1));
   *request.mutable_upload()->mutable_key() = key_;

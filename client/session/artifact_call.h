@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -38,8 +39,8 @@ class ArtifactCall {
 
   // Whether the files keep the rules of artifact.proto. It asks no daemon.
   absl::Status Check(const Files& files) const;
-  // The files must have passed Check.
-  absl::Status Store(const Files& files);
+  // The files must have passed Check. `key_parts` are as in ArtifactRequest.
+  absl::Status Store(const Files& files, const std::map<std::string, std::string>& key_parts);
 
  private:
   absl::StatusOr<v1::ArtifactReply> Ask(v1::ArtifactRequest& request, bool on_held = false);

@@ -40,6 +40,7 @@ ArtifactExchange::ArtifactExchange(Services& services, Workspace& workspace, Cal
     : services_(services),
       workspace_(workspace),
       caller_(caller),
+      tenant_(tenant),
       key_(key),
       code_(key.code() == v1::ArtifactKey::CODE_DEVICE ? CodeKind::kDevice : CodeKind::kHost),
       digest_(DigestOfArtifact(tenant, key)),
@@ -109,7 +110,8 @@ absl::StatusOr<ArtifactExchange::Found> ArtifactExchange::FetchOrTakeTurn() {
   return std::move(found_);
 }
 
-absl::Status ArtifactExchange::Store(const v1::Artifact& artifact, uint64_t compile_micros) {
+absl::Status ArtifactExchange::Store(const v1::ArtifactRequest& request) {
+  const v1::Artifact& artifact = request.upload();
   CUBIND_RETURN_IF_ERROR(CheckArtifact(artifact, key_));
   for (const v1::ArtifactFile& file : artifact.files()) {
     CUBIND_RETURN_IF_ERROR(
@@ -118,7 +120,7 @@ absl::Status ArtifactExchange::Store(const v1::Artifact& artifact, uint64_t comp
   const auto entry = std::make_shared<v1::Entry>();
   entry->set_key(digest_.bytes());
   entry->set_set_digest(set_->digest.bytes());
-  entry->set_compile_micros(compile_micros);
+  entry->set_compile_micros(request.compile_micros());
   PutArtifact(artifact, *entry);
   const Outcome outcome{entry, set_};
   // A large file's pieces arrive faster than a shared cache takes them, and none may be dropped.
@@ -126,6 +128,8 @@ absl::Status ArtifactExchange::Store(const v1::Artifact& artifact, uint64_t comp
   services_.shared.Publish(ToShare(digest_, outcome), std::exchange(lease_, nullptr));
   workspace_.cache().Keep(digest_, outcome);
   EndTurn();
+  if (!key_.piece())
+    workspace_.stores().recipes().Keep(RecipeOf(request, digest_, tenant_), *entry);
   return absl::OkStatus();
 }
 

@@ -32,8 +32,8 @@ class ArtifactExchange {
   // result is empty, the caller should make it and call Store.
   absl::StatusOr<Found> FetchOrTakeTurn();
 
-  // Fails if `artifact` breaks a rule or a limit.
-  absl::Status Store(const v1::Artifact& artifact, uint64_t compile_micros);
+  // Fails if the request's upload breaks a rule or a limit.
+  absl::Status Store(const v1::ArtifactRequest& request);
 
   // Whether this has waited for another client of this daemon.
   bool waited() const { return waited_; }
@@ -48,6 +48,7 @@ class ArtifactExchange {
   Services& services_;
   Workspace& workspace_;
   Caller& caller_;
+  const Tenant& tenant_;
   const v1::ArtifactKey& key_;
   const CodeKind code_;
   // The Key that all variants share, this variant's Lookup set, and the digest of both.

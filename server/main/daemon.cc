@@ -21,8 +21,8 @@
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/cuda/arch.h"
+#include "common/files/resources.h"
 #include "server/main/monitor/monitor.h"
-#include "server/worker/resources.h"
 
 namespace cubind {
 namespace {

@@ -65,12 +65,13 @@ struct ArtifactAnswerer {
   const Tenant tenant;
   const bool anonymous;
   const char* const refusal;
+  const Tenant owner{};
   ArtifactExchange own{services, workspace, caller, tenant, key};
 
   // Everyone trusts the daemon's owner, so the owner's guests are served its Artifacts too.
   bool IsGuestOfOwner() const { return tenant.name.empty() && !tenant.guest.empty(); }
   bool HasOwnArtifacts() const { return !(IsGuestOfOwner() && anonymous); }
-  ArtifactExchange Owners() { return {services, workspace, caller, Tenant(), key}; }
+  ArtifactExchange Owners() { return {services, workspace, caller, owner, key}; }
 
   v1::ArtifactReply List() {
     v1::ArtifactReply reply;
@@ -115,7 +116,7 @@ struct ArtifactAnswerer {
                                 : refusal != nullptr ? Unauthorized(refusal)
                                 : !request.has_upload()
                                     ? InvalidRequest("a Turn must be answered with an upload")
-                                    : own.Store(request.upload(), request.compile_micros());
+                                    : own.Store(request);
     v1::ArtifactStats counts;
     counts.set_refusals(stored.ok() ? 0 : 1);
     counts.set_uploads(stored.ok() && !key.piece() ? 1 : 0);

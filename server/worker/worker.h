@@ -8,8 +8,8 @@
 
 #include "common/cuda/tool.h"
 #include "internal/worker.pb.h"
+#include "server/worker/memory_guard.h"
 #include "server/worker/pipe.h"
-#include "server/worker/resources.h"
 #include "server/worker/scratch_folder.h"
 
 namespace cubind {

@@ -8,7 +8,8 @@ PYTHONPATH=tests python3 -m bench.jobs SCRIPT... [--ranks N] [--parallel N] [--l
   cubind warm   only cubind's cache folder is warm, and the daemon is not yet started
 
 The two cold runs of a job go side by side, and then its other two, so that each pair meets the same
-load. Exits with 1 if a run fails.
+load. Without cubind, JAX's cache is on and keeps even the smallest executable; with cubind it is
+off, as by default. Exits with 1 if a run fails.
 """
 
 import argparse
@@ -30,6 +31,7 @@ from support.build import BUILD, private_environment
 
 _DECLARED = runpy.run_path(str(BUILD / "lib/cubind/frameworks/declared.py"))
 FRAMEWORK_FOLDERS = ("CUDA_CACHE_PATH", "HOME", *_DECLARED["CACHE_VARIABLES"])
+JAX_FOLDER = "JAX_COMPILATION_CACHE_DIR"
 
 
 @dataclass
@@ -64,11 +66,15 @@ class Machine:
         self._env = private_environment(self._folder)
         # Otherwise each JAX process takes three quarters of the GPU's memory.
         self._env.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-        self._env.pop("JAX_COMPILATION_CACHE_DIR", None)
+        self._env.pop(JAX_FOLDER, None)
+        self._folders = [one for one in FRAMEWORK_FOLDERS if one != JAX_FOLDER]
+        if not with_cubind and not options.jax_defaults:
+            self._folders.append(JAX_FOLDER)
+            self._env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
     def _start(self, rank: int, log: Path) -> "subprocess.Popen[bytes]":
         env = dict(self._env)
-        for variable in FRAMEWORK_FOLDERS:
+        for variable in self._folders:
             folder = self._folder / "frameworks" / str(rank) / variable
             folder.mkdir(parents=True, exist_ok=True)
             env[variable] = str(folder)
@@ -118,6 +124,11 @@ class Machine:
                     total[key] += counts[key]
         return run
 
+    def explain_misses(self) -> None:
+        command = [self._options.cubin, "explain", "--recent"]
+        with open(self._options.logs / f"{self._script.stem}-latest-misses.txt", "wb") as out:
+            subprocess.run(command, env=self._env, stdout=out, stderr=out, check=False, timeout=60)
+
     def leave_only_cubinds_folder(self) -> None:
         if self._with_cubind:
             command = [self._options.cubin, "stop"]
@@ -140,6 +151,7 @@ def measure(script: Path, options: argparse.Namespace) -> list[Run]:
         if not options.only_cold:
             served.leave_only_cubinds_folder()
             runs += pool.map(Machine.run, machines, ["cubind warm", "floor"])
+            served.explain_misses()
         return runs
 
 
@@ -165,6 +177,7 @@ def parse_options() -> argparse.Namespace:
     add("--parallel", type=int, default=1, help="measure this many jobs side by side")
     add("--only-cubind", action="store_true", help="leave out the runs without cubind")
     add("--only-cold", action="store_true", help="leave out the second runs")
+    add("--jax-defaults", action="store_true", help="leave JAX's cache off without cubind too")
     add("--timeout", type=float, default=3600, help="stop all runs after this many seconds")
     add("--cubin", type=Path, default=BUILD / "bin/cubin", help="default: the one in the build")
     add("--logs", type=Path, default=BUILD / "bench-jobs", help="for each run's output and report")

@@ -186,6 +186,13 @@ def test_the_users_own_manager_is_left_alone(daemon, job_env):
     assert not any(artifacts(daemon).values())
 
 
+def test_an_adapter_that_is_turned_off_is_counted_and_stores_nothing(daemon, job_env, tmp_path):
+    env, report = job_env(CUBIND_DISABLE="other, Triton"), tmp_path / "report.json"
+    assert column(run(daemon, env, 32, flags=("--report", report)), "compiled") == [True]
+    assert "CUBIND_DISABLE names this adapter" in report.read_text()
+    assert not any(artifacts(daemon).values())
+
+
 def test_with_no_daemon_tritons_own_folder_serves(daemon, job_env):
     daemon.stop()
     env = job_env()

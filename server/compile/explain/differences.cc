@@ -1,6 +1,7 @@
 #include "server/compile/explain/differences.h"
 
 #include <algorithm>
+#include <map>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/escaping.h"
@@ -136,6 +137,19 @@ void AddHeaderDifferences(const v1::Recipe& before, const v1::Recipe& after,
   }
 }
 
+void AddPartDifferences(const v1::Recipe& before, const v1::Recipe& after,
+                        v1::Explanation& explanation) {
+  std::map<absl::string_view, std::pair<absl::string_view, absl::string_view>> digests;
+  for (const v1::Recipe::Text& part : before.key_parts())
+    digests[part.name()].first = part.digest();
+  for (const v1::Recipe::Text& part : after.key_parts())
+    digests[part.name()].second = part.digest();
+  for (const auto& [name, both] : digests) {
+    if (both.first != both.second)
+      AddDifference(explanation, v1::Difference::KIND_PART, name, both.first, both.second);
+  }
+}
+
 // What a Lookup is about, for people.
 std::string SubjectOf(const v1::Recipe& recipe, absl::string_view path) {
   const bool about_name =
@@ -185,6 +199,7 @@ void AddKeyDifferences(const v1::Recipe& before, const v1::Recipe& after,
     compare(v1::Difference::KIND_LOCATION, "working directory", before.keyed_directory(),
             after.keyed_directory());
   }
+  AddPartDifferences(before, after, explanation);
   AddHeaderDifferences(before, after, explanation);
   AddTextDifferences(v1::Difference::KIND_SOURCE, before.source(), after.source(), explanation);
 }

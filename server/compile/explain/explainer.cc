@@ -20,7 +20,8 @@ struct Sketch {
   explicit Sketch(v1::Recipe from);
 
   v1::Recipe recipe;
-  // Both sorted. `settings` covers the toolkit, options, name expressions and in-memory headers.
+  // Both sorted. `settings` covers the toolkit, options, name expressions and in-memory headers,
+  // or the parts of an Artifact's key.
   std::vector<size_t> lines;
   std::vector<size_t> settings;
 };
@@ -62,6 +63,9 @@ Sketch::Sketch(v1::Recipe from) : recipe(std::move(from)) {
   for (const v1::Recipe::Text& header : recipe.headers()) {
     settings.push_back(kHash(header.name() + header.digest()));
   }
+  for (const v1::Recipe::Text& part : recipe.key_parts()) {
+    settings.push_back(kHash(part.name() + part.digest()));
+  }
   std::ranges::sort(lines);
   std::ranges::sort(settings);
 }
@@ -80,13 +84,16 @@ void Nearest::Consider(const Sketch& candidate) {
   const bool same_file = ours.summary().name() != "default_program" &&
                          ours.summary().name() == theirs.summary().name();
   if (likeness < 0.5 && !same_kernel && !same_file) return;
+  if (ours.is_artifact() != theirs.is_artifact()) return;
+  if (ours.is_artifact() && !(same_kernel && same_file)) return;
 
   // In units of one changed option. The same text under other settings is the likelier relative.
   const size_t settings = std::max(subject_.settings.size(), candidate.settings.size()) -
                           SharedCount(subject_.settings, candidate.settings);
-  const double distance = (ours.key() == theirs.key() ? 0 : 0.5) +
-                          static_cast<double>(std::min<size_t>(settings, 6)) +
-                          (same_source ? 0 : 3 + 10 * (1 - likeness) + (same_kernel ? 0 : 4));
+  const double distance =
+      (ours.key() == theirs.key() ? 0 : 0.5) +
+      static_cast<double>(ours.is_artifact() ? settings : std::min<size_t>(settings, 6)) +
+      (same_source ? 0 : 3 + 10 * (1 - likeness) + (same_kernel ? 0 : 4));
   const auto time = [](const v1::Recipe& recipe) { return recipe.summary().compiled_at_micros(); };
   if (best_ && std::pair(distance, -time(theirs)) >= std::pair(distance_, -time(*best_))) return;
   best_ = theirs;
@@ -193,7 +200,7 @@ absl::StatusOr<std::vector<v1::Explanation>> Explainer::Recent(size_t count) con
     }
     v1::Explanation& explanation = explanations.emplace_back(CompareKeys(miss));
     const std::optional<v1::Recipe>& best = miss.best();
-    if (!best || !SameMountNames(*best, recipe)) continue;
+    if (!best || recipe.is_artifact() || !SameMountNames(*best, recipe)) continue;
     const std::optional<v1::LookupSet> before = SetOfRecipe(*this, *best);
     const std::optional<v1::LookupSet> after = SetOfRecipe(*this, recipe);
     if (before && after) AddFileDifferences(*before, *after, recipe, explanation);

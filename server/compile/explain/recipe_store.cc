@@ -1,6 +1,7 @@
 #include "server/compile/explain/recipe_store.h"
 
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
@@ -59,6 +60,26 @@ v1::Recipe RecipeOf(const Plan& plan, const Digest& key, const Tenant& tenant) {
     v1::Recipe::Text& text = *recipe.add_headers();
     text.set_name(header.name());
     FillText(text, header.content(), room);
+  }
+  return recipe;
+}
+
+v1::Recipe RecipeOf(const v1::ArtifactRequest& upload, const Digest& key, const Tenant& tenant) {
+  const v1::ArtifactKey& artifact = upload.upload().key();
+  v1::Recipe recipe;
+  recipe.set_is_artifact(true);
+  recipe.set_key(key.bytes());
+  recipe.set_tenant(tenant.PrivateName());
+  recipe.mutable_summary()->set_name(artifact.kind());
+  recipe.mutable_summary()->set_kernel(artifact.name());
+  recipe.mutable_summary()->set_key(key.Hex());
+  std::map<std::string, std::string> parts(upload.key_parts().begin(), upload.key_parts().end());
+  if (parts.empty()) parts["key"] = artifact.hash();
+  if (!artifact.variant().empty()) parts["variant"] = artifact.variant();
+  for (const auto& [name, digest] : parts) {
+    v1::Recipe::Text& part = *recipe.add_key_parts();
+    part.set_name(name);
+    part.set_digest(digest);
   }
   return recipe;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/plan/key.h"
+#include "cubind/v1/artifact.pb.h"
 #include "cubind/v1/stored.pb.h"
 #include "server/store/disk_store.h"
 
@@ -12,6 +13,8 @@ namespace cubind {
 
 // The Recipe that describes a compile's inputs.
 v1::Recipe RecipeOf(const Plan& plan, const Digest& key, const Tenant& tenant);
+// The same for an Artifact, from the parts of its key that its upload names.
+v1::Recipe RecipeOf(const v1::ArtifactRequest& upload, const Digest& key, const Tenant& tenant);
 
 // The Recipes of the latest compiles, on disk, kept to a budget. Thread-safe. Hits do not use it.
 class RecipeStore {

@@ -8,7 +8,7 @@
 #include "common/files/file_index.h"
 #include "common/files/folders.h"
 #include "common/files/stamps.h"
-#include "server/worker/resources.h"
+#include "server/worker/memory_guard.h"
 #include "tests/support/real_toolkit.h"
 #include "tests/support/unit.h"
 

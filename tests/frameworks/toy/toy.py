@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -23,8 +22,7 @@ _ADAPTERS = {
 def _kept(adapter: client.Adapter, make: Callable[[str, int], bytes]) -> Callable[..., bytes]:
     def fetch_or_make(source: str, size: int) -> bytes:
         """What was made for one size serves every smaller one, as a graph's guards may allow."""
-        key = hashlib.sha256(source.encode()).hexdigest()
-        with client.Request(adapter, make.__name__, key) as request:
+        with client.Request(adapter, make.__name__, {"version": 1, "source": source}) as request:
             with adapter.guard(request):
                 variant = next((one for one in request.variants() if int(one) >= size), str(size))
                 if files := request.fetch(variant):

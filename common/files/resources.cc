@@ -1,4 +1,4 @@
-#include "server/worker/resources.h"
+#include "common/files/resources.h"
 
 #include <sched.h>
 #include <unistd.h>
@@ -13,7 +13,6 @@
 #include "absl/strings/str_split.h"
 #include "common/base/files.h"
 #include "common/base/paths.h"
-#include "server/worker/pipe.h"
 
 namespace cubind {
 namespace {
@@ -149,24 +148,6 @@ uint64_t Resources::GroupMemory(pid_t group) const {
     }
   }
   return bytes;
-}
-
-bool MemoryGuard::MustEnd(pid_t worker, uint64_t bytes) {
-  // A report counts for a few ticks. That gives a worker that was ended the time to free its
-  // memory, and one that is waiting for its client does not shield the others for long.
-  constexpr auto kReportLifetime = 4 * kTickInterval;
-  const auto now = std::chrono::steady_clock::now();
-  {
-    MutexLock lock(mutex_);
-    std::erase_if(reports_,
-                  [&](const auto& report) { return now - report.second.time > kReportLifetime; });
-    reports_[worker] = {bytes, now};
-    if (std::ranges::any_of(reports_,
-                            [&](const auto& other) { return other.second.bytes > bytes; })) {
-      return false;
-    }
-  }
-  return resources_.NearGroupKill();
 }
 
 }  // namespace cubind

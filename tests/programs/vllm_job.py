@@ -1,0 +1,82 @@
+"""Compiles a small model as vLLM does, for the CPU, and prints what happened as JSON.
+
+The module `vllm_job_model`, which the test writes, has the model's constant and its operator.
+"""
+
+import json
+import os
+import sys
+
+import torch
+import vllm.model_executor.model_loader.weight_utils  # noqa: F401 (as an engine does)
+import vllm_job_model
+from vllm.compilation.counter import compilation_counter
+from vllm.compilation.decorators import support_torch_compile
+from vllm.compilation.passes.utility.fix_functionalization import FixFunctionalizationPass
+from vllm.config import (
+    CompilationConfig,
+    DeviceConfig,
+    VllmConfig,
+    set_current_vllm_config,
+)
+from vllm.forward_context import set_forward_context
+from vllm.model_executor.models import registry
+
+# Calling PyTorch's own kernels saves seconds of C++.
+torch._inductor.config.fallback_by_default = True
+torch._inductor.config.cpp.vec_isa_ok = False
+# This pass looks up operators that vLLM defines only where there is a GPU.
+FixFunctionalizationPass.__call__ = lambda self, graph: None
+
+
+@support_torch_compile
+class Model(torch.nn.Module):
+    def __init__(self, *, vllm_config, prefix="", offset=0):
+        super().__init__()
+        self.offset, self.limit = offset, vllm_config.scheduler_config.max_num_seqs
+
+    def forward(self, x: torch.Tensor):
+        import vllm_job_late
+
+        x = torch.ops.job.attend(x.sin() * vllm_job_model.SCALE)
+        return x.cos() + (self.offset + self.limit + vllm_job_late.SHIFT)
+
+
+def run(offset=0, max_num_seqs=4):
+    compilation = CompilationConfig(
+        mode=3,
+        compile_sizes=[],
+        backend="inductor",
+        cudagraph_mode="NONE",
+        splitting_ops=["job::attend"],
+    )
+    config = VllmConfig(
+        device_config=DeviceConfig("cpu"), compilation_config=compilation, optimization_level=0
+    )
+    config.scheduler_config.max_num_seqs = max_num_seqs
+    before, x = compilation_counter.clone(), torch.linspace(0, 1, 6)
+    with set_current_vllm_config(config), set_forward_context({}, config), torch.no_grad():
+        model = Model(vllm_config=config, offset=offset)
+        result = model(x)
+        return {
+            "is_right": torch.allclose(result, model.forward(x)),
+            "compiles": compilation_counter.num_aot_compiles - before.num_aot_compiles,
+            "graphs": compilation_counter.num_inductor_compiles - before.num_inductor_compiles,
+        }
+
+
+def inspect():
+    """Whether vLLM asked a new Python about the class. A stand-in answers, which is quicker."""
+    fields = dict.fromkeys(registry._ModelInfo.__dataclass_fields__, False)
+    asked = []
+    registry._run_in_subprocess = lambda _: asked.append(1) or registry._ModelInfo(**fields)
+    facts = registry.ModelRegistry.models["Qwen3ForCausalLM"].inspect_model_cls()
+    return {"asked": bool(asked), "is_right": facts == registry._ModelInfo(**fields)}
+
+
+def main():
+    report = {"facts": inspect(), "model": run(**json.loads(sys.argv[1]))}
+    print(json.dumps(report | {"ptxas": os.environ.get("TRITON_PTXAS_PATH")}))
+
+
+main()
