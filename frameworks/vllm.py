@@ -53,7 +53,7 @@ _UNKEYED_VARIABLES = ("VLLM_CONFIG_ROOT", "VLLM_XLA_CACHE_PATH")
 _RECORDED_FILE = re.compile(
     rb"^((?!\.\./|bin/)(?![^/\n]*-info/)([^/,\n]+/?)[^,\n]*,sha.*)", re.MULTILINE
 )
-_QUOTED_VARIABLE = re.compile(rb"""["']([A-Z][A-Z0-9_]+)["']""")
+_QUOTED_VARIABLE = re.compile(rb"""["'](?!CUBIND_)([A-Z][A-Z0-9_]+)["']""")
 
 
 def _read(path: str) -> bytes:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
+from unittest import mock
 
 
 class Spy:
@@ -31,6 +32,15 @@ class Spy:
         if self.damage:
             call.save = lambda _: self.damage
         return self._serve(adapter, call, counted)
+
+
+def rubbish_stored(suffix: str, data: bytes = b"rubbish") -> Any:
+    """While this context lasts, adapters store `data` as their only file."""
+    requests = sys.modules["cubind_frameworks.client"].Request
+    plain = requests.store
+    return mock.patch.object(
+        requests, "store", lambda self, _, *variant: plain(self, {suffix: data}, *variant)
+    )
 
 
 def run_ranks(spy: Spy, case: Callable[[], Any], addresses: list[str]) -> list[Any]:

@@ -15,6 +15,7 @@ from unittest import mock
 import torch
 import torch._inductor.compile_fx
 import torch.distributed as dist
+from adapter_cases import rubbish_stored
 from torch._dynamo.utils import counters
 from torch._functorch import config as functorch_config
 from torch._inductor import codecache, config, decomposition, lowering, pattern_matcher
@@ -157,9 +158,20 @@ def variable(compile_):
         return compile_(lambda x: x.log())(matrix())
 
 
+def retuned(compile_):
+    with mock.patch.dict(os.environ, CUBIND_RETUNE="1"):
+        return threads(compile_)
+
+
+def damaged(compile_):
+    with rubbish_stored("entry") if "JOB_DAMAGES" in os.environ else contextlib.nullcontext():
+        return compile_(lambda x: x.erf())(matrix())
+
+
 # In edition 2 of the cases below, the program changes the compiler, so that tan becomes cos.
 def changed(compile_, change):
-    with either(contextlib.nullcontext(), change):
+    # What cubind leaves alone is up to PyTorch's folder, whose key misses these changes too.
+    with either(contextlib.nullcontext(), change), fresh_cache():
         return (compile_(lambda x: x.tan()) if compile_ is torch.compile else WANTED)(matrix())
 
 
@@ -224,7 +236,7 @@ def own_lowering(compile_):
 
 
 def gpu(compile_):
-    """A reduction and a user's kernel, both tuned."""
+    """A reduction and a user's kernel, both tuned. It needs a GPU."""
     from inductor_kernels import accumulate
 
     def function(x):

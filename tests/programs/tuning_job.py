@@ -13,7 +13,7 @@ from unittest import mock
 
 import triton
 import triton.language as tl
-from adapter_cases import Spy, run_cases
+from adapter_cases import Spy, rubbish_stored, run_cases
 from triton.backends.compiler import GPUTarget
 
 settings = types.ModuleType("settings")
@@ -150,10 +150,8 @@ def on_disk():
 
 
 def damaged(now):
-    tuning = sys.modules.get("cubind_frameworks.triton_tuning")
-    is_damaged = now == "yes" and tuning
-    rubbish = types.SimpleNamespace(dumps=lambda _: "[1]")
-    with mock.patch.object(tuning, "json", rubbish) if is_damaged else contextlib.nullcontext():
+    is_damaged = now == "yes" and "cubind_frameworks" in sys.modules
+    with rubbish_stored("json", b"[1]") if is_damaged else contextlib.nullcontext():
         return tuned(size=7)
 
 

@@ -1,15 +1,18 @@
-"""Compiles a small model as vLLM does, for the CPU, and prints what happened as JSON.
+"""Cases that compile a small model as vLLM does, for the CPU; see adapter_cases.py.
 
-The module `vllm_job_model`, which the test writes, has the model's constant and its operator.
+Importing vLLM is slow, so each case is a fork. Cases edit copies of the job's other modules.
 """
 
+import contextlib
 import json
 import os
 import sys
+import time
+from pathlib import Path
 
 import torch
 import vllm.model_executor.model_loader.weight_utils  # noqa: F401 (as an engine does)
-import vllm_job_model
+from adapter_cases import Spy, rubbish_stored, run_cases
 from vllm.compilation.counter import compilation_counter
 from vllm.compilation.decorators import support_torch_compile
 from vllm.compilation.passes.utility.fix_functionalization import FixFunctionalizationPass
@@ -37,12 +40,15 @@ class Model(torch.nn.Module):
 
     def forward(self, x: torch.Tensor):
         import vllm_job_late
+        import vllm_job_model
 
         x = torch.ops.job.attend(x.sin() * vllm_job_model.SCALE)
         return x.cos() + (self.offset + self.limit + vllm_job_late.SHIFT)
 
 
-def run(offset=0, max_num_seqs=4):
+def model(offset=0, max_num_seqs=4):
+    import vllm_job_model  # noqa: F401
+
     compilation = CompilationConfig(
         mode=3,
         compile_sizes=[],
@@ -62,10 +68,11 @@ def run(offset=0, max_num_seqs=4):
             "is_right": torch.allclose(result, model.forward(x)),
             "compiles": compilation_counter.num_aot_compiles - before.num_aot_compiles,
             "graphs": compilation_counter.num_inductor_compiles - before.num_inductor_compiles,
+            "ptxas": os.environ.get("TRITON_PTXAS_PATH"),
         }
 
 
-def inspect():
+def facts():
     """Whether vLLM asked a new Python about the class. A stand-in answers, which is quicker."""
     fields = dict.fromkeys(registry._ModelInfo.__dataclass_fields__, False)
     asked = []
@@ -74,9 +81,67 @@ def inspect():
     return {"asked": bool(asked), "is_right": facts == registry._ModelInfo(**fields)}
 
 
-def main():
-    report = {"facts": inspect(), "model": run(**json.loads(sys.argv[1]))}
-    print(json.dumps(report | {"ptxas": os.environ.get("TRITON_PTXAS_PATH")}))
+def attribute():
+    return model(offset=1)
 
 
-main()
+def configuration():
+    return model(max_num_seqs=5)
+
+
+def variable():
+    os.environ["JOB_SCALE"] = "5"
+    return model()
+
+
+def edited(name):
+    path = Path(name)
+    text = path.read_text()
+    path.write_text(text.replace("= 1", "= 10").replace('"2"', '"20"'))
+    try:
+        return model()
+    finally:
+        path.write_text(text)
+
+
+def package():
+    record = Path("site/plugin-1.dist-info/RECORD")
+    record.parent.mkdir(parents=True)
+    record.write_text("plugin.py,sha256=1,1\n")
+    sys.path.append("site")
+    return model()
+
+
+def retuned():
+    os.environ["CUBIND_RETUNE"] = "1"
+    return model()
+
+
+def damaged(now):
+    with rubbish_stored("zip") if now == "yes" else contextlib.nullcontext():
+        return model(offset=7)
+
+
+def await_file(name):
+    while not os.path.exists(name):
+        time.sleep(0.1)
+
+
+def forked(case):
+    def run(*words):
+        reader, writer = os.pipe()
+        if os.fork() == 0:
+            try:
+                os.write(writer, json.dumps(case(*words)).encode())
+            except BaseException:
+                sys.excepthook(*sys.exc_info())
+            finally:
+                os._exit(0)
+        os.close(writer)
+        return json.loads(os.read(reader, 65536))
+
+    return run
+
+
+if __name__ == "__main__":
+    run_cases(Spy(), {name: forked(case) for name, case in dict(globals()).items()})

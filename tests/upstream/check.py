@@ -61,7 +61,7 @@ class Job:
 
     @property
     def unpinned(self) -> list[str]:
-        return [requirement.partition("==")[0] for requirement in self.pinned]
+        return [*dict.fromkeys(requirement.partition("==")[0] for requirement in self.pinned)]
 
 
 def all_jobs() -> list[Job]:

@@ -44,5 +44,5 @@ def test_a_job_that_does_not_fails(tmp_path, how, fault):
 def test_the_manual_names_the_version_of_each_job():
     manual = (ROOT / "docs/compatibility.md").read_text()
     for job in all_jobs():
-        name, version = re.sub(r"\[.*\]", "", job.pinned[0]).split("==")
+        name, version = re.sub(r"\[.*\]", "", job.pinned[0].partition(";")[0]).split("==")
         assert f"`{name}` {version}" in manual
