@@ -64,6 +64,11 @@ def digest(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def read_file(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
 def _read_digest(path: str, *_stamp: int) -> str:
     digits = ctypes.create_string_buffer(65)
     if not _core().cubind_adapter_digest_file(os.fsencode(path), digits):
@@ -113,7 +118,7 @@ def check_version(framework: str, version: str, oldest: str, newest: str) -> Non
         raise NotCached(f"cubind does not know {framework} {version}")
 
 
-def _raise_if_from_signal_handler(error: Exception) -> None:
+def raise_if_from_signal_handler(error: Exception) -> None:
     handlers = (signal.getsignal(number) for number in signal.valid_signals())
     codes = [getattr(getattr(one, "func", one), "__code__", None) for one in handlers]
     if any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__)):
@@ -131,7 +136,7 @@ class Adapter:
         try:
             request = Request(self, "", {})
         except OSError as error:
-            _raise_if_from_signal_handler(error)
+            raise_if_from_signal_handler(error)
             _warn_of_missing_core(str(error))
             return
         request.explain(reason, fault=fault)
@@ -142,7 +147,7 @@ class Adapter:
 
         One that a signal handler raised, such as a timeout, is the program's own, and goes on.
         """
-        _raise_if_from_signal_handler(error)
+        raise_if_from_signal_handler(error)
         fault = not isinstance(error, NotCached)
         reason = f"{type(error).__name__}: {error}" if fault else str(error)
         (request.explain if request else self.skip)(reason, fault=fault)

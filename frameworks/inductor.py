@@ -22,6 +22,7 @@ from . import client, inductor_key
 MODULES = [
     "torch._inductor.codecache",
     "torch._functorch._aot_autograd.autograd_cache",
+    "torch._inductor.lowering",
     "torch._inductor.triton_bundler",
 ]
 SYMBOLS = ["PyInit__C", "PyModExport__C"]
@@ -42,10 +43,16 @@ _KEY_LINE = re.compile(r"\[(\w+)] ([^:]+):")
 _saved_entry: ContextVar[Any] = ContextVar("cubind_inductor_entry", default=None)
 # The parts of each shared key that this process has made, for `cubin explain`.
 _parts_by_key: dict[str, dict[str, Any]] = {}
+# For each key that is PyTorch's own, why.
+_reasons_by_key: dict[str, str] = {}
+# Whether vllm.py keeps the graphs that are being compiled, as parts of a model.
+is_inside_saved_model = ContextVar("cubind_inductor_inside_model", default=False)
 
 
 def _graph_parts(graph: Any, inputs: Any, *_: Any) -> dict[str, Any] | None:
-    return inductor_key.graph_parts(graph, inputs)
+    # A backward graph may overwrite the saved tensors that nothing else will need.
+    donated = sys.modules["torch._inductor.utils"].get_donated_idxs()
+    return inductor_key.graph_parts(graph, inputs) | {"donated buffers": donated}
 
 
 def _autograd_parts(graph: Any, inputs: Any, aot_config: Any, *_: Any) -> dict[str, Any] | None:
@@ -66,8 +73,15 @@ def _widened(plain: Callable[..., Any], more_parts: Callable[..., Any]) -> Calla
     @functools.wraps(plain)
     def make_key(*args: Any, **kwargs: Any) -> Any:
         key, lines = plain(*args, **kwargs)
+        if is_inside_saved_model.get():
+            return key, lines
         with _ADAPTER.guard():
-            if (parts := more_parts(*args)) is None:
+            try:
+                parts = more_parts(*args)
+            except client.NotCached as reason:
+                _reasons_by_key[key] = str(reason)
+                return key, lines
+            if parts is None:
                 return key + _ONCE, lines
             own = {found[2]: found[1] for found in map(_KEY_LINE.match, lines) if found} or key
             key = f"{key}-{client.key_of([_KEY_VERSION, parts])[:32]}{_SHARED}"
@@ -85,6 +99,49 @@ def has_switched_ptxas() -> bool:
 def switch_ptxas() -> None:
     """PyTorch does this when it compiles a kernel. The program's kernels meet that ptxas too."""
     sys.modules["torch._inductor.runtime.compile_tasks"]._set_triton_ptxas_path()
+
+
+def _has_backward_under_other_settings(key: str) -> bool:
+    """A backward graph is compiled when it first runs, long after its entry's key was made."""
+    torch, is_other = sys.modules["torch"], True
+    with _ADAPTER.guard():
+        if torch._C._current_graph_task_id() == -1:
+            return False
+        then, now = (
+            one["global settings"] for one in (_parts_by_key[key], inductor_key.settings())
+        )
+        # A program should leave autocast before it calls `backward`.
+        is_other = any(is_on for is_on, _ in now["autocast"]) or now | {"autocast": 0} != then | {
+            "autocast": 0
+        }
+    return is_other
+
+
+def _spare_saved_tensors(entry: Any) -> None:
+    """An entry's backward graph may overwrite them, since its job did not use `retain_graph`.
+
+    A job that does would have compiled another graph. It gets this one, and copies of the tensors.
+    """
+    donated = entry.runtime_metadata.bw_donated_idxs
+    if not donated or entry.compiled_bw is None:
+        return
+    torch, plain = sys.modules["torch"], entry.compiled_bw.post_compile
+
+    def post_compile(*args: Any, **kwargs: Any) -> Any:
+        del entry.compiled_bw.post_compile
+        backward = plain(*args, **kwargs)
+
+        def run(values: list[Any]) -> Any:
+            if torch._C._autograd._get_current_graph_task_keep_graph():
+                for place in donated:
+                    values[place] = torch._inductor.utils.clone_preserve_strides(values[place])
+            return backward(values)
+
+        vars(run).update(_boxed_call=True)
+        return torch._dynamo.disable(run)
+
+    entry.compiled_bw.post_compile = post_compile
+    entry.runtime_metadata.bw_donated_idxs = []
 
 
 class _SharedCache:
@@ -114,8 +171,19 @@ class _SharedCache:
         if found[0] is None and is_shared and not is_retuned:
             with _ADAPTER.guard():
                 if self._fetch(key, lambda guards: not guards or holds(guards, hints)):
-                    return self._plain_find(key, local, remote, holds, hints)
+                    found = self._plain_find(key, local, remote, holds, hints)
+        with _ADAPTER.guard():
+            if found[0] is not None and is_shared and self._name == "autograd":
+                _spare_saved_tensors(found[0])
+            if found[0] is None and self._name == "graph" and key in _reasons_by_key:
+                self._leave_alone(key)
         return found
+
+    def _leave_alone(self, key: str) -> None:
+        """Times a compile that is not kept."""
+        if earlier := self._misses.get(key):
+            earlier.close("failed")
+        self._misses[key] = self._request(key)
 
     def _fetch(self, key: str, fits: Callable[[str], bool]) -> bool:
         request = self._request(key)
@@ -140,7 +208,7 @@ class _SharedCache:
         finally:
             _saved_entry.reset(token)
             if request := self._misses.pop(key, None):
-                request.explain("PyTorch cannot save this graph")
+                request.explain(_reasons_by_key.get(key, "PyTorch cannot save this graph"))
                 request.close()
 
     def _write(self, key: str, content: bytes) -> None:
@@ -148,6 +216,8 @@ class _SharedCache:
         if entry is not None and key.endswith(_ONCE):
             return
         if entry is not None and key.endswith(_SHARED):
+            if self._name == "autograd" and _has_backward_under_other_settings(key):
+                return
             files = {"entry": content} | ({"ptxas": b"switched"} if has_switched_ptxas() else {})
             with _ADAPTER.guard():
                 request = self._misses.pop(key, None) or self._request(key)
@@ -188,5 +258,7 @@ def install(module: Any) -> None:
         elif module.__name__.endswith("autograd_cache"):
             _SharedCache(module.AOTAutogradCache, "autograd", "save")
             module.autograd_cache_key = _widened(module.autograd_cache_key, _autograd_parts)
+        elif module.__name__.endswith("lowering"):
+            inductor_key.note_own_fallbacks(module)
         else:
             relocate_kernels(module.TritonBundler)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import glob
 import os
+import re
 import shutil
 import sys
 import traceback
@@ -51,6 +52,10 @@ _COLLECTIVE_SETTINGS = (
 )
 # With one of these, an entry holds absolute paths, or weights, or has a random key.
 _UNPORTABLE_SETTINGS = ("bypass_autograd_cache_key", "cpp_wrapper", "freezing", "fx_wrapper")
+# It asks for the files of a real compile. TORCH_COMPILE_DEBUG sets it.
+_DEBUG_SETTING = "trace.enabled"
+# Importing vLLM has this module correct a few of PyTorch's functions. It counts by its content.
+_VLLM_CORRECTIONS = "vllm.env_override"
 _CONFIGS = ("torch._inductor.config", "torch._inductor.config_comms", "torch._functorch.config")
 # Functions of torch._C that return a global setting.
 _GETTERS = """_get_cudnn_enabled _get_cudnn_sdp_enabled _get_fa3_sdp_enabled _get_flash_sdp_enabled
@@ -167,7 +172,8 @@ def settings() -> dict[str, Any]:
 def _is_foreign(module: Any) -> bool:
     # The methods of a named tuple claim a module that does not exist.
     package = str(module).partition(".")[0]
-    return package not in COMPILER_PACKAGES and not package.startswith("namedtuple_")
+    is_keyed = package in COMPILER_PACKAGES or module == _VLLM_CORRECTIONS
+    return not is_keyed and not package.startswith("namedtuple_")
 
 
 def _namespace(target: Any) -> str | None:
@@ -239,6 +245,20 @@ class _CodeSearch:
 
 
 _search = _CodeSearch()
+# The operators that the program has told Inductor not to compile.
+own_fallbacks: list[str] = []
+
+
+def note_own_fallbacks(lowering: Any) -> None:
+    plain = lowering.make_fallback
+
+    @functools.wraps(plain)
+    def make_fallback(*args: Any, **kwargs: Any) -> Any:
+        if _is_foreign(sys._getframe(1).f_globals.get("__name__")):
+            own_fallbacks.append(re.sub(r" at 0x\w+", "", repr([args, kwargs])))
+        return plain(*args, **kwargs)
+
+    lowering.make_fallback = make_fallback
 
 
 def _check_compiler() -> None:
@@ -246,7 +266,7 @@ def _check_compiler() -> None:
     roots: list[Any] = [_module("torch._inductor.virtualized").V.choices]
     for name in _CONFIGS:
         values = _config_values(name)
-        for setting in filter(values.get, _UNPORTABLE_SETTINGS):
+        for setting in filter(values.get, (*_UNPORTABLE_SETTINGS, _DEBUG_SETTING)):
             raise client.NotCached(f"{setting} is set")
         roots += values.values()
     for name, module in list(sys.modules.items()):
@@ -271,9 +291,15 @@ def _results_of(node: Any) -> Any:
     return _leaves(node.meta.get("val", node.meta.get("example_value")))
 
 
-def _custom_operator(node: Any) -> list[Any]:
+def _custom_operators_of(node: Any) -> list[Any]:
+    """One that mutates, or has other effects, is an argument of a node rather than its target."""
+    named = (node.target, *node.args)
+    return [one for one in named if _namespace(one) not in (None, *_PLAIN_OPERATORS)]
+
+
+def _custom_operator(operator: Any, node: Any) -> list[Any]:
     """Its code runs after the compile, which sees only its schema and its fake results."""
-    operator, torch = node.target, _module("torch")
+    torch = _module("torch")
     lowering = _module("torch._inductor.lowering")
     is_lowered = operator in lowering.lowerings and operator not in lowering.fallbacks
     if is_lowered and _namespace(operator) not in _LOWERED_OPERATORS:
@@ -306,11 +332,12 @@ def graph_parts(graph: Any, inputs: Any) -> dict[str, Any]:
     _check_compiler()
     torch = _module("torch")
     operators, kernels, notes, values = [], [], [], list(inputs)
+    reads_storage = False
     for node in _nodes(graph):
         values += _results_of(node)
-        if _namespace(node.target) not in (None, *_PLAIN_OPERATORS):
-            operators.append(_custom_operator(node))
-        elif "kernel_idx" in node.kwargs:
+        operators += [_custom_operator(one, node) for one in _custom_operators_of(node)]
+        reads_storage = reads_storage or "as_strided" in str(node.target)
+        if "kernel_idx" in node.kwargs:
             kernels.append(_user_kernel(node))
         if node.meta.get("custom"):
             notes.append([node.name, node.meta["custom"]])
@@ -320,6 +347,7 @@ def graph_parts(graph: Any, inputs: Any) -> dict[str, Any]:
     for kind in {device.type for device in devices} - {"cpu", "cuda", "meta"}:
         raise client.NotCached(f"cubind does not know the device {kind}")
     gpus = sorted(gpu(device) for device in devices if device.type == "cuda")
+    corrections: Any = sys.modules.get(_VLLM_CORRECTIONS)
     gpus += [torch.backends.cudnn.version()] if gpus else []
     return {
         **settings(),
@@ -328,6 +356,10 @@ def graph_parts(graph: Any, inputs: Any) -> dict[str, Any]:
         "custom operators": operators,
         "own Triton kernels": kernels,
         "annotations": notes,
+        "offsets of inputs": reads_storage
+        and [one.storage_offset() for one in inputs if isinstance(one, torch.Tensor)],
+        "own fallbacks": own_fallbacks[:],
+        "vLLM's corrections": corrections and client.file_digest(corrections.__file__),
     }
 
 
@@ -342,8 +374,8 @@ def reasons_to_trace(graph: Any, inputs: Any, aot_config: Any) -> Iterator[str]:
     """Why AOTAutograd's key, which is made from Dynamo's graph, cannot tell what tracing yields."""
     torch = _module("torch")
     for node in _nodes(graph):
-        if _namespace(node.target) not in (None, *_PLAIN_OPERATORS):
-            yield f"the graph has the custom operator {node.target}"
+        for operator in _custom_operators_of(node):
+            yield f"the graph has the custom operator {operator}"
         if node.op == "call_module":
             yield f"the graph calls the module {node.target}"
         if found := _search.first_in([node.target, *_leaves((node.args, node.kwargs))]):

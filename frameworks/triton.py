@@ -188,11 +188,6 @@ def _is_kernel(files: Mapping[str, bytes | memoryview], triton_hash: str) -> boo
         return False
 
 
-def _read(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
-
-
 def _create(path: str, data: bytes | memoryview) -> bool:
     """Returns false if the file exists."""
     try:
@@ -249,7 +244,7 @@ class _KernelFolder:
 
     def _read_record(self) -> Any:
         try:
-            return json.loads(_read(self._path(_RECORD)))
+            return json.loads(client.read_file(self._path(_RECORD)))
         except (FileNotFoundError, PermissionError, ValueError):
             return {}
 
@@ -291,7 +286,7 @@ class _KernelFolder:
         return {f"{self._name}.{one}": self._path(f"{self._name}.{one}") for one in suffixes}
 
     def read(self, suffixes: Iterable[str]) -> dict[str, bytes]:
-        return {one: _read(self._path(f"{self._name}.{one}")) for one in suffixes}
+        return {one: client.read_file(self._path(f"{self._name}.{one}")) for one in suffixes}
 
     def recorded_group(self) -> dict[str, str]:
         """The path of each of the kernel's files. Empty unless all are as they were recorded."""

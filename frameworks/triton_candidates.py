@@ -1,17 +1,19 @@
 """Compiles the candidates of a Triton autotuner side by side, before any of them is timed.
 
-The autotuner still asks for each kernel in its own order and thread, and only then hears of that
-kernel's error, or calls its hooks and its listener.
+They are traced on the program's thread. The autotuner still asks for each kernel in its own order,
+and only then hears of that kernel's error, or calls its hooks and its listener.
 """
 
 from __future__ import annotations
 
 import contextlib
 import copy
+import functools
+import queue
 import sys
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from . import client, machine, triton
@@ -21,7 +23,7 @@ _BYTES_FOR_A_COMPILE = 768 << 20
 
 _this_thread = threading.local()
 # The listener is global, so one autotuner at a time may set it aside.
-_compiling = threading.Lock()
+_compiling = threading.RLock()
 
 
 def driver() -> Any:
@@ -47,7 +49,12 @@ class Candidate:
         self._compile = self.function.compile
         self._outcome: Any = None
         self._heard: list[dict[str, Any]] = []
-        assert self.function.cache_key  # Triton fills it in on first use, which a copy would miss.
+        try:
+            # Triton fills it in on first use, which a copy would miss.
+            assert self.function.cache_key
+        except BaseException:
+            self.function.hash = None  # Otherwise the launch would not meet the same error.
+            raise
 
         stand_in, asked = copy.copy(self.function), dict[Any, Any]()
         stand_in.device_caches = {device: (asked, *others)}
@@ -69,12 +76,16 @@ class Candidate:
         """None until a launch has had it compiled."""
         return self._kernels.get(self._key)
 
-    def compile(self) -> None:
+    def compile(self, on_callers_thread: Callable[..., Any]) -> None:
+        """Tracing runs the program's own code, which may depend on its thread, or hold a lock."""
         _this_thread.heard = self._heard
+        self.source.make_ir = functools.partial(on_callers_thread, self.source.make_ir)
         try:
             self._outcome = self._compile(self.source, **self.request)
         except Exception as error:
             self._outcome = error
+        finally:
+            del self.source.make_ir
 
     def _hand_over(self, source: Any, **request: Any) -> Any:
         # A hook may have changed the arguments.
@@ -115,6 +126,38 @@ def _listener_put_off() -> Iterator[None]:
         knobs.listener = listener
 
 
+def _run_on_threads(candidates: list[Candidate], threads: int) -> None:
+    # Each is a function for this thread to call, with its future, or None when a compile has ended.
+    calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    is_interrupted = threading.Event()
+
+    def on_this_thread(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        answer: Future[Any] = Future()
+        calls.put((functools.partial(function, *args, **kwargs), answer))
+        while not wait([answer], timeout=1).done:
+            if is_interrupted.is_set():
+                raise CancelledError
+        return answer.result()
+
+    # Each thread has a current GPU of its own.
+    device = driver().get_current_device()
+    pool = ThreadPoolExecutor(threads, "cubind", driver().set_current_device, [device])
+    try:
+        for one in candidates:
+            pool.submit(one.compile, on_this_thread).add_done_callback(lambda _: calls.put(None))
+        for _ in candidates:
+            for function, answer in iter(calls.get, None):
+                try:
+                    answer.set_result(function())
+                except Exception as error:
+                    client.raise_if_from_signal_handler(error)
+                    answer.set_exception(error)
+        pool.shutdown()
+    finally:
+        is_interrupted.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 def compile_side_by_side(candidates: list[Candidate]) -> None:
     """Returns once all have ended, so that none disturbs the timing."""
     wanted = [one for one in candidates if one.kernel is None]
@@ -126,12 +169,5 @@ def compile_side_by_side(candidates: list[Candidate]) -> None:
         return
     # Each rank begins with a part of its own, and later finds the others' parts in the cache.
     first = len(wanted) * rank // ranks
-    # Tracing may ask which GPU it is for, and each thread has its own.
-    device = driver().get_current_device()
-    pool = ThreadPoolExecutor(threads, "cubind", driver().set_current_device, [device])
-    try:
-        with _compiling, _listener_put_off():
-            list(pool.map(Candidate.compile, wanted[first:] + wanted[:first]))
-            pool.shutdown()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    with _compiling, _listener_put_off():
+        _run_on_threads(wanted[first:] + wanted[:first], threads)

@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME cubind)
 
 set(public cubind_client cubin)
-set(private cubind cubind-worker client_core client_shim_preload
+set(private cubind cubind-worker client_core client_shim_preload client_shim_inject
     server_worker_preload ${CUBIND_ENGINE_LIBRARIES})
 foreach(target IN LISTS public private ITEMS cubind-shim-client)
   list(APPEND built "\"$<TARGET_FILE:${target}>\"")
@@ -30,6 +30,7 @@ install(DIRECTORY ../client/include/cubind DESTINATION include)
 install(DIRECTORY ../proto/cubind DESTINATION share/cubind/proto)
 install(FILES ${CUBIND_FRAMEWORK_FILES} "${PROJECT_BINARY_DIR}/lib/cubind/frameworks/declared.py"
         DESTINATION lib/cubind/frameworks)
+install(DIRECTORY ../frameworks/probes DESTINATION lib/cubind FILES_MATCHING PATTERN *.py)
 install(FILES ../frameworks/sitecustomize.py DESTINATION lib/cubind/triton-hook)
 install(FILES cubin.bash RENAME cubin DESTINATION share/bash-completion/completions)
 
@@ -38,13 +39,14 @@ install(EXPORT cubind-targets NAMESPACE cubind:: DESTINATION lib/cmake/cubind)
 install(FILES cubind-config.cmake "${CMAKE_CURRENT_BINARY_DIR}/cubind-config-version.cmake"
         ../cmake/cubind_embed.cmake DESTINATION lib/cmake/cubind)
 
+set(CUBIND_OPENED_LIBRARIES "" CACHE STRING "Libraries to bundle that cubind opens, such as libcurl")
 find_file(CUBIND_CLI11_HEADER CLI/CLI.hpp)
 find_file(CUBIND_JSON_HEADER nlohmann/json.hpp)
 list(JOIN built " " built)
 install(CODE "
   execute_process(
     COMMAND python3 -B \"${CMAKE_CURRENT_SOURCE_DIR}/bundle.py\" \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\"
-            --built ${built} --compiled-in \"${CUBIND_CLI11_HEADER}\" \"${CUBIND_JSON_HEADER}\"
+            --built ${built} --opened ${CUBIND_OPENED_LIBRARIES} --compiled-in \"${CUBIND_CLI11_HEADER}\" \"${CUBIND_JSON_HEADER}\"
             \"${UTFCPP_INCLUDE_DIR}/utf8.h\"
     COMMAND_ERROR_IS_FATAL ANY)"
   COMPONENT dependencies EXCLUDE_FROM_ALL)

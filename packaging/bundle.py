@@ -82,14 +82,16 @@ def relink(file: Path, names: dict[str, str], search: list[Path]) -> None:
     output_of("patchelf", "--force-rpath", "--set-rpath", folders, file)
 
 
-def bundle(prefix: Path, built: list[Path], compiled_in: list[Path]) -> None:
+def bundle(prefix: Path, built: list[Path], compiled_in: list[Path], opened: list[Path]) -> None:
     installed = [prefix / file.parent.name / file.name for file in built]
     libraries = {
         name: path
-        for file in built
+        for file in [*opened, *built]
         for name, path in libraries_of(file).items()
         if is_carried(name, path)
     }
+    for file in opened:
+        libraries[output_of("patchelf", "--print-soname", file).strip()] = file.resolve()
     names = {name: name.replace(".so", "-cubind.so", 1) for name in libraries}
     private = prefix / "lib/cubind"
     private.mkdir(exist_ok=True)
@@ -119,10 +121,13 @@ def main() -> None:
     parser.add_argument(
         "--compiled-in", type=Path, nargs="*", default=[], help="a file of each header-only library"
     )
+    parser.add_argument(
+        "--opened", type=Path, nargs="*", default=[], help="libraries that are opened, not linked"
+    )
     arguments = parser.parse_args()
     if not shutil.which("patchelf"):
         sys.exit("bundling cubind's libraries needs patchelf; scripts/setup installs it")
-    bundle(arguments.prefix, arguments.built, arguments.compiled_in)
+    bundle(arguments.prefix, arguments.built, arguments.compiled_in, arguments.opened)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <memory>
 
 #include "absl/container/flat_hash_set.h"
 #include "client/cli/cache/bundle.h"
+#include "client/cli/cache/inventory.h"
 #include "client/cli/cache_flags.h"
 #include "client/cli/commands.h"
 #include "client/cli/json.h"
@@ -49,6 +51,18 @@ absl::StatusOr<std::vector<Digest>> EntriesUsedBy(const ExportFlags& flags) {
                    first_failure, "; run `cubin warm` with the same inputs first");
 }
 
+void NoteArtifactsLeftOut(const std::string& folder) {
+  const absl::StatusOr<Inventory> inventory = Inventory::Take(folder);
+  const auto count =
+      !inventory.ok() ? 0 : std::ranges::count_if(inventory->files(), [](const CacheFile& file) {
+        return file.facts.ok() && file.facts->artifact && !file.facts->artifact->piece();
+      });
+  if (count == 0) return;
+  PrintNote(absl::StrCat("--only leaves out the cache's ", Counted(count, "Artifact"),
+                         ", such as Triton's kernels, because no recording names them; ",
+                         "`cubin run --bundle` writes all that a job uses"));
+}
+
 absl::StatusOr<int> RunExport(const ExportFlags& flags) {
   CUBIND_RETURN_IF_ERROR(CheckOutput(flags.bundle, flags.share.paths));
   std::optional<std::vector<Digest>> only;
@@ -63,6 +77,7 @@ absl::StatusOr<int> RunExport(const ExportFlags& flags) {
   if (flags.cache.cache_dir.empty()) CUBIND_RETURN_IF_ERROR(CheckOwnCacheFolder(folder));
   CUBIND_ASSIGN_OR_RETURN(const ExportResult result,
                           ExportBundle(folder, flags.bundle, std::move(only)));
+  if (!flags.share.paths.empty()) NoteArtifactsLeftOut(folder);
   if (result.skipped > 0) {
     PrintNote(absl::StrCat("left out ", Counted(result.skipped, "damaged or unusable file"),
                            "; `cubin cache prune` removes such files"));

@@ -15,6 +15,7 @@ CommandSpec DaemonsCommand();
 CommandSpec DoctorCommand();
 CommandSpec ExplainCommand();
 CommandSpec ExportCommand();
+CommandSpec FlushCommand();
 CommandSpec ImportCommand();
 CommandSpec InspectCommand();
 CommandSpec RunCommand();

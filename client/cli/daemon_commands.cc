@@ -102,6 +102,18 @@ CommandSpec HealthCommand() {
           .run = [flags] { return RunHealth(*flags); }};
 }
 
+CommandSpec FlushCommand() {
+  const auto flags = std::make_shared<CommonFlags>();
+  return {.name = "flush",
+          .summary = "Wait until the daemon has written to its shared caches. Starts no daemon",
+          .example = "cubin flush",
+          .flags = {flags->Address()},
+          .run = [flags]() -> absl::StatusOr<int> {
+            FlushSharedCaches(flags->session);
+            return 0;
+          }};
+}
+
 CommandSpec StopCommand() {
   const auto flags = std::make_shared<StopFlags>();
   return {.name = "stop",

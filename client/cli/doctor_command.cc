@@ -7,6 +7,7 @@
 #include "client/cli/checkup.h"
 #include "client/cli/commands.h"
 #include "client/cli/common_flags.h"
+#include "client/cli/framework_checkup.h"
 #include "client/cli/json.h"
 #include "client/cli/library_checkup.h"
 #include "client/cli/report.h"
@@ -19,6 +20,7 @@ struct DoctorFlags {
   CommonFlags common;
   std::vector<std::string> archs;
   std::string driver;
+  bool frameworks = false;
 };
 
 struct LevelStyle {
@@ -66,6 +68,7 @@ absl::StatusOr<int> RunDoctor(const DoctorFlags& flags) {
   CheckService(session, hardware, findings);
   if (const std::string caches = FrameworkCaches(); !caches.empty())
     findings.push_back({.check = "cache", .detail = "frameworks look first in " + caches});
+  if (flags.frameworks || ServesProgramsHere()) CheckFrameworks(flags.common.session, findings);
   CheckLibraries(hardware, findings);
 
   const bool healthy = std::ranges::count(findings, Finding::Level::kProblem, &Finding::level) == 0;
@@ -88,16 +91,18 @@ absl::StatusOr<int> RunDoctor(const DoctorFlags& flags) {
 
 CommandSpec DoctorCommand() {
   const auto flags = std::make_shared<DoctorFlags>();
-  return {
-      .name = "doctor",
-      .summary = "Check the driver, GPUs, daemon, compilers, headers, Triton, cache and libraries",
-      .example = "cubin doctor\ncubin doctor --arch sm_90 --driver 12.4",
-      .flags = flags->common.WithDaemon(
-          {{"--arch", "LIST", "Check for these GPUs, not this machine's", &flags->archs},
-           {"--driver", "VERSION", "Check for a driver of this CUDA version, not this machine's",
-            &flags->driver},
-           flags->common.Json()}),
-      .run = [flags] { return RunDoctor(*flags); }};
+  return {.name = "doctor",
+          .summary = "Check the driver, GPUs, daemon, compilers, frameworks, cache and libraries",
+          .example = "cubin doctor\ncubin doctor --arch sm_90 --driver 12.4",
+          .flags = flags->common.WithDaemon(
+              {{"--arch", "LIST", "Check for these GPUs, not this machine's", &flags->archs},
+               {"--driver", "VERSION",
+                "Check for a driver of this CUDA version, not this machine's", &flags->driver},
+               {"--frameworks", "",
+                "Have each installed framework compile a kernel, as is done in a pod",
+                &flags->frameworks},
+               flags->common.Json()}),
+          .run = [flags] { return RunDoctor(*flags); }};
 }
 
 }  // namespace cubind

@@ -18,10 +18,23 @@ int main(int argc, char** argv) {
                       .summary = "Compiles CUDA C++ through the cubind daemon and its cache.",
                       .example = "cubin compile saxpy.cu --arch sm_90 -o saxpy.cubin"};
   program.subcommands = {
-      CompileCommand(), RunCommand(),      WarmCommand(),     ExplainCommand(),
-      ExportCommand(),  ImportCommand(),   CacheCommand(),    InspectCommand(),
-      StatsCommand(),   ToolkitsCommand(), HealthCommand(),   DoctorCommand(),
-      DaemonsCommand(), StopCommand(),     ArtifactCommand(), CompletionCommand(program),
+      CompileCommand(),
+      RunCommand(),
+      WarmCommand(),
+      ExplainCommand(),
+      ExportCommand(),
+      ImportCommand(),
+      CacheCommand(),
+      InspectCommand(),
+      StatsCommand(),
+      ToolkitsCommand(),
+      HealthCommand(),
+      DoctorCommand(),
+      DaemonsCommand(),
+      FlushCommand(),
+      StopCommand(),
+      ArtifactCommand(),
+      CompletionCommand(program),
   };
   return RunExecutable(program, argc, argv);
 }

@@ -11,6 +11,7 @@
 #include "client/cli/common_flags.h"
 #include "client/cli/daemon_sessions.h"
 #include "client/cli/first_run_flags.h"
+#include "client/cli/job_bundle.h"
 #include "client/cli/report.h"
 #include "client/cli/run_summary.h"
 #include "client/cli/supervise.h"
@@ -29,6 +30,7 @@ struct RunFlags {
   CommonFlags common;
   FirstRunFlags first_run;
   std::string record;
+  std::string bundle;
   std::string report;
   std::string trace;
   bool fresh_caches = false;
@@ -36,7 +38,7 @@ struct RunFlags {
   bool quiet = false;
   std::vector<std::string> command;
 
-  bool caches_aside() const { return fresh_caches || !record.empty(); }
+  bool caches_aside() const { return fresh_caches || !record.empty() || !bundle.empty(); }
 };
 
 void SetVariable(const char* name, const std::string& value) {
@@ -63,7 +65,8 @@ bool FitsLdPreload(const std::string& path) {
 }
 
 absl::StatusOr<std::string> MakeRunFolder() {
-  for (const std::string& base : {GetEnv("TMPDIR"), std::string("/tmp"), std::string("/dev/shm")}) {
+  for (const std::string& base :
+       {GetEnv("TMPDIR"), std::string("/tmp"), StateFolder(), std::string("/dev/shm")}) {
     std::string folder = base + "/cubin-run-XXXXXX";
     if (base.starts_with('/') && FitsLdPreload(base) && mkdtemp(folder.data()) != nullptr) {
       return folder;
@@ -150,6 +153,12 @@ absl::StatusOr<int> RunUnderShim(const RunFlags& flags) {
     std::filesystem::remove_all(folder, ignored);
   };
   CUBIND_RETURN_IF_ERROR(flags.first_run.Apply(flags.common.session, folder));
+  std::optional<JobBundle> bundle;
+  if (!flags.bundle.empty()) {
+    CUBIND_RETURN_IF_ERROR(CheckOutput(flags.bundle, {flags.record, flags.report, flags.trace}));
+    CUBIND_ASSIGN_OR_RETURN(bundle, JobBundle::Begin(flags.common.session, folder));
+    SetVariable(shim::kUsedEntriesVariable, bundle->list());
+  }
   CUBIND_RETURN_IF_ERROR(SetUpEnvironment(flags, folder));
   const std::string tally = folder + "/tally";
   CUBIND_RETURN_IF_ERROR(WriteFileAtomically(tally, ""));
@@ -162,7 +171,12 @@ absl::StatusOr<int> RunUnderShim(const RunFlags& flags) {
   // A `cubin run` around this one counts these requests too.
   if (const UniqueFd outer(open(outer_tally.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)); outer)
     WriteAll(outer.get(), events);
-  Report(flags, RunSummary::Of(events));
+  const RunSummary summary = RunSummary::Of(events);
+  const absl::StatusOr<std::string> bundled = bundle ? bundle->Write(flags.bundle, summary) : "";
+  if (bundle && bundled.ok() && !flags.quiet && !flags.common.json) PrintNote(*bundled);
+  Report(flags, summary);
+  if (!bundled.ok() && status == 0) return bundled.status();
+  if (!bundled.ok()) PrintNote(bundled.status().message());
   return status;
 }
 
@@ -180,6 +194,9 @@ CommandSpec RunCommand() {
                 {"--record", "FILE.jsonl",
                  "Add each request to this file, for `cubin warm`; implies --fresh-caches",
                  &flags->record},
+                {"--bundle", "FILE",
+                 "Write all that the job uses here, for `cubin import`; implies --fresh-caches",
+                 &flags->bundle},
                 {"--any-toolkit", "",
                  "If the daemon lacks the program's NVRTC, accept one of the same major version",
                  &flags->any_toolkit},

@@ -30,6 +30,46 @@ std::string CountedRows(absl::string_view heading,
   return text;
 }
 
+std::vector<shim::TallyEvent> EventsIn(absl::string_view tally) {
+  std::vector<shim::TallyEvent> events;
+  for (const absl::string_view line : absl::StrSplit(tally, '\n', absl::SkipEmpty())) {
+    try {
+      events.push_back(nlohmann::json::parse(line));
+    } catch (const nlohmann::json::exception&) {
+      continue;  // A full disk has cut the line short.
+    }
+  }
+  std::ranges::stable_sort(events, {}, &shim::TallyEvent::start_micros);
+  return events;
+}
+
+// Tells which events lie within the making of an Artifact. Give it events in the order of their
+// start.
+class Nesting {
+ public:
+  bool IsInside(const shim::TallyEvent& event) {
+    using Kind = shim::TallyEvent::Kind;
+    std::map<std::string, int64_t>& ends = ends_by_process_[event.pid];
+    const int64_t end = event.start_micros + event.spent_micros;
+    // Artifacts of one kind overlap only because threads make them.
+    const bool inside = std::ranges::any_of(ends, [&](const auto& outer) {
+      return outer.first != event.engine && end <= outer.second;
+    });
+    if (event.is_artifact && event.outcome != Kind::kHit && event.outcome != Kind::kSkipped)
+      ends[event.engine] = std::max(ends[event.engine], end);
+    return inside;
+  }
+
+ private:
+  std::map<int64_t, std::map<std::string, int64_t>> ends_by_process_;
+};
+
+void Count(const shim::TallyEvent& event, RunSummary::Counts& counts) {
+  ++counts.requests;
+  if (event.outcome == shim::TallyEvent::Kind::kHit) ++counts.hits;
+  if (event.outcome == shim::TallyEvent::Kind::kCompiled) ++counts.compiled;
+}
+
 }  // namespace
 
 std::string KernelLabel(const shim::TallyEvent& event) {
@@ -42,13 +82,8 @@ std::string KernelLabel(const shim::TallyEvent& event) {
 RunSummary RunSummary::Of(absl::string_view tally) {
   using Kind = shim::TallyEvent::Kind;
   RunSummary sum;
-  for (const absl::string_view line : absl::StrSplit(tally, '\n', absl::SkipEmpty())) {
-    shim::TallyEvent event;
-    try {
-      event = nlohmann::json::parse(line);
-    } catch (const nlohmann::json::exception&) {
-      continue;  // A full disk has cut the line short.
-    }
+  Nesting nesting;
+  for (shim::TallyEvent& event : EventsIn(tally)) {
     const Kind outcome = event.outcome;
     if (outcome == Kind::kWorker) {
       if (!event.reason.empty()) ++sum.reuse_lost[event.reason];
@@ -56,32 +91,38 @@ RunSummary RunSummary::Of(absl::string_view tally) {
       continue;
     }
     if (!event.note.empty()) sum.notes.insert(event.note);
-    if (!event.reason.empty())
-      ++sum.uncached[{event.engine, event.reason, outcome != Kind::kSkipped}];
+    const bool is_inside = nesting.IsInside(event);
+    const double spent = Seconds(event.spent_micros);
+    if (!event.reason.empty()) {
+      Calls& calls = sum.uncached[{event.engine, event.reason, outcome != Kind::kSkipped}];
+      ++calls.count;
+      calls.seconds += spent;
+      if (!is_inside && outcome != Kind::kRescued) sum.uncached_seconds += spent;
+    }
     if (outcome == Kind::kRescued) ++sum.rescued;
     if (outcome == Kind::kRescued || outcome == Kind::kSkipped) continue;
-    for (Counts* counts : {&sum.total, &sum.engines[event.engine]}) {
-      ++counts->requests;
-      if (outcome == Kind::kHit) ++counts->hits;
-      if (outcome == Kind::kCompiled) ++counts->compiled;
-      counts->spent_seconds += Seconds(event.spent_micros);
+    Count(event, sum.engines[event.engine]);
+    sum.engines[event.engine].spent_seconds += spent;
+    if (!is_inside) sum.total.spent_seconds += spent;
+    if (!is_inside || event.is_artifact) {
+      Count(event, sum.total);
+      if (outcome == Kind::kFailed) ++sum.failed;
+      if (outcome == Kind::kLocal) ++sum.in_process;
     }
-    if (outcome == Kind::kFailed) ++sum.failed;
-    if (outcome == Kind::kLocal) ++sum.in_process;
     // Starting the daemon and hashing the toolkit fall to the first request, which may be a miss.
     const double gain = Seconds(event.compile_micros - event.spent_micros);
     if (outcome == Kind::kHit) sum.saved_seconds += gain;
-    if (outcome == Kind::kCompiled) sum.saved_seconds += std::min(gain, 0.0);
+    if (outcome == Kind::kCompiled && !event.is_artifact) sum.saved_seconds += std::min(gain, 0.0);
     sum.requests.push_back(std::move(event));
   }
   sum.saved_seconds = std::max(sum.saved_seconds, 0.0);
-  for (auto* events : {&sum.requests, &sum.worker_runs})
-    std::ranges::stable_sort(*events, {}, &shim::TallyEvent::start_micros);
   return sum;
 }
 
 std::string RunSummary::Line(bool caches_aside) const {
-  if (total.requests == 0) {
+  // Shorter than this, it is only calls such as `--version`.
+  constexpr double kNotableSeconds = 1;
+  if (total.requests == 0 && uncached_seconds < kNotableSeconds) {
     const std::string caches = Printable(FrameworkCaches());
     return absl::StrCat(
         "cubind: no requests; the program may have compiled nothing, ",
@@ -95,13 +136,15 @@ std::string RunSummary::Line(bool caches_aside) const {
   if (failed != 0) absl::StrAppend(&line, failed, " failed, ");
   if (in_process != 0) absl::StrAppend(&line, in_process, " compiled in process, ");
   if (rescued != 0) absl::StrAppend(&line, Counted(rescued, "PTX load"), " rescued, ");
+  if (uncached_seconds >= kNotableSeconds)
+    absl::StrAppend(&line, HumanSeconds(uncached_seconds), " outside the cache, ");
   return absl::StrCat(line, HumanSeconds(total.spent_seconds), " spent, ",
                       HumanSeconds(saved_seconds), " saved\n");
 }
 
 std::string RunSummary::Details() const {
   constexpr double kLongWaitSeconds = 5;
-  if (total.spent_seconds < kLongWaitSeconds) return "";
+  if (std::max(total.spent_seconds, uncached_seconds) < kLongWaitSeconds) return "";
   std::string text = "cubind: time waited, by engine\n";
   for (const auto& [engine, counts] : engines) {
     absl::StrAppendFormat(&text, "  %8s  %s: %s, %s\n", HumanSeconds(counts.spent_seconds),
@@ -121,8 +164,10 @@ std::string RunSummary::Details() const {
   std::vector<std::pair<uint64_t, std::string>> not_reused;
   not_cached.reserve(uncached.size());
   not_reused.reserve(reuse_lost.size());
-  for (const auto& [why, count] : uncached)
-    not_cached.emplace_back(count, absl::StrCat(why.engine, ": ", why.reason));
+  for (const auto& [why, calls] : uncached) {
+    not_cached.emplace_back(calls.count, absl::StrCat(why.engine, ": ", why.reason, " (",
+                                                      HumanSeconds(calls.seconds), ")"));
+  }
   for (const auto& [why, count] : reuse_lost) not_reused.emplace_back(count, why);
   return text + CountedRows("not cached", not_cached) +
          CountedRows("compiled without prefix reuse", not_reused);
@@ -139,15 +184,17 @@ std::string RunSummary::ToJson(bool kernels) const {
                {"rescued", rescued},
                {"spent_seconds", total.spent_seconds},
                {"saved_seconds", saved_seconds},
+               {"uncached_seconds", uncached_seconds},
                {"engines", Json::object()},
                {"uncached", Json::array()},
                {"notes", notes}});
   for (const auto& [engine, counts] : engines) json["engines"][engine] = counted(counts);
-  for (const auto& [why, count] : uncached) {
+  for (const auto& [why, calls] : uncached) {
     json["uncached"].push_back({{"engine", why.engine},
                                 {"reason", why.reason},
                                 {"is_compile", why.is_compile},
-                                {"count", count}});
+                                {"count", calls.count},
+                                {"seconds", calls.seconds}});
   }
   if (kernels) json["kernels"] = Json::array();
   for (size_t i = 0; kernels && i < requests.size(); ++i) {

@@ -38,6 +38,7 @@ struct RunSummary {
   std::vector<shim::TallyEvent> requests;
   std::vector<shim::TallyEvent> worker_runs;
 
+  // A compiler that is run to make an Artifact counts under its engine, but not here.
   Counts total;
   std::map<std::string, Counts> engines;
   struct Cause {
@@ -50,7 +51,13 @@ struct RunSummary {
              std::tie(other.engine, other.reason, other.is_compile);
     }
   };
-  std::map<Cause, uint64_t> uncached;
+  struct Calls {
+    uint64_t count = 0;
+    double seconds = 0;
+  };
+  std::map<Cause, Calls> uncached;
+  // The time of all those calls, without those that were part of another.
+  double uncached_seconds = 0;
   // How many compiles lost prefix reuse, by reason.
   std::map<std::string, uint64_t> reuse_lost;
   std::set<std::string> notes;

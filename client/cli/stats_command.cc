@@ -33,7 +33,9 @@ double ShareOfLookups(uint64_t count, const v1::StatsReply& stats) {
 }
 
 double HitRate(const v1::StatsReply& stats) {
-  return ShareOfLookups(CacheLookups(stats) - stats.cache().at("miss"), stats);
+  const uint64_t misses = stats.cache().at("miss") + stats.artifacts().misses();
+  const uint64_t all = CacheLookups(stats) + stats.artifacts().hits() + stats.artifacts().misses();
+  return all == 0 ? 0 : static_cast<double>(all - misses) / static_cast<double>(all);
 }
 
 void PrintKernelCosts(absl::string_view title,
@@ -52,8 +54,12 @@ void PrintStats(const v1::StatsReply& stats, const Address& address) {
   PrintStatsRow("daemon",
                 absl::StrCat("cubind ", stats.version(), ", pid ", stats.pid(), ", up ",
                              HumanSeconds(stats.uptime_seconds()), ", at ", address.ToString()));
-  PrintStatsRow("requests", absl::StrFormat("%d, with a hit rate of %.1f%%", stats.requests(),
-                                            100 * HitRate(stats)));
+  const uint64_t fetches = stats.artifacts().hits() + stats.artifacts().misses();
+  PrintStatsRow(
+      "requests",
+      absl::StrFormat("%d%s, with a hit rate of %.1f%%", stats.requests(),
+                      fetches == 0 ? "" : absl::StrCat(" and ", fetches, " for artifacts"),
+                      100 * HitRate(stats)));
   for (const char* tier : kTierNames) {
     const uint64_t count = stats.cache().at(tier);
     Print(absl::StrFormat("  %-8s %9d %6.1f%%\n", tier, count, 100 * ShareOfLookups(count, stats)));
@@ -71,7 +77,8 @@ void PrintStats(const v1::StatsReply& stats, const Address& address) {
   for (const v1::UncachedCalls& calls : stats.uncached()) {
     PrintStatsRow("uncached",
                   absl::StrCat(Counted(calls.count(), "call"), " of ", calls.engine(), ": ",
-                               absl::StrReplaceAll(NameOf(calls.reason()), {{"_", " "}})));
+                               absl::StrReplaceAll(NameOf(calls.reason()), {{"_", " "}}), ", in ",
+                               HumanSeconds(calls.seconds())));
   }
   if (stats.guesses() + stats.fetched_ahead() > 0) {
     PrintStatsRow("ahead", absl::StrCat(stats.guesses(), " guessed, ", stats.guesses_used(),
@@ -82,7 +89,8 @@ void PrintStats(const v1::StatsReply& stats, const Address& address) {
                   absl::StrCat(Counted(stats.quick_replies(), "image"), "; ",
                                Counted(stats.full_builds_pending(), "full build"), " pending"));
   }
-  PrintStatsRow("time saved", HumanSeconds(stats.saved_seconds()));
+  PrintStatsRow("time saved",
+                HumanSeconds(stats.saved_seconds() + stats.artifacts().saved_seconds()));
   if (const v1::ArtifactStats& kept = stats.artifacts(); kept.hits() + kept.misses() > 0) {
     PrintStatsRow(
         "artifacts",

@@ -79,8 +79,9 @@ CUBIND_EXPORT void* cubind_adapter_open(const char* adapter, const char* name, c
     key.set_name(name);
     key.set_hash(hash);
     key.set_code(static_cast<v1::ArtifactKey::Code>(code));
-    request = new AdapterRequest{{shim::JobSession(), std::move(key)},
-                                 {.outcome = Tallied::kLocal, .engine = adapter, .name = name}};
+    request = new AdapterRequest{
+        {shim::JobSession(), std::move(key)},
+        {.outcome = Tallied::kLocal, .engine = adapter, .name = name, .is_artifact = true}};
     return 0;
   });
   return request;
@@ -167,8 +168,10 @@ CUBIND_EXPORT const char* cubind_adapter_explain(AdapterRequest* request, const 
 CUBIND_EXPORT void cubind_adapter_close(AdapterRequest* request, const char* outcome) {
   AnswerOf(request, [&] {
     if (outcome != nullptr) request->event.outcome = nlohmann::json(outcome).get<Tallied>();
-    return (outcome == nullptr || std::string_view(outcome) != "unused") &&
-           TallyFinished(request->event);
+    if (outcome != nullptr && std::string_view(outcome) == "unused") return false;
+    if (request->event.outcome == Tallied::kLocal && adapters_fallback.ShouldAskDaemon())
+      CountUncached(request->event, "framework", v1::UncachedCalls::REASON_LEFT_ALONE);
+    return TallyFinished(request->event);
   });
   const PthreadCancelGuard guard;
   delete request;

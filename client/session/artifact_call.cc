@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/session/request_tally.h"
 #include "common/base/digest.h"
 #include "common/cuda/image/formats.h"
 #include "common/cuda/image/local_driver.h"
@@ -51,6 +52,7 @@ absl::StatusOr<v1::ArtifactReply> ArtifactCall::Ask(v1::ArtifactRequest& request
                                            Digest::Of(key_.hash()).Hex().substr(0, 16), exchange,
                                            {.keep_alive = true}));
   }
+  if (!reply.entry_key().empty()) NoteUsedEntry(reply.entry_key());
   return reply;
 }
 

@@ -20,22 +20,21 @@
 namespace cubind {
 namespace {
 
-constexpr char kShimName[] = "libcubind-shim.so";
-
 // A forked child belongs to the same job. Never destroyed: threads may compile during the exit.
 const auto& own_job = *new Lazy<std::optional<v1::JobInfo>>;
 
 bool StartedWithShim(pid_t pid) {
   const std::string environment = ReadFile(absl::StrCat("/proc/", pid, "/environ")).value_or("");
   for (const absl::string_view variable : absl::StrSplit(environment, '\0')) {
-    if (absl::StartsWith(variable, "LD_PRELOAD=")) return absl::StrContains(variable, kShimName);
+    if (absl::StartsWith(variable, "LD_PRELOAD="))
+      return absl::StrContains(variable, shim::kShimName);
   }
   return false;
 }
 
 std::optional<v1::JobInfo> FindJob() {
   pid_t pid = getpid();
-  if (!absl::StrContains(GetEnv("LD_PRELOAD"), kShimName) && !StartedWithShim(pid))
+  if (!absl::StrContains(GetEnv("LD_PRELOAD"), shim::kShimName) && !StartedWithShim(pid))
     return std::nullopt;
   std::optional<ProcessInfo> process = ReadProcessInfo(pid);
   if (!process) return std::nullopt;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "client/session/session.h"
+#include "common/base/files.h"
 #include "common/base/kernel_name.h"
 #include "common/plan/limits.h"
 #include "engines/list.h"
@@ -30,6 +32,38 @@ bool TallyFinished(shim::TallyEvent& event) {
   event.spent_micros +=
       (std::chrono::steady_clock::now() - event.started) / std::chrono::microseconds(1);
   return shim::Tally(event);
+}
+
+void CountUncached(const shim::TallyEvent& event, const std::string& engine,
+                   v1::UncachedCalls::Reason reason) {
+  if (Session(SessionOptionsForJob()).IsBackingOff()) return;
+  v1::UncachedCalls call;
+  call.set_engine(engine);
+  call.set_reason(reason);
+  call.set_seconds(
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - event.started).count());
+  v1::CountUncachedReply reply;
+  Session({.autostart = false, .silence_limit = std::chrono::milliseconds(200)})
+      .Call("CountUncached", call, &reply)
+      .IgnoreError();
+}
+
+v1::UncachedCalls::Reason UncachedReasonFor(const v1::Error& error) {
+  const bool refused = error.kind() == v1::ERROR_KIND_INVALID_REQUEST ||
+                       error.kind() == v1::ERROR_KIND_LIMIT_EXCEEDED;
+  return error.lacks_tool() ? v1::UncachedCalls::REASON_MISSING_COMPILER
+         : refused          ? v1::UncachedCalls::REASON_REFUSED
+                            : v1::UncachedCalls::REASON_FAILURE;
+}
+
+bool NotesUsedEntries() { return std::getenv(shim::kUsedEntriesVariable) != nullptr; }
+
+void NoteUsedEntry(const std::string& entry_key) {
+  const char* path = std::getenv(shim::kUsedEntriesVariable);
+  if (path == nullptr) return;
+  const WriteSignalGuard guard;
+  const UniqueFd file(open(path, O_WRONLY | O_APPEND | O_CLOEXEC));
+  if (file) WriteAll(file.get(), entry_key);
 }
 
 void TallyWorkers(const v1::Request& request, const v1::Reply& reply,

@@ -144,7 +144,7 @@ v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
   request.set_working_directory(AbsolutePath(request.working_directory()));
   // A replay is not recorded: its files are not on this disk.
   const bool records = !options_.record.empty() && options.files == nullptr;
-  if (records) request.set_report_reads(true);
+  if (records || NotesUsedEntries()) request.set_report_reads(true);
   State& state = CurrentState();
   if (options_.names_job && request.verbatim()) {
     if (std::optional<v1::JobInfo> job = DescribeJob()) *request.mutable_job() = *std::move(job);
@@ -158,6 +158,7 @@ v1::Reply Session::Compile(v1::Request request, const CallOptions& options) {
   *opening.mutable_request() = std::move(request);
   absl::StatusOr<v1::Reply> reply = AskDaemon(opening, options);
   if (reply.ok() && records) state.recorder.Add(opening.request(), *reply);
+  if (reply.ok() && !reply->has_error()) std::ranges::for_each(reply->entry_keys(), NoteUsedEntry);
   return reply.ok() ? *std::move(reply) : FailedReply(reply.status());
 }
 

@@ -5,3 +5,4 @@ target_link_libraries(client_shim PUBLIC client_session common_cuda_image)
 
 add_subdirectory(client)
 add_subdirectory(preload)
+add_subdirectory(inject)

@@ -158,6 +158,8 @@ int Serve(ProgramState& state, const std::function<int()>& compile_in_process, T
   if (code == 0) fallback.FellBack(error);
   if (!maybe_bad_request) code = compile_in_process();
   event.outcome = TallyEvent::Kind::kLocal;
+  if (!FallbackPolicy::DaemonIsUnusable(error))
+    CountUncached(event, event.engine, UncachedReasonFor(error));
   // After a wrong option, NVRTC lets the caller try again.
   state.compiled_in_process = code != kInvalidOption;
   state.answer.reset();

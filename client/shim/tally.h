@@ -47,6 +47,8 @@ struct TallyEvent {
   int64_t spent_micros = 0;
   // How long the compiler took, now or when it made the cached result.
   int64_t compile_micros = 0;
+  // Whether an adapter asked. Making an Artifact may take other requests of the same process.
+  bool is_artifact = false;
   // Not written. `spent_micros` is measured from here, since the time of day may jump.
   std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
 };
@@ -61,7 +63,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(TallyEvent::Kind, {{TallyEvent::Kind::kUnserved, "u
                                                 {TallyEvent::Kind::kWorker, "worker"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TallyEvent, outcome, engine, name, kernel, reason,
                                                 note, program, pid, start_micros, spent_micros,
-                                                compile_micros)
+                                                compile_micros, is_artifact)
 
 inline bool IsTallied() { return std::getenv(kTallyVariable) != nullptr; }
 

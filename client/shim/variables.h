@@ -6,6 +6,8 @@
 
 namespace cubind::shim {
 
+inline constexpr char kShimName[] = "libcubind-shim.so";
+
 inline constexpr char kAnyToolkitVariable[] = "CUBIND_ANY_TOOLKIT";
 inline constexpr char kSilenceVariable[] = "CUBIND_SILENCE_SECONDS";
 // Set for the real nvcc when it runs a call, so that the ptxas that it starts is left alone too.
@@ -17,6 +19,8 @@ inline constexpr char kQuickVariable[] = "CUBIND_QUICK_LEVEL";
 inline constexpr char kQuickFolderVariable[] = "CUBIND_QUICK_FOLDER";
 // Private to `cubin run`: see tally.h.
 inline constexpr char kTallyVariable[] = "CUBIND_TALLY";
+// Private to `cubin run --bundle`: the file that gains the name of each Entry that the job uses.
+inline constexpr char kUsedEntriesVariable[] = "CUBIND_USED_ENTRIES";
 
 // The descriptor on which cubind-shim-client gives the exit code of a call that it has served.
 inline constexpr int kExitCodeFd = 199;

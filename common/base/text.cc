@@ -59,6 +59,26 @@ std::string Quoted(absl::string_view text) {
                       text.size() > kLongest ? "...'" : "'");
 }
 
+std::string WithoutUsersText(absl::string_view message) {
+  std::string kept;
+  message = message.substr(0, message.find('\n'));
+  for (size_t at = 0; at < message.size(); ++at) {
+    kept += message[at];
+    // An apostrophe follows a letter.
+    if (message[at] != '\'' || (at > 0 && absl::ascii_isalnum(message[at - 1]))) continue;
+    const size_t start = at + 1;
+    for (at = start; at < message.size() && message[at] != '\'';) at += message[at] == '\\' ? 2 : 1;
+    const absl::string_view text = message.substr(start, at - start);
+    // One letter of an option such as -D names it.
+    const size_t name = !absl::StartsWith(text, "-") ? 0
+                        : text.size() > 2 && absl::StrContains("DUILlo", text[1])
+                            ? 2
+                            : text.find_first_of("=, /");
+    absl::StrAppend(&kept, text.substr(0, name), name < text.size() ? "...'" : "'");
+  }
+  return kept;
+}
+
 std::string HumanBytes(uint64_t bytes) {
   constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB"};
   auto value = static_cast<double>(bytes);

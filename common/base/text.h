@@ -35,6 +35,9 @@ struct WideEncoding {
 // `text` in single quotes, on one line, with control characters escaped and at most 300 bytes kept.
 std::string Quoted(absl::string_view text);
 
+// For a log: the first line of an error, with no more of what it has Quoted than an option's name.
+std::string WithoutUsersText(absl::string_view message);
+
 // `16 MiB`, `1.5 GiB`, `300 B`.
 std::string HumanBytes(uint64_t bytes);
 

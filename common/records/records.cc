@@ -3,8 +3,9 @@
 namespace cubind {
 
 std::optional<RecordKind> KindOfRecord(absl::string_view record) {
-  for (const RecordKind kind : {RecordKind::kManifest, RecordKind::kLookupSet, RecordKind::kEntry,
-                                RecordKind::kRecipe, RecordKind::kWithdrawal}) {
+  for (const RecordKind kind :
+       {RecordKind::kManifest, RecordKind::kLookupSet, RecordKind::kEntry, RecordKind::kRecipe,
+        RecordKind::kWithdrawal, RecordKind::kPrivate}) {
     if (!record.empty() && record.front() == static_cast<char>(kind)) return kind;
   }
   return std::nullopt;

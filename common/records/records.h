@@ -5,6 +5,7 @@
 //   an Entry      under EntryKey
 //   a Recipe      under EntryKey too, in the folder of common/records/cache_folder.h
 //   a Withdrawal  under the digest of the shortcut that it withdraws, in a folder of its own too
+//   a PrivateRecord  only in a shared cache, under a key of server/ahead/history.h
 //
 // A record is one byte that tells its kind, and then the message.
 #pragma once
@@ -23,7 +24,8 @@ enum class RecordKind : char {
   kLookupSet = 'L',
   kEntry = 'E',
   kRecipe = 'R',
-  kWithdrawal = 'W'
+  kWithdrawal = 'W',
+  kPrivate = 'P'
 };
 
 // The most Lookup sets that the Manifest of a compile lists.
@@ -34,6 +36,7 @@ constexpr RecordKind KindOf(const v1::LookupSet&) { return RecordKind::kLookupSe
 constexpr RecordKind KindOf(const v1::Entry&) { return RecordKind::kEntry; }
 constexpr RecordKind KindOf(const v1::Recipe&) { return RecordKind::kRecipe; }
 constexpr RecordKind KindOf(const v1::Withdrawal&) { return RecordKind::kWithdrawal; }
+constexpr RecordKind KindOf(const v1::PrivateRecord&) { return RecordKind::kPrivate; }
 
 template <typename Message>
 std::string ToRecord(const Message& message) {

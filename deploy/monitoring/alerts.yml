@@ -2,6 +2,24 @@
 groups:
   - name: cubind
     rules:
+      # Requests and fetches of Artifacts together.
+      - record: cubind:lookups:increase1h
+        expr: |
+          sum by (instance, result) (
+            increase(cubind_artifact_fetches_total[1h])
+            or label_replace(increase(cubind_requests_total{tier="miss"}[1h]), "result", "miss", "", "")
+            or label_replace(increase(cubind_requests_total{tier!~"miss|none"}[1h]), "result", "hit", "", ""))
+      - record: cubind:hit_rate:1h
+        expr: sum by (instance) (cubind:lookups:increase1h{result="hit"}) / sum by (instance) (cubind:lookups:increase1h)
+      - record: cubind:lookups:increase1d
+        expr: |
+          sum by (instance, result) (
+            increase(cubind_artifact_fetches_total[1d])
+            or label_replace(increase(cubind_requests_total{tier="miss"}[1d]), "result", "miss", "", "")
+            or label_replace(increase(cubind_requests_total{tier!~"miss|none"}[1d]), "result", "hit", "", ""))
+      - record: cubind:hit_rate:1d
+        expr: sum by (instance) (cubind:lookups:increase1d{result="hit"}) / sum by (instance) (cubind:lookups:increase1d)
+
       - alert: CubindDown
         expr: up{job=~"cubind.*"} == 0
         for: 5m
@@ -33,6 +51,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Compiles wait for workers on {{ $labels.instance }}. Add cores, or warm ahead."
+
+      # Calls such as links and `--version` are not compiles.
+      - alert: CubindUncachedTime
+        expr: sum by (instance, engine, reason) (increase(cubind_uncached_seconds_total{reason!="not_a_compile"}[1h])) > 600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.engine }} compiles outside the cache for over 10 minutes an hour ({{ $labels.reason }}). `cubin run --report` says why."
+
+      - alert: CubindHitRateFalling
+        expr: |
+          cubind:hit_rate:1h < cubind:hit_rate:1d - 0.25
+          and sum by (instance) (cubind:lookups:increase1h) > 100
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The hit rate of {{ $labels.instance }} is far below that of the past day. `cubin explain --recent` says what changed."
 
       - alert: CubindAuditMismatch
         expr: cubind_audit_mismatches_total > 0

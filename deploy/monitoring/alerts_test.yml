@@ -29,8 +29,15 @@ tests:
       - {series: 'cubind_shared_cache_writes_total{instance="bad", result="dropped"}', values: 0+9x300}
       - {series: 'cubind_shared_cache_reads_total{instance="good", result="absent"}', values: 0+9x300}
       - {series: 'cubind_shared_cache_reads_total{instance="bad", result="rejected"}', values: 0+9x300}
+      - {series: 'cubind_uncached_seconds_total{instance="good", engine="gcc", reason="not_a_compile"}', values: 0+30x300}
+      - {series: 'cubind_uncached_seconds_total{instance="good", engine="gcc", reason="option"}', values: 0+1x300}
+      - {series: 'cubind_uncached_seconds_total{instance="bad", engine="gcc", reason="option"}', values: 0+30x300}
+      - {series: 'cubind_artifact_fetches_total{instance="good", result="hit"}', values: 0+900x300}
+      - {series: 'cubind_artifact_fetches_total{instance="good", result="miss"}', values: 0+90x300}
+      - {series: 'cubind_artifact_fetches_total{instance="bad", result="hit"}', values: 0+9000x150 1350000x150}
+      - {series: 'cubind_artifact_fetches_total{instance="bad", result="miss"}', values: 0+900x300}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 299m
         exp_samples:
-          - {labels: '{instance="bad"}', value: 9}
+          - {labels: '{instance="bad"}', value: 11}

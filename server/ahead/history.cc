@@ -17,27 +17,34 @@ constexpr int kMostItemsInAll = 16'384;
 
 Digest SequencesKey() { return Digest::Of("cubind sequences 1"); }
 
-}  // namespace
-
-Digest History::PlaceOf(const Digest& key) const {
-  return guest_.empty() ? key : Digest::Of(absl::StrCat("guest ", guest_, key.view()));
-}
-
-v1::Sequences History::Load() const {
+v1::Sequences SequencesIn(const std::optional<std::string>& record) {
   v1::Sequences sequences;
-  const Record record = store_.Get(PlaceOf(SequencesKey()));
-  if (record != nullptr && !sequences.ParseFromString(*record)) sequences.Clear();
+  if (record && !sequences.ParseFromString(*record)) sequences.Clear();
   return sequences;
 }
 
-void History::Save(const v1::Sequence& sequence) {
-  absl::flat_hash_set<absl::string_view> signatures;
-  for (const SequenceItem& item : sequence.steps()) signatures.insert(item.signature());
-  const v1::Sequences earlier = Load();
+// Counts the items of other sequences that one sequence has too.
+class Overlap {
+ public:
+  explicit Overlap(const v1::Sequence& sequence) {
+    for (const SequenceItem& item : sequence.steps()) signatures_.insert(item.signature());
+  }
+  ptrdiff_t With(const v1::Sequence& other) const {
+    return std::ranges::count_if(
+        other.steps(), [&](const auto& item) { return signatures_.contains(item.signature()); });
+  }
+
+ private:
+  absl::flat_hash_set<absl::string_view> signatures_;
+};
+
+// As History::Save describes.
+std::string WithSequence(const std::optional<std::string>& record, const v1::Sequence& sequence) {
+  const v1::Sequences earlier = SequencesIn(record);
+  const Overlap overlap(sequence);
   std::vector<const v1::Sequence*> kept = {&sequence};
   for (const v1::Sequence& other : earlier.sequences()) {
-    const auto shared = std::ranges::count_if(
-        other.steps(), [&](const auto& item) { return signatures.contains(item.signature()); });
+    const ptrdiff_t shared = overlap.With(other);
     if (shared == other.steps_size()) continue;
     if (shared == sequence.steps_size() && kept.front() == &sequence) {
       kept.front() = &other;
@@ -53,15 +60,73 @@ void History::Save(const v1::Sequence& sequence) {
       break;
     *merged.add_sequences() = *next;
   }
+  return merged.SerializeAsString();
+}
+
+Digest RequestKeyOf(const SequenceItem& item) {
+  return Digest::FromBytes(item.request_key()).value_or(Digest());
+}
+
+}  // namespace
+
+Digest History::PlaceOf(const Digest& key) const {
+  const std::string& guest = tenant_.guest;
+  return guest.empty() ? key : Digest::Of(absl::StrCat("guest ", guest, key.view()));
+}
+
+Digest History::SharedPlaceOf(const Digest& key) const {
+  return KeyWriter("cubind shared sequences 1")
+      .Add("tenant", tenant_.PrivateName())
+      .Add("key", key.view())
+      .Finish();
+}
+
+std::optional<std::string> History::GetOwn(const Digest& key) const {
+  const Record record = store_.Get(PlaceOf(key));
+  return record == nullptr ? std::nullopt : std::optional(*record);
+}
+
+v1::Sequences History::Load() const {
+  v1::Sequences sequences = SequencesIn(GetOwn(SequencesKey()));
+  sequences.MergeFrom(SequencesIn(shared_.GetPrivate(SharedPlaceOf(SequencesKey()))));
+  return sequences;
+}
+
+void History::Save(const v1::Sequence& sequence) {
   store_.Put(PlaceOf(SequencesKey()),
-             std::make_shared<const std::string>(merged.SerializeAsString()));
+             std::make_shared<const std::string>(WithSequence(GetOwn(SequencesKey()), sequence)));
+}
+
+void History::Share(const v1::Sequence& sequence, bool is_news) {
+  if (!shared_.MayHoldPrivate()) return;
+  const Digest index = SharedPlaceOf(SequencesKey());
+  if (!is_news) {
+    const Overlap overlap(sequence);
+    const v1::Sequences known = SequencesIn(shared_.GetPrivate(index));
+    for (const v1::Sequence& other : known.sequences()) {
+      if (overlap.With(other) == sequence.steps_size()) return;
+    }
+  }
+  for (const SequenceItem& item : sequence.steps()) {
+    const Digest key = RequestKeyOf(item);
+    if (const std::optional<std::string> request = GetOwn(key)) {
+      shared_.UpdatePrivate(SharedPlaceOf(key), request->size(),
+                            [request](const auto& held) { return held ? std::nullopt : request; });
+    }
+  }
+  shared_.UpdatePrivate(index, sequence.SpaceUsedLong(), [sequence](const auto& held) {
+    std::optional<std::string> merged = WithSequence(held, sequence);
+    return merged == held ? std::nullopt : merged;
+  });
 }
 
 std::optional<v1::Request> History::LoadRequest(const SequenceItem& item) const {
-  const Record record =
-      store_.Get(PlaceOf(Digest::FromBytes(item.request_key()).value_or(Digest())));
+  const Digest key = RequestKeyOf(item);
+  std::optional<std::string> record = GetOwn(key);
+  if (!record && (record = shared_.GetPrivate(SharedPlaceOf(key))))
+    store_.Put(PlaceOf(key), std::make_shared<const std::string>(*record));
   v1::Request request;
-  if (record == nullptr || !request.ParseFromString(*record)) return std::nullopt;
+  if (!record || !request.ParseFromString(*record)) return std::nullopt;
   return request;
 }
 
@@ -85,6 +150,7 @@ std::string SequenceRecorder::Add(const v1::Request& request) {
   item.set_request_key(variant.bytes());
   position_of_variant_[variant] = position_of_signature_[item.signature()] = position;
   changed_ = position > 0;
+  is_unshared_ = true;
   if (position == 0) {
     first_.emplace(variant, request);
   } else {
@@ -106,6 +172,11 @@ void SequenceRecorder::SetCost(const std::string& signature, uint64_t compile_mi
 
 void SequenceRecorder::Save() {
   if (std::exchange(changed_, false)) history_.Save(sequence_);
+}
+
+void SequenceRecorder::Share() {
+  if (sequence_.steps_size() > 1 && std::exchange(is_unshared_, false))
+    history_.Share(sequence_, std::exchange(is_news_, false));
 }
 
 }  // namespace cubind

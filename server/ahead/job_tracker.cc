@@ -1,6 +1,7 @@
 #include "server/ahead/job_tracker.h"
 
 #include <algorithm>
+#include <future>
 #include <utility>
 
 namespace cubind {
@@ -11,6 +12,8 @@ constexpr size_t kLongestId = 64;
 constexpr uint64_t kLargestRequest = uint64_t{4} << 20;
 constexpr uint64_t kMostHeldBytes = uint64_t{128} << 20;
 constexpr std::chrono::minutes kSilenceOfForgottenJob(10);
+// A server may run for days after its last compile, and then be killed.
+constexpr std::chrono::seconds kSilenceBeforeSharing(10);
 
 }  // namespace
 
@@ -81,11 +84,13 @@ void JobTracker::Watch::Answered(v1::Reply& reply) {
                           std::chrono::microseconds(reply.compile_micros()));
   }
   const bool remember = ahead_ && reply.cache() != v1::CACHE_TIER_UNSPECIFIED;
+  const bool compiled = reply.cache() == v1::CACHE_TIER_MISS || reply.ahead();
   const bool needs_full_build = !reply.quick().empty();
   if (needs_full_build) counters.CountFullBuild(1);
   tracker_.Leave(*member_, given_.request.ByteSizeLong(),
                  [=, observed = observed_, micros = reply.compile_micros()](TrackedJob& job) {
                    if (remember) job.Answered(observed->signature, micros);
+                   if (remember && compiled) job.NoteCompile();
                    if (needs_full_build) job.AddFullBuild(observed->request);
                  });
 }
@@ -123,11 +128,12 @@ JobTracker::Member* JobTracker::Enter(const v1::Request& request, const Tenant& 
   Member& member = jobs[name];
   if (member.job == nullptr) {
     // The new job may follow the sequence of one that has only just ended.
-    events_.emplace_back([this] { SaveSequences(); });
+    events_.emplace_back([this] { SaveSequences(kSilenceBeforeSharing); });
     member.job = std::make_unique<TrackedJob>(compiler_, tenant, (*workspace)->stores().sequences(),
                                               request.job(), [this] { Wake(); });
   }
   ++member.users;
+  member.last_used = Clock::now();
   held_bytes_ += bytes;
   return &member;
 }
@@ -170,13 +176,27 @@ void JobTracker::Run() {
     for (const std::function<void()>& event : events) event();
     if (!stopping) busy = Dispatch();
     if (stopping || Clock::now() - saved > std::chrono::seconds(1)) {
-      SaveSequences();
+      SaveSequences(stopping ? std::chrono::seconds(0) : kSilenceBeforeSharing);
       saved = Clock::now();
     }
   }
 }
 
-void JobTracker::SaveSequences() {
+void JobTracker::ShareSequences() {
+  const auto done = std::make_shared<std::promise<void>>();
+  const std::future<void> end = done->get_future();
+  {
+    MutexLock lock(mutex_);
+    events_.emplace_back([this, done] {
+      SaveSequences({});
+      done->set_value();
+    });
+  }
+  Wake();
+  end.wait_for(std::chrono::seconds(5));
+}
+
+void JobTracker::SaveSequences(Clock::duration silence) {
   std::vector<std::pair<Clock::time_point, TrackedJob*>> all;
   {
     MutexLock lock(mutex_);
@@ -185,7 +205,7 @@ void JobTracker::SaveSequences() {
     }
   }
   std::ranges::sort(all);
-  for (const auto& [last_used, job] : all) job->SaveSequence();
+  for (const auto& [last_used, job] : all) job->SaveSequence(Clock::now() - last_used >= silence);
 }
 
 bool JobTracker::Dispatch() {
@@ -209,7 +229,7 @@ bool JobTracker::Dispatch() {
       }
     }
   }
-  for (const std::unique_ptr<TrackedJob>& job : over) job->SaveSequence();
+  for (const std::unique_ptr<TrackedJob>& job : over) job->SaveSequence(/*shares=*/true);
   for (const auto& [job, silence] : kept) job->Review(silence);
   // The jobs take turns at the idle workers, beginning with a different one each time.
   if (!kept.empty())

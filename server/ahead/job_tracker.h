@@ -55,6 +55,8 @@ class JobTracker {
   ~JobTracker();
 
   absl::Status Remember(const v1::RememberRequest& request, const Tenant& tenant);
+  // Queues the jobs' sequences for the shared caches. It waits for that, but not for long.
+  void ShareSequences();
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -76,7 +78,8 @@ class JobTracker {
   void Run();
   // Returns whether any job may soon have work to start.
   bool Dispatch();
-  void SaveSequences();
+  // Shares those of the jobs that have been silent for `silence`.
+  void SaveSequences(Clock::duration silence);
 
   Compiler& compiler_;
   size_t rounds_ = 0;

@@ -31,8 +31,8 @@ TrackedJob::TrackedJob(Compiler& compiler, Tenant tenant, Store& sequences, cons
       wake_(std::move(wake)),
       counters_(compiler.tenants().CountersOf(tenant_)),
       watched_(ProcessRuns()),
-      recorder_(History(sequences, tenant_.guest)),
-      predictor_(History(sequences, tenant_.guest)) {}
+      recorder_(History(sequences, compiler.services().shared, tenant_)),
+      predictor_(History(sequences, compiler.services().shared, tenant_)) {}
 
 TrackedJob::~TrackedJob() {
   for (BackgroundCall& call : calls_) call.Cancel();

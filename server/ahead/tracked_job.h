@@ -34,7 +34,12 @@ class TrackedJob {
   void Answered(const std::string& signature, uint64_t compile_micros);
   // Queues the full build of a request that was answered with a quick image.
   void AddFullBuild(const v1::Request& request);
-  void SaveSequence() { recorder_.Save(); }
+  void NoteCompile() { recorder_.NoteCompile(); }
+  // `shares` is for when the job may have made its last request.
+  void SaveSequence(bool shares) {
+    recorder_.Save();
+    if (shares) recorder_.Share();
+  }
 
   // Notes the calls that have ended, and cancels those that are of no more use. `silence` is the
   // time for which the job has had no request.

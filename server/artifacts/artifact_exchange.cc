@@ -36,9 +36,11 @@ SetPtr SetOfVariant(const std::string& variant) {
 }  // namespace
 
 ArtifactExchange::ArtifactExchange(Services& services, Workspace& workspace, Caller& caller,
-                                   const Tenant& tenant, const v1::ArtifactKey& key)
+                                   const Tenant& tenant, const v1::ArtifactKey& key,
+                                   ResultCache* other_cache)
     : services_(services),
       workspace_(workspace),
+      cache_(other_cache != nullptr ? *other_cache : workspace.cache()),
       caller_(caller),
       tenant_(tenant),
       key_(key),
@@ -49,14 +51,14 @@ ArtifactExchange::ArtifactExchange(Services& services, Workspace& workspace, Cal
 
 std::vector<std::string> ArtifactExchange::Variants() {
   std::vector<std::string> names;
-  for (const SetPtr& set : workspace_.cache().AllSetsOf(digest_, kMostVariants)) {
+  for (const SetPtr& set : cache_.AllSetsOf(digest_, kMostVariants)) {
     names.push_back(set->lookups.variant());
   }
   return names;
 }
 
 bool ArtifactExchange::Look(ResultCache::Reach reach) {
-  const std::optional<Outcome> outcome = workspace_.cache().FindWith(digest_, set_, code_, reach);
+  const std::optional<Outcome> outcome = cache_.FindWith(digest_, set_, code_, reach);
   if (!outcome) return false;
   std::optional<v1::Artifact> artifact = ArtifactIn(*outcome->entry);
   if (!artifact || !CheckArtifact(*artifact, key_).ok()) return false;
@@ -126,7 +128,7 @@ absl::Status ArtifactExchange::Store(const v1::ArtifactRequest& request) {
   // A large file's pieces arrive faster than a shared cache takes them, and none may be dropped.
   if (key_.piece()) services_.shared.AwaitRoom(std::chrono::seconds(1));
   services_.shared.Publish(ToShare(digest_, outcome), std::exchange(lease_, nullptr));
-  workspace_.cache().Keep(digest_, outcome);
+  cache_.Keep(digest_, outcome);
   EndTurn();
   if (!key_.piece())
     workspace_.stores().recipes().Keep(RecipeOf(request, digest_, tenant_), *entry);

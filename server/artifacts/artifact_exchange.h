@@ -17,8 +17,9 @@ class ArtifactExchange {
   using Found = std::optional<v1::ArtifactReply::Found>;
 
   // What the arguments refer to must outlive this. `key` must have passed CheckArtifactKey.
+  // `other_cache` is read in place of the workspace's.
   ArtifactExchange(Services& services, Workspace& workspace, Caller& caller, const Tenant& tenant,
-                   const v1::ArtifactKey& key);
+                   const v1::ArtifactKey& key, ResultCache* other_cache = nullptr);
   ArtifactExchange(const ArtifactExchange&) = delete;
   ~ArtifactExchange() { EndTurn(); }
 
@@ -37,6 +38,7 @@ class ArtifactExchange {
 
   // Whether this has waited for another client of this daemon.
   bool waited() const { return waited_; }
+  const Digest& entry_key() const { return entry_key_; }
 
  private:
   // Sets `found_`, and returns whether it has a value.
@@ -47,6 +49,7 @@ class ArtifactExchange {
 
   Services& services_;
   Workspace& workspace_;
+  ResultCache& cache_;
   Caller& caller_;
   const Tenant& tenant_;
   const v1::ArtifactKey& key_;

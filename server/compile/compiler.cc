@@ -274,9 +274,12 @@ absl::StatusOr<v1::ToolkitInfo> Compiler::AddToolkit(const v1::AddToolkitRequest
 }
 
 absl::Status Compiler::CountUncached(const v1::UncachedCalls& call, const Tenant& tenant) {
-  if (CompilingEngine(call.engine()).value_or("") != call.engine() ||
-      !v1::UncachedCalls::Reason_IsValid(call.reason())) {
-    return InvalidRequest("unknown engine or reason");
+  constexpr double kLongestSeconds = 86400;
+  const bool is_known =
+      call.engine() == "framework" || CompilingEngine(call.engine()).value_or("") == call.engine();
+  const bool is_time = call.seconds() >= 0 && call.seconds() <= kLongestSeconds;
+  if (!is_known || !is_time || !v1::UncachedCalls::Reason_IsValid(call.reason())) {
+    return InvalidRequest("unknown engine or reason, or an impossible time");
   }
   tenants_.CountersOf(tenant).CountUncached(call);
   return absl::OkStatus();

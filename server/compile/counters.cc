@@ -74,6 +74,7 @@ void Counters::CountUncached(const v1::UncachedCalls& call) {
     row.set_engine(call.engine());
     row.set_reason(call.reason());
     row.set_count(row.count() + 1);
+    row.set_seconds(row.seconds() + call.seconds());
   });
 }
 

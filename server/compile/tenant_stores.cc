@@ -18,6 +18,14 @@ std::string FolderOfTenant(const CompilerOptions& options, const Tenant& tenant)
   return JoinPath(TenantsFolderOf(options.cache_dir), Digest::Of(tenant.name).Hex());
 }
 
+// Whether every user of this machine can read the cache's records anyway.
+bool IsPublic(const std::string& cache) {
+  const auto allows = [](const std::string& path, mode_t rights) {
+    return (FileStamp::Of(path).value_or(FileStamp()).mode & rights) == rights;
+  };
+  return allows(cache, S_IROTH | S_IXOTH) && allows(RecordsFolderOf(cache), S_IROTH | S_IXOTH);
+}
+
 void RemoveEmptyFolders(const std::string& top) {
   std::vector<std::string> paths = {top};
   std::error_code error;
@@ -49,8 +57,12 @@ struct TenantStores::Budgets {
     const auto share = [](uint64_t given, uint64_t owners) {
       return given > 0 ? given : owners / 10;
     };
-    return {FolderOfTenant(options, tenant), share(options.tenant_cache_size, options.cache_size),
-            share(options.tenant_memory_cache_size, options.memory_cache_size)};
+    Budgets budgets{FolderOfTenant(options, tenant),
+                    share(options.tenant_cache_size, options.cache_size),
+                    share(options.tenant_memory_cache_size, options.memory_cache_size)};
+    std::ranges::copy_if(options.read_only_caches, std::back_inserter(budgets.public_caches),
+                         IsPublic);
+    return budgets;
   }
 
   uint64_t SequenceBytes() const { return std::min(disk_bytes / 16, uint64_t{128} << 20); }
@@ -59,6 +71,7 @@ struct TenantStores::Budgets {
   uint64_t disk_bytes;
   uint64_t memory_bytes;
   std::vector<std::string> read_only;
+  std::vector<std::string> public_caches;
 };
 
 TenantStores::TenantStores(const CompilerOptions& options, const Tenant& tenant)
@@ -67,6 +80,8 @@ TenantStores::TenantStores(const CompilerOptions& options, const Tenant& tenant)
 TenantStores::TenantStores(const Budgets& budgets)
     : memory_(budgets.memory_bytes),
       read_only_(budgets.read_only.begin(), budgets.read_only.end()),
+      public_memory_(budgets.memory_bytes / 4),
+      public_(budgets.public_caches.begin(), budgets.public_caches.end()),
       disk_(budgets.folder, budgets.disk_bytes - RecipeStore::BudgetWithin(budgets.disk_bytes) -
                                 budgets.SequenceBytes()),
       recipes_(budgets.folder, RecipeStore::BudgetWithin(budgets.disk_bytes), budgets.read_only),
@@ -77,6 +92,13 @@ std::vector<Tier> TenantStores::Tiers() {
   // Read-only caches precede the cache folder, so that their records are not copied into it.
   for (ReadOnlyStore& store : read_only_) tiers.push_back({v1::CACHE_TIER_DISK, &store});
   tiers.push_back({v1::CACHE_TIER_DISK, &disk_});
+  return tiers;
+}
+
+std::vector<Tier> TenantStores::PublicTiers() {
+  if (public_.empty()) return {};
+  std::vector<Tier> tiers = {{v1::CACHE_TIER_MEMORY, &public_memory_}};
+  for (ReadOnlyStore& store : public_) tiers.push_back({v1::CACHE_TIER_DISK, &store});
   return tiers;
 }
 

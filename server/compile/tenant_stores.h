@@ -25,10 +25,16 @@ class TenantStores {
 
   // From the fastest to the slowest.
   std::vector<Tier> Tiers();
+  // For another tenant than the owner: the read-only caches that every user may read, behind a
+  // memory of their own. They have the owner's Keys. Empty if there is none.
+  std::vector<Tier> PublicTiers();
   RecipeStore& recipes() { return recipes_; }
   Store& sequences() { return sequences_; }
   void AddUsage(v1::StatsReply& stats) const;
-  void ClearMemory() { memory_.Clear(); }
+  void ClearMemory() {
+    memory_.Clear();
+    public_memory_.Clear();
+  }
 
  private:
   struct Budgets;
@@ -36,6 +42,8 @@ class TenantStores {
 
   MemoryStore memory_;
   std::deque<ReadOnlyStore> read_only_;
+  MemoryStore public_memory_;
+  std::deque<ReadOnlyStore> public_;
   DiskStore disk_;
   RecipeStore recipes_;
   DiskStore sequences_;

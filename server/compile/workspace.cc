@@ -66,6 +66,11 @@ absl::StatusOr<Outcome> Workspace::FindOrCompile(const Plan& plan, const Digest&
   // The shared caches may lack a disk hit, if it was compiled before they existed or while down.
   if (found && found->tier == v1::CACHE_TIER_DISK)
     services_.shared.Publish(ToShare(key, *found), nullptr);
+  if (!found && public_cache_) {
+    CUBIND_ASSIGN_OR_RETURN(const Digest owners_key, KeyOf(plan, Tenant()));
+    CUBIND_ASSIGN_OR_RETURN(found,
+                            public_cache_->Find(owners_key, kind, files, mismatched, kLocal));
+  }
   if (found) return *found;
   if (call.hooks.on_miss) call.hooks.on_miss();
   if (call.request.cache_only()) {

@@ -24,7 +24,10 @@ class Workspace {
         stores_(services.options, tenant),
         cache_(services.shared.After(stores_.Tiers()), services.withdrawals),
         runner_(services, counters),
-        auditor_(services, counters, runner_.texts()) {}
+        auditor_(services, counters, runner_.texts()) {
+    if (std::vector<Tier> tiers = stores_.PublicTiers(); !tiers.empty())
+      public_cache_.emplace(std::move(tiers), services.withdrawals);
+  }
 
   // A source that does not compile has an Outcome too.
   absl::StatusOr<Outcome> Obtain(const Plan& plan, const Digest& key, const Call& call);
@@ -39,6 +42,8 @@ class Workspace {
   Explainer ExplainerFor(const Tenant& tenant, std::function<absl::Status()> check);
 
   ResultCache& cache() { return cache_; }
+  // Null unless there are TenantStores::PublicTiers.
+  ResultCache* public_cache() { return public_cache_ ? &*public_cache_ : nullptr; }
   Flights& flights() { return flights_; }
   TenantStores& stores() { return stores_; }
   // Kernels' names are part of the source, so each guest has a list of its own.
@@ -59,6 +64,7 @@ class Workspace {
   Services& services_;
   TenantStores stores_;
   ResultCache cache_;
+  std::optional<ResultCache> public_cache_;
   Flights flights_;
   TaskRunner runner_;
   const std::shared_ptr<KernelCosts> kernel_costs_ = std::make_shared<KernelCosts>();

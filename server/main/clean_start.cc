@@ -15,6 +15,7 @@
 
 #include "absl/strings/numbers.h"
 #include "common/base/files.h"
+#include "common/base/net/address.h"
 #include "common/base/process.h"
 #include "common/base/unique_fd.h"
 #include "server/main/daemon.h"
@@ -90,6 +91,8 @@ void ShedInheritedSettings() {
   ResetPriorities();
   RaiseSoftLimits();
   PreferSystemTemporaryFolder();
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread.
+  if (const std::string state = StateFolder(); !state.empty()) setenv("TMPDIR", state.c_str(), 1);
   syscall(SYS_set_mempolicy, MPOL_DEFAULT, nullptr, 0);
   prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
   personality(PER_LINUX);

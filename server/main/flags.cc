@@ -132,6 +132,8 @@ std::vector<Flag> DaemonFlags(DaemonOptions& options) {
        .target = &options.log_format,
        .choices = {"text", "json"}},
       {"--metrics", "HOST:PORT", "Serve /metrics, /healthz and /readyz here", &options.metrics},
+      {"--statsd", "HOST:PORT", "Send the metrics' counters to this StatsD server, over UDP",
+       &options.statsd},
   };
 }
 

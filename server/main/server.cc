@@ -119,12 +119,19 @@ absl::Status Serve(const DaemonOptions& options, const std::function<void()>& re
   StatusServer status(
       [&](bool serving) { return metrics.Render(StatsOf(compiler, nullptr), serving); });
   CUBIND_RETURN_IF_ERROR(status.Listen(options.metrics));
+  std::optional<StatsdSender> statsd;
+  if (!options.statsd.empty()) {
+    const absl::StatusOr<Address> collector = Address::Parse(options.statsd);
+    if (!collector.ok() || collector->is_unix()) return InvalidRequest("--statsd: write HOST:PORT");
+    statsd.emplace(*collector, [&] { return metrics.Counters(StatsOf(compiler, nullptr)); });
+  }
   Activity activity;
   const auto observe = [&](const ServedRequest& served) {
     metrics.Observe(served.reply, served.time);
     LogRequest(served);
   };
   Service service(options, compiler, observe, activity);
+  if (statsd) service.OnFlush([&] { statsd->Send(); });
   CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<grpc::Server> server,
                           StartServer(options, service, listeners, tcp));
   // Declared after the server, so that they stop handing it connections before it goes.
@@ -168,6 +175,7 @@ absl::Status Serve(const DaemonOptions& options, const std::function<void()>& re
   // gRPC would wait for idle clients to hang up. Only a reply that has just been made needs time.
   const milliseconds grace(activity.IdleTime() < milliseconds(200) ? 200 : 0);
   server->Shutdown(std::chrono::system_clock::now() + grace);
+  service.ShareSequences();
   if (const v1::FlushReply left = services.shared.Flush(); left.pending() > 0) {
     spdlog::warn("{}", left.problem());
   }

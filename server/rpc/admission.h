@@ -53,6 +53,8 @@ struct RpcCall {
   std::optional<Quota::Reservation> open_call;
   // The share of --max-pending-size that the current message holds.
   std::optional<Quota::Reservation> pending_bytes;
+  // Whether the log has a line about how the call ended.
+  bool is_logged = false;
 };
 
 // False if the client has left. A `last` message is sent together with the call's status.

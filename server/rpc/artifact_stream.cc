@@ -71,7 +71,11 @@ struct ArtifactAnswerer {
   // Everyone trusts the daemon's owner, so the owner's guests are served its Artifacts too.
   bool IsGuestOfOwner() const { return tenant.name.empty() && !tenant.guest.empty(); }
   bool HasOwnArtifacts() const { return !(IsGuestOfOwner() && anonymous); }
-  ArtifactExchange Owners() { return {services, workspace, caller, owner, key}; }
+  // Any tenant is served those in a read-only cache that every user may read.
+  bool SeesOwners() const { return IsGuestOfOwner() || workspace.public_cache() != nullptr; }
+  ArtifactExchange Owners() {
+    return {services, workspace, caller, owner, key, workspace.public_cache()};
+  }
 
   v1::ArtifactReply List() {
     v1::ArtifactReply reply;
@@ -81,14 +85,17 @@ struct ArtifactAnswerer {
         if (std::ranges::count(names, name) == 0) *names.Add() = name;
       }
     };
-    if (IsGuestOfOwner()) add(Owners().Variants());
+    if (SeesOwners()) add(Owners().Variants());
     if (HasOwnArtifacts()) add(own.Variants());
+    v1::ArtifactStats counts;
+    counts.set_misses(names.empty() ? 1 : 0);
+    counters.CountArtifacts(counts);
     return reply;
   }
 
   absl::StatusOr<v1::ArtifactReply> Fetch(bool wants_turn) {
     const bool takes_turn = wants_turn && refusal == nullptr;
-    ArtifactExchange::Found found = IsGuestOfOwner() ? Owners().Fetch() : std::nullopt;
+    ArtifactExchange::Found found = SeesOwners() ? Owners().Fetch() : std::nullopt;
     if (!found && HasOwnArtifacts()) {
       CUBIND_ASSIGN_OR_RETURN(found, takes_turn ? own.FetchOrTakeTurn() : own.Fetch());
     }
@@ -98,6 +105,7 @@ struct ArtifactAnswerer {
     if (found) {
       counts.set_hits(1);
       counts.set_saved_seconds(1e-6 * static_cast<double>(found->compile_micros()));
+      reply.set_entry_key(own.entry_key().bytes());
       *reply.mutable_found() = *std::move(found);
     } else {
       counts.set_misses(1);
@@ -127,6 +135,7 @@ struct ArtifactAnswerer {
     CUBIND_RETURN_IF_ERROR(stored);
     v1::ArtifactReply reply;
     reply.mutable_stored();
+    reply.set_entry_key(own.entry_key().bytes());
     return reply;
   }
 };
@@ -159,6 +168,7 @@ absl::Status Service::ArtifactStream(RpcCall& rpc) {
                                                      : request.has_upload()
                                                          ? answerer.Store(absl::OkStatus(), request)
                                                          : answerer.Fetch(request.has_fetch()));
+    if (!reply.absent().reason().empty()) LogRefusal(rpc, reply.absent().reason());
     CUBIND_RETURN_IF_ERROR(caller.Send(reply));
     if (reply.has_turn()) {
       const Clock::time_point began = Clock::now();

@@ -39,6 +39,7 @@ struct DaemonOptions : CompilerOptions {
   std::string log_file;
   std::string log_format = "text";
   std::string metrics;
+  std::string statsd;
 };
 
 }  // namespace cubind

@@ -1,5 +1,6 @@
 #include "server/rpc/service.h"
 
+#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -35,7 +36,15 @@ absl::string_view ToolkitPlacesOf(const RpcCall& rpc) {
 
 }  // namespace
 
+void LogRefusal(const RpcCall& rpc, absl::string_view cause) {
+  spdlog::info("refused a call of {}: {}",
+               rpc.peer.client.empty() ? "an unknown client" : rpc.peer.client,
+               WithoutUsersText(cause));
+}
+
 grpc::Status Service::Finish(RpcCall& rpc, const absl::Status& status) const {
+  if (!status.ok() && !absl::IsCancelled(status) && !rpc.is_logged)
+    LogRefusal(rpc, status.message());
   if (absl::IsResourceExhausted(status)) {
     rpc.context.AddTrailingMetadata("grpc-retry-pushback-ms",
                                     absl::StrCat(TimeToRetry(compiler_.services()).count()));
@@ -70,6 +79,7 @@ absl::Status Service::Compile(RpcCall& rpc, const v1::Request& request, v1::Repl
   if (!work.accepted()) return Draining();
   UnaryCaller caller(rpc.context);
   reply = CompileFor(rpc, request, caller);
+  rpc.is_logged = true;
   const bool outcome = !reply.has_error() || reply.error().kind() == v1::ERROR_KIND_COMPILE_ERROR;
   return outcome ? absl::OkStatus() : ToStatus(reply.error());
 }
@@ -121,7 +131,9 @@ absl::Status Service::Stats(RpcCall& rpc, const v1::StatsRequest& /*request*/,
   reply = StatsOf(compiler_, peer.owner || options_.single_tenant ? nullptr : &peer.tenant);
   const absl::StatusOr<Workspace*> workspace = compiler_.tenants().WorkspaceOf(peer.tenant);
   if (workspace.ok()) (*workspace)->KernelCostsOf(peer.tenant)->Report(reply);
-  if (peer.owner) reply.set_cache_folder(options_.cache_dir);
+  if (!peer.owner) return absl::OkStatus();
+  reply.set_cache_folder(options_.cache_dir);
+  for (const std::string& folder : options_.read_only_caches) reply.add_read_only_caches(folder);
   return absl::OkStatus();
 }
 
@@ -155,7 +167,9 @@ absl::Status Service::AddToolkit(RpcCall& /*rpc*/, const v1::AddToolkitRequest& 
 
 absl::Status Service::Flush(RpcCall& /*rpc*/, const v1::FlushRequest& /*request*/,
                             v1::FlushReply& reply) {
+  ShareSequences();
   reply = compiler_.services().shared.Flush();
+  if (on_flush_) on_flush_();
   return absl::OkStatus();
 }
 

@@ -21,6 +21,11 @@ class Service final : public v1::Compiler::Service {
       : options_(options), compiler_(compiler), observe_(std::move(observe)), activity_(activity) {}
 
   Admission& admission() { return admission_; }
+  void ShareSequences() {
+    if (!options_.shared.urls.empty()) jobs_.ShareSequences();
+  }
+  // `listener` is called at the end of each Flush. Set it before the server starts.
+  void OnFlush(std::function<void()> listener) { on_flush_ = std::move(listener); }
 
  private:
 // Overrides gRPC's generated method to call the handler of the same name, below.
@@ -91,9 +96,12 @@ class Service final : public v1::Compiler::Service {
   const DaemonOptions& options_;
   Compiler& compiler_;
   const Observer observe_;
+  std::function<void()> on_flush_;
   Activity& activity_;
   Admission admission_{options_};
   JobTracker jobs_{compiler_};
 };
+
+void LogRefusal(const RpcCall& rpc, absl::string_view cause);
 
 }  // namespace cubind

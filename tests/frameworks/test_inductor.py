@@ -14,8 +14,12 @@ LEFT_ALONE = {
     "own_function": "has put __main__.passes into the compiler",
     "own_pass": "has put __main__.Pass into the compiler",
     "own_lowering": "the custom operator job.lowered.default has a lowering",
+    "dumped": "trace.enabled is set",
 }
-EDITED = [*[case for case in SAME if case not in ("kernel", "training", "shapes")], *LEFT_ALONE]
+EDITED = [case for case in SAME if case not in ("kernel", "training", "shapes")]
+EDITED += [*LEFT_ALONE, "mutating_fake", "retained_and_traced", "offset", "own_fallback"]
+# Edition 2 of these may hit.
+SURVIVED = ["retained", "backward_autocast"]
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +34,7 @@ def node_in(folder):
 
 @pytest.fixture(scope="module")
 def first(daemon, tmp_path_factory):
-    cases = [*SAME, *LEFT_ALONE, "user_kernel", "tune", "damaged"]
+    cases = [*dict.fromkeys([*SAME, *EDITED]), *SURVIVED, "user_kernel", "tune", "damaged"]
     node = node_in(tmp_path_factory.mktemp("first"))
     return node.run(daemon, *cases, JOB_EDITION="1", JOB_DAMAGES="1")
 
@@ -39,7 +43,7 @@ def first(daemon, tmp_path_factory):
 def later(daemon, first, tmp_path_factory):
     node = node_in(tmp_path_factory.mktemp("later"))
     same = node.start(daemon, *SAME, "user_kernel", "tune", "damaged", "retuned", JOB_EDITION="1")
-    edited = node.run(daemon, *EDITED, "user_kernel", "tune", JOB_EDITION="2")
+    edited = node.run(daemon, *SURVIVED, "user_kernel", "tune", *EDITED, JOB_EDITION="2")
     return wait_for(*same), edited
 
 
@@ -61,6 +65,18 @@ def test_an_edit_that_pytorchs_key_misses_gives_the_new_result(later, case):
     assert row["compiled"]
     assert row["result"] == row["eager"]
     assert LEFT_ALONE.get(case, "") in later[1].reasons
+
+
+@pytest.mark.parametrize("case", SURVIVED)
+def test_a_backward_pass_that_is_called_in_another_way_gives_the_right_gradient(later, case):
+    row = later[1].rows[case]
+    assert row["graphs"]
+    assert row["result"] == row["eager"]
+
+
+def test_the_time_of_a_graph_that_is_left_alone_is_counted(later):
+    rows = [row for row in later[1].report["uncached"] if "__main__.Pass" in row["reason"]]
+    assert [(row["is_compile"], row["seconds"] > 0) for row in rows] == [(True, True)]
 
 
 def test_an_edited_backward_gives_the_new_gradient(first, later):

@@ -35,7 +35,7 @@ def node(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def first(daemon, node):
-    return node.run(daemon, *FIRST)
+    return node.run(daemon, *FIRST, "traced_on")
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +66,10 @@ def test_a_first_run_compiles_on_the_cores_that_are_its_share(daemon, node, firs
     assert first.result("tuned")["threads"] == (cores if cores > 1 else 0)
     cases = ["within:tuned,CUBIND_RETUNE=1,LOCAL_WORLD_SIZE=4096"]
     assert node.run(daemon, *cases).result(cases[0])["threads"] == 0
+
+
+def test_the_programs_own_code_runs_only_on_its_own_thread(first):
+    assert first.result("traced_on") == ["MainThread"]
 
 
 def test_a_hit_times_nothing_and_fetches_only_the_winner(second, plain):

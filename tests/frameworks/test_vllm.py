@@ -10,7 +10,11 @@ from support.framework_jobs import PROGRAMS, Node, wait_for
 FILES = {name: (PROGRAMS / name).read_text() for name in ("vllm_job_model.py", "vllm_job_late.py")}
 # vLLM's own key, or its check of the sources, misses each of these.
 EDITED = [
-    "attribute",
+    "attribute:offset",
+    "attribute:scale",
+    "attribute:shift",
+    "class_attribute",
+    "global_value",
     "configuration",
     "variable",
     "edited:vllm_job_late.py",
@@ -71,6 +75,6 @@ def test_a_damaged_model_is_compiled_again(first, second):
 
 
 def test_explain_names_what_changed(daemon, second):
-    explanations = daemon.cubin("explain", "--recent").stdout
+    explanations = daemon.cubin("explain", "--recent", "-n", "30").stdout
     for part in ("the program's variables: JOB_SCALE", "loaded code: vllm_job_model", "model"):
         assert f"in its key: {part}\n" in explanations

@@ -158,6 +158,63 @@ def variable(compile_):
         return compile_(lambda x: x.log())(matrix())
 
 
+def mutating_fake(compile_):
+    dtype = either(torch.float32, torch.int32)
+
+    @torch.library.custom_op("job::convert", mutates_args=("count",))
+    def convert(x: torch.Tensor, count: torch.Tensor) -> torch.Tensor:
+        count.add_(1)
+        return (x * 10).to(dtype)
+
+    convert.register_fake(lambda x, _: x.new_empty(x.shape, dtype=dtype))
+    return compile_(lambda x, count: convert(x, count).neg())(matrix(), torch.zeros(2))
+
+
+def retained(compile_, first=lambda x: x):
+    """Without `retain_graph`, the backward graph overwrites the tensors that were saved for it."""
+    x = matrix(grad=True)
+    with config.patch(fallback_by_default=False):
+        total = compile_(lambda x: (first(x) @ x).sin().sum())(x)
+        if EDITION == 2:
+            total.backward(retain_graph=True)
+        total.backward()
+    return x.grad
+
+
+def retained_and_traced(compile_):
+    return retained(compile_, untraced_copy)
+
+
+@torch.compiler.allow_in_graph
+def untraced_copy(x):
+    return x.clone()
+
+
+def offset(compile_):
+    x = torch.arange(12.0)[either(0, 4) :][:6]
+    return compile_(lambda x: x.as_strided((2,), (1,), 4).neg())(x)
+
+
+def backward_autocast(compile_):
+    x = matrix(grad=True)
+    total = compile_(lambda x: (x @ x).tanh().sum())(x)
+    with torch.autocast("cpu", enabled=EDITION == 1):
+        total.backward()
+    return x.grad
+
+
+def dumped(compile_):
+    with config.patch({"trace.enabled": EDITION == 2, "trace.debug_dir": "dump"}):
+        return compile_(lambda x: x.sinh())(matrix())
+
+
+def own_fallback(compile_):
+    """It changes the process, so it must be the last case."""
+    if EDITION == 2 and compile_ is torch.compile:
+        lowering.make_fallback(aten.cosh, warn=False, override_decomp=True)
+    return compile_(lambda x: x.cosh())(matrix())
+
+
 def retuned(compile_):
     with mock.patch.dict(os.environ, CUBIND_RETUNE="1"):
         return threads(compile_)

@@ -140,6 +140,22 @@ def guessed():
     return tuned(wrap=triton.heuristics({"KIND": lambda _: "guessed"}))
 
 
+def traced_on():
+    """The threads that run the program's own code while its kernel is traced."""
+    names = set()
+
+    def read(name):
+        if name != "SCALE":
+            raise AttributeError(name)
+        names.add(threading.current_thread().name)
+        return tl.constexpr(2)
+
+    with mock.patch.dict(vars(settings), __getattr__=read):
+        del settings.SCALE
+        tuned("traced")
+    return sorted(names)
+
+
 def own_timer(sign="1"):
     factor = int(sign)
     return tuned(do_bench=lambda *args, **kwargs: factor * do_bench(*args, **kwargs)[0])

@@ -4,10 +4,12 @@ Importing vLLM is slow, so each case is a fork. Cases edit copies of the job's o
 """
 
 import contextlib
+import functools
 import json
 import os
 import sys
 import time
+import types
 from pathlib import Path
 
 import torch
@@ -34,8 +36,11 @@ FixFunctionalizationPass.__call__ = lambda self, graph: None
 
 @support_torch_compile
 class Model(torch.nn.Module):
-    def __init__(self, *, vllm_config, prefix="", offset=0):
+    gain = 1
+
+    def __init__(self, *, vllm_config, prefix="", offset=0, parts=None):
         super().__init__()
+        self.parts = parts
         self.offset, self.limit = offset, vllm_config.scheduler_config.max_num_seqs
 
     def forward(self, x: torch.Tensor):
@@ -43,10 +48,11 @@ class Model(torch.nn.Module):
         import vllm_job_model
 
         x = torch.ops.job.attend(x.sin() * vllm_job_model.SCALE)
+        x = self.parts.shift(x * self.parts.rope.scale * self.gain * vllm_job_model.BIAS)
         return x.cos() + (self.offset + self.limit + vllm_job_late.SHIFT)
 
 
-def model(offset=0, max_num_seqs=4):
+def model(offset=0, max_num_seqs=4, scale=1, shift=0):
     import vllm_job_model  # noqa: F401
 
     compilation = CompilationConfig(
@@ -60,9 +66,12 @@ def model(offset=0, max_num_seqs=4):
         device_config=DeviceConfig("cpu"), compilation_config=compilation, optimization_level=0
     )
     config.scheduler_config.max_num_seqs = max_num_seqs
+    parts = types.SimpleNamespace(
+        rope=types.SimpleNamespace(scale=scale), shift=functools.partial(torch.add, other=shift)
+    )
     before, x = compilation_counter.clone(), torch.linspace(0, 1, 6)
     with set_current_vllm_config(config), set_forward_context({}, config), torch.no_grad():
-        model = Model(vllm_config=config, offset=offset)
+        model = Model(vllm_config=config, offset=offset, parts=parts)
         result = model(x)
         return {
             "is_right": torch.allclose(result, model.forward(x)),
@@ -81,8 +90,20 @@ def facts():
     return {"asked": bool(asked), "is_right": facts == registry._ModelInfo(**fields)}
 
 
-def attribute():
-    return model(offset=1)
+def attribute(name):
+    return model(**{name: 2})
+
+
+def class_attribute():
+    Model.gain = 2
+    return model()
+
+
+def global_value():
+    import vllm_job_model
+
+    vllm_job_model.BIAS = 2
+    return model()
 
 
 def configuration():
@@ -97,7 +118,7 @@ def variable():
 def edited(name):
     path = Path(name)
     text = path.read_text()
-    path.write_text(text.replace("= 1", "= 10").replace('"2"', '"20"'))
+    path.write_text(text.replace("SHIFT = 1", "SHIFT = 10").replace('"2"', '"20"'))
     try:
         return model()
     finally:

@@ -5,6 +5,7 @@ import os
 import torch
 
 SCALE = int(os.environ.get("JOB_SCALE", "2"))
+BIAS = 1
 
 
 @torch.library.custom_op("job::attend", mutates_args=())

@@ -3,23 +3,9 @@
 # [tool.upstream]
 # engines = ["cute"]
 # ///
-"""Compiles a kernel with its launcher, ahead of time."""
+"""The kernel that `cubin doctor` compiles."""
 
-import cutlass
-from cutlass import cute
-from cutlass.cute.runtime import make_fake_compact_tensor
+import runpy
+from pathlib import Path
 
-
-@cute.kernel
-def twice(values):
-    index, _, _ = cute.arch.thread_idx()
-    values[index] = values[index] * 2
-
-
-@cute.jit
-def launch(values):
-    twice(values).launch(grid=(1, 1, 1), block=(32, 1, 1))
-
-
-tensor = make_fake_compact_tensor(cutlass.Float32, (32,))
-assert cute.compile(launch, tensor, options="--gpu-arch sm_90a").dump_to_object("twice")
+runpy.run_path(str(Path(__file__).parents[2] / "frameworks/probes/cutlass_for_cute.py"))

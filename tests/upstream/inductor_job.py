@@ -3,13 +3,9 @@
 # [tool.upstream]
 # engines = ["inductor"]
 # ///
-"""Compiles a training step for the CPU, with PyTorch's own kernels in place of C++."""
+"""The kernel that `cubin doctor` compiles."""
 
-import torch
-import torch._inductor.config
+import runpy
+from pathlib import Path
 
-torch._inductor.config.fallback_by_default = True
-torch._inductor.config.cpp.vec_isa_ok = False
-x = torch.eye(4, requires_grad=True)
-torch.compile(lambda x: (x @ x).sum())(x).backward()
-assert x.grad.sum() == 32
+runpy.run_path(str(Path(__file__).parents[2] / "frameworks/probes/torch_for_inductor.py"))

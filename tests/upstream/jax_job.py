@@ -6,10 +6,9 @@
 # [tool.upstream]
 # engines = ["jax"]
 # ///
-"""Compiles a gradient and some eager operations, for the CPU."""
+"""The kernel that `cubin doctor` compiles."""
 
-import jax
-import jax.numpy as jnp
+import runpy
+from pathlib import Path
 
-gradient = jax.jit(jax.grad(lambda x: (x @ x).sum()))(jnp.eye(4))
-assert float(gradient.sum()) == 32
+runpy.run_path(str(Path(__file__).parents[2] / "frameworks/probes/jax_for_jax.py"))

@@ -3,17 +3,9 @@
 # [tool.upstream]
 # engines = ["warp"]
 # ///
-"""Compiles a module for a GPU ahead of time, and runs it on the CPU."""
+"""The kernel that `cubin doctor` compiles."""
 
-import warp as wp
+import runpy
+from pathlib import Path
 
-
-@wp.kernel
-def twice(values: wp.array(dtype=float)):
-    values[wp.tid()] *= 2.0
-
-
-wp.compile_aot_module(twice.module, arch=90, module_dir="module")
-values = wp.array([3.0], dtype=float, device="cpu")
-wp.launch(twice, 1, [values], device="cpu")
-assert values.numpy()[0] == 6
+runpy.run_path(str(Path(__file__).parents[2] / "frameworks/probes/warp_for_warp.py"))

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <map>
 
 #include "absl/container/flat_hash_set.h"
@@ -38,16 +39,15 @@ absl::StatusOr<StoredRecord> ReadUsable(const CacheFolder& folder, const Digest&
 
 class Exporter {
  public:
-  Exporter(const std::string& cache_folder, BundleWriter& writer)
-      : folder_(cache_folder), recipes_(RecipeFolderOf(cache_folder)), writer_(writer) {}
+  explicit Exporter(BundleWriter& writer) : writer_(writer) {}
 
   // Does nothing for a record that is not an Entry.
-  absl::Status Add(const Digest& name) {
-    const absl::StatusOr<StoredRecord> entry = ReadUsable(folder_, name);
+  absl::Status Add(const CacheFolder& folder, const Digest& name) {
+    const absl::StatusOr<StoredRecord> entry = ReadUsable(folder, name);
     if (!entry.ok()) ++result_.skipped;
     if (!entry.ok() || entry->facts.kind != RecordKind::kEntry) return absl::OkStatus();
     if (!sets_.contains(entry->facts.set_digest)) {
-      const absl::StatusOr<StoredRecord> set = ReadChecked(folder_, entry->facts.set_digest);
+      const absl::StatusOr<StoredRecord> set = ReadChecked(folder, entry->facts.set_digest);
       if (!set.ok() || set->facts.kind != RecordKind::kLookupSet) {
         ++result_.skipped;
         return absl::OkStatus();
@@ -57,7 +57,7 @@ class Exporter {
     }
     ++result_.entries;
     CUBIND_RETURN_IF_ERROR(writer_.Add(entry->bytes));
-    std::optional<v1::Recipe> recipe = ReadRecipe(recipes_, name);
+    std::optional<v1::Recipe> recipe = ReadRecipe(CacheFolder(RecipeFolderOf(folder.root())), name);
     if (!recipe) return absl::OkStatus();
     // An imported Recipe must not be listed among the importing cache's recent misses.
     recipe->mutable_summary()->clear_compiled_at_micros();
@@ -68,8 +68,6 @@ class Exporter {
   const ExportResult& result() const { return result_; }
 
  private:
-  const CacheFolder folder_;
-  const CacheFolder recipes_;
   BundleWriter& writer_;
   absl::flat_hash_set<Digest> sets_;
   ExportResult result_;
@@ -138,7 +136,8 @@ absl::Status KeepWithdrawal(const std::string& cache_folder, const FileRights& r
 
 absl::StatusOr<ExportResult> ExportBundle(const std::string& cache_folder,
                                           const std::string& bundle,
-                                          std::optional<std::vector<Digest>> only) {
+                                          std::optional<std::vector<Digest>> only,
+                                          const std::vector<std::string>& read_only_caches) {
   CUBIND_RETURN_IF_ERROR(CheckCacheFolder(cache_folder));
   const bool all = !only;
   const std::vector<Digest> names = all ? NamesByAge(CacheFolder(cache_folder)) : *std::move(only);
@@ -150,8 +149,14 @@ absl::StatusOr<ExportResult> ExportBundle(const std::string& cache_folder,
       CUBIND_RETURN_IF_ERROR(writer.Add(ToRecord(*withdrawal)));
     }
   }
-  Exporter exporter(cache_folder, writer);
-  for (const Digest& name : names) CUBIND_RETURN_IF_ERROR(exporter.Add(name));
+  Exporter exporter(writer);
+  for (const Digest& name : names) {
+    const auto baked = std::ranges::find_if(read_only_caches, [&](const std::string& cache) {
+      return ReadUsable(CacheFolder(cache), name).ok();
+    });
+    const CacheFolder folder(baked == read_only_caches.end() ? cache_folder : *baked);
+    CUBIND_RETURN_IF_ERROR(exporter.Add(folder, name));
+  }
   ExportResult result = exporter.result();
   if (!all && result.entries != names.size()) {
     return InvalidRequest(Quoted(cache_folder), " lacks ", names.size() - result.entries,

@@ -20,10 +20,12 @@ struct ExportResult {
   uint64_t bytes = 0;
 };
 
-// Exports all Entries, or exactly those in `only`. A failure leaves `bundle` as it was.
+// Exports all Entries, or exactly those in `only`, which may also be in `read_only_caches`. A
+// failure leaves `bundle` as it was.
 absl::StatusOr<ExportResult> ExportBundle(const std::string& cache_folder,
                                           const std::string& bundle,
-                                          std::optional<std::vector<Digest>> only);
+                                          std::optional<std::vector<Digest>> only,
+                                          const std::vector<std::string>& read_only_caches = {});
 
 struct ImportResult {
   uint64_t entries = 0;

@@ -57,6 +57,10 @@ bool IsWellFormed(absl::string_view record, CheckedRecord& checked) {
       checked.name = checked.shortcut = Digest::FromBytes(withdrawal.shortcut());
       return checked.name.has_value();
     }
+    case RecordKind::kPrivate: {
+      v1::PrivateRecord content;
+      return FromRecord(record, content);
+    }
   }
   return false;
 }
@@ -73,8 +77,8 @@ absl::flat_hash_set<Digest> WithdrawnIn(const Inventory& inventory) {
   return shortcuts;
 }
 
-// The names of the Entries that stay, and of the Manifests and sets that they need. A Recipe has
-// its Entry's name.
+// The names of the Entries and shared sequences that stay, and of the Manifests and sets that they
+// need. A Recipe has its Entry's name.
 absl::flat_hash_set<Digest> NamesToKeep(const Inventory& inventory, const PruneLimits& limits,
                                         const absl::flat_hash_set<Digest>& withdrawn) {
   absl::flat_hash_map<Digest, uint64_t> sizes;
@@ -85,19 +89,21 @@ absl::flat_hash_set<Digest> NamesToKeep(const Inventory& inventory, const PruneL
   absl::flat_hash_set<Digest> kept;
   uint64_t total = 0;
   for (const CacheFile& file : inventory.files()) {
-    if (!file.is(RecordKind::kEntry)) continue;
+    const bool is_entry = file.is(RecordKind::kEntry);
+    if (!is_entry && !file.is(RecordKind::kPrivate)) continue;
     if (withdrawn.contains(file.facts->shortcut.value_or(Digest()))) continue;
     const auto unused = now - std::chrono::nanoseconds(file.stamp.mtime_ns);
     if (limits.unused_for.count() > 0 &&
         std::chrono::duration_cast<std::chrono::milliseconds>(unused) > limits.unused_for) {
       break;
     }
-    const auto needed = {file.name, file.facts->key, file.facts->set_digest};
+    std::vector<Digest> needed = {file.name};
+    if (is_entry) needed.insert(needed.end(), {file.facts->key, file.facts->set_digest});
     const auto present = [&](const Digest& name) { return sizes.contains(name); };
     if (!std::ranges::all_of(needed, present)) continue;
     for (const Digest& name : needed) total += kept.contains(name) ? 0 : sizes[name];
     if (limits.bytes > 0 && total > limits.bytes) break;
-    kept.insert(needed);
+    kept.insert(needed.begin(), needed.end());
   }
   return kept;
 }

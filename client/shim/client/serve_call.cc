@@ -9,6 +9,7 @@
 #include <memory>
 #include <tuple>
 
+#include "absl/cleanup/cleanup.h"
 #include "client/fallback_policy.h"
 #include "client/session/request_tally.h"
 #include "client/session/session.h"
@@ -118,12 +119,7 @@ absl::StatusOr<v1::Reply> AskDaemon(const EngineClient& client, ExecutableCall& 
                     absl::StrCat("it failed on the daemon, but not here: ", error.message()));
   }
   progress.daemon_unusable = FallbackPolicy::DaemonIsUnusable(error);
-  const bool refused = error.kind() == v1::ERROR_KIND_INVALID_REQUEST ||
-                       error.kind() == v1::ERROR_KIND_LIMIT_EXCEEDED;
-  return Uncached(error.lacks_tool() ? Reason::REASON_MISSING_COMPILER
-                  : refused          ? Reason::REASON_REFUSED
-                                     : Reason::REASON_FAILURE,
-                  error.message());
+  return Uncached(UncachedReasonFor(error), error.message());
 }
 
 // Succeeds if the call has been served, with exit code 0. Otherwise nothing has been printed.
@@ -158,18 +154,6 @@ absl::Status Serve(const std::string& executable, const std::vector<std::string>
   return absl::OkStatus();
 }
 
-// Adds an uncached call to the daemon's statistics. It starts no daemon, and hardly waits for one.
-void CountOnDaemon(const std::string& engine, Reason::Reason reason) {
-  if (Session(SessionOptionsForJob()).IsBackingOff()) return;
-  v1::UncachedCalls call;
-  call.set_engine(engine);
-  call.set_reason(reason);
-  v1::CountUncachedReply reply;
-  Session({.autostart = false, .silence_limit = std::chrono::milliseconds(200)})
-      .Call("CountUncached", call, &reply)
-      .IgnoreError();
-}
-
 // Leaves the call to the real executable, for this `cause`. The result is as ServeCall's.
 std::optional<int> FallBack(const absl::Status& cause, Progress& progress) {
   TallyEvent& event = progress.event;
@@ -181,7 +165,9 @@ std::optional<int> FallBack(const absl::Status& cause, Progress& progress) {
     return code;
   }
   const Reason::Reason reason = ReasonIn(cause, Reason::REASON_OPTION);
-  if (!progress.daemon_unusable) CountOnDaemon(event.engine, reason);
+  const absl::Cleanup count = [&] {
+    if (!progress.daemon_unusable) CountUncached(event, event.engine, reason);
+  };
   event.reason = std::string(cause.message());
   event.outcome = reason == Reason::REASON_NOT_A_COMPILE ? Outcome::kSkipped : Outcome::kLocal;
   if (reason == Reason::REASON_FAILURE && FallbackPolicy::Required()) {
@@ -190,10 +176,10 @@ std::optional<int> FallBack(const absl::Status& cause, Progress& progress) {
   }
   if (reason == Reason::REASON_MISSING_COMPILER || reason == Reason::REASON_FAILURE)
     event.note = absl::StrCat(event.engine, " runs without the cache: ", event.reason);
-  if (!progress.call || event.outcome == Outcome::kSkipped) return std::nullopt;
 
+  // Waiting also times the call.
   if (!progress.compile_failed) code = AwaitRealExecutable();
-  if (code != 0) return code;
+  if (code != 0 || !progress.call || event.outcome == Outcome::kSkipped) return code;
   const absl::Status whole = CheckRealOutputs(*progress.call, progress.unwritten);
   if (!whole.ok()) PrintLine(whole.message());
   return whole.ok() ? 0 : 1;

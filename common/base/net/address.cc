@@ -44,7 +44,7 @@ std::string DaemonScope() {
       machine.nodename, "\n", name_of("/proc/self/ns/mnt"), "\n", name_of("/proc/self/ns/pid"),
       "\n", GetEnv("SLURM_JOB_ID"), "\n", GetEnv("XDG_RUNTIME_DIR"), "\n", DefaultCacheFolder(),
       "\n", GetEnv("CUBIND_SHARED_CACHE"), "\n", GetEnv("CUBIND_SIGNING_KEY_FILE"), "\n",
-      GetEnv("CUBIND_CONFIG"), "\n", GetEnv("CUBIND_TOOLKIT"));
+      GetEnv("CUBIND_CONFIG"), "\n", GetEnv("CUBIND_TOOLKIT"), GetEnv("CUBIND_READ_ONLY_CACHE"));
   return absl::StrCat(CUBIND_VERSION, "-", Digest::Of(scope).Hex().substr(0, 10));
 }
 
@@ -74,7 +74,14 @@ std::string Address::ToString() const {
   return absl::StrCat(host, ":", port);
 }
 
+std::string StateFolder() {
+  const std::string given = GetEnv("CUBIND_STATE_DIR");
+  const std::string folder = absl::StrCat(given, "/cubind-", geteuid());
+  return absl::StartsWith(given, "/") && EnsurePrivateFolder(folder).ok() ? folder : "";
+}
+
 absl::StatusOr<std::string> PerUserFolder() {
+  if (std::string state = StateFolder(); !state.empty()) return state;
   const std::string runtime = GetEnv("XDG_RUNTIME_DIR");
   std::string folder = JoinPath(runtime, "cubind");
   // Batch jobs often inherit an XDG_RUNTIME_DIR that exists only on the login node.
@@ -94,6 +101,7 @@ absl::StatusOr<Address> PerUserAddress() {
 
 std::string DefaultCacheFolder() {
   if (std::string given = GetEnv("CUBIND_CACHE_DIR"); !given.empty()) return given;
+  if (const std::string state = StateFolder(); !state.empty()) return state + "/cache";
   if (const std::string base = GetEnv("XDG_CACHE_HOME"); !base.empty()) return base + "/cubind";
   if (const std::string home = GetEnv("HOME"); !home.empty()) return home + "/.cache/cubind";
   // Sockets go into this folder too, and it is refused for them unless it was made private.

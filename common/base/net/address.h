@@ -26,6 +26,10 @@ struct Address {
   friend bool operator==(const Address&, const Address&) = default;
 };
 
+// The user's private folder inside CUBIND_STATE_DIR, which this creates, or else empty. It takes
+// the place of the home and temporary folders, which a pod may be unable to write.
+std::string StateFolder();
+
 // A folder on this machine that only the user can enter, which this creates.
 absl::StatusOr<std::string> PerUserFolder();
 

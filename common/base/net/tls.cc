@@ -10,8 +10,15 @@
 namespace cubind {
 namespace {
 
-// The system's file of certificate authorities, or null if there is none or the environment names
-// others. The OpenSSL in a wheel or a tarball knows only where the system that built it keeps them.
+// The outcome of a call of OpenSSL that reads a file and returns 1 for success.
+absl::Status FileStatus(const LibSsl& ssl, int result) {
+  if (result == 1) return absl::OkStatus();
+  const char* reason = ssl.ERR_reason_error_string(ssl.ERR_peek_error());
+  return InvalidRequest(reason != nullptr ? reason : ErrnoText());
+}
+
+}  // namespace
+
 const char* SystemAuthoritiesFile() {
   if (std::getenv("SSL_CERT_FILE") != nullptr || std::getenv("SSL_CERT_DIR") != nullptr) {
     return nullptr;
@@ -22,15 +29,6 @@ const char* SystemAuthoritiesFile() {
   }
   return nullptr;
 }
-
-// The outcome of a call of OpenSSL that reads a file and returns 1 for success.
-absl::Status FileStatus(const LibSsl& ssl, int result) {
-  if (result == 1) return absl::OkStatus();
-  const char* reason = ssl.ERR_reason_error_string(ssl.ERR_peek_error());
-  return InvalidRequest(reason != nullptr ? reason : ErrnoText());
-}
-
-}  // namespace
 
 absl::StatusOr<std::shared_ptr<TlsContext>> TlsContext::Make(bool http2) {
   CUBIND_ASSIGN_OR_RETURN(const LibSsl ssl, LibSsl::Load());

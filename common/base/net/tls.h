@@ -26,6 +26,10 @@
 
 namespace cubind {
 
+// The system's file of certificate authorities, or null if there is none or the environment names
+// others. The OpenSSL in a wheel or a tarball knows only where the system that built it keeps them.
+const char* SystemAuthoritiesFile();
+
 // The functions of libssl and libcrypto that cubind uses.
 struct LibSsl {
   static absl::StatusOr<LibSsl> Load() {

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: cubind
-description: Compiles CUDA C++ at run time, once, as a sidecar, on each node or in a central pool
+description: Lets a cold GPU pod start like a warm one, by compiling each kernel once for a cluster
 type: application
 version: 0.3.0
 appVersion: 0.3.0

@@ -53,18 +53,22 @@ class JsonLines final : public spdlog::formatter {
 
 void LogAsJson() { spdlog::set_formatter(std::make_unique<JsonLines>()); }
 
-// Messages of errors quote the source, so only their kinds are logged.
 void LogRequest(const ServedRequest& served) {
   const v1::Reply& reply = served.reply;
   const bool routine = reply.cache() != v1::CACHE_TIER_MISS &&
                        (!reply.has_error() || reply.error().kind() == v1::ERROR_KIND_NOT_CACHED);
   const auto level = routine ? spdlog::level::debug : spdlog::level::info;
   if (!spdlog::should_log(level)) return;
+  // The message of a compile error quotes the source, and that of a crash may.
+  const v1::ErrorKind kind = reply.error().kind();
+  const bool has_cause = reply.has_error() && kind != v1::ERROR_KIND_COMPILE_ERROR &&
+                         kind != v1::ERROR_KIND_COMPILER_CRASHED;
+  const std::string cause = has_cause ? ": " + WithoutUsersText(reply.error().message()) : "";
   request_being_logged = &served;
-  spdlog::log(level, "{} for {}: {} in {:.3f} s (request {})", Quoted(served.request.name()),
+  spdlog::log(level, "{} for {}: {} in {:.3f} s (request {}){}", Quoted(served.request.name()),
               std::string(served.client),
               reply.has_error() ? NameOf(reply.error().kind()) : NameOf(reply.cache()),
-              served.time.count(), reply.request_id());
+              served.time.count(), reply.request_id(), cause);
   request_being_logged = nullptr;
 }
 

@@ -7,6 +7,7 @@
 #include <array>
 #include <vector>
 
+#include "absl/strings/str_replace.h"
 #include "server/main/monitor/monitor.h"
 
 namespace cubind {
@@ -50,8 +51,11 @@ void AddDaemonFigures(const v1::StatsReply& stats, Scrape& scrape) {
                {{"engine", engine}});
   }
   for (const v1::UncachedCalls& calls : stats.uncached()) {
+    const MetricLabels labels = {{"engine", calls.engine()}, {"reason", NameOf(calls.reason())}};
     scrape.Add("uncached_calls_total", "Calls that clients left to the real compiler.",
-               calls.count(), {{"engine", calls.engine()}, {"reason", NameOf(calls.reason())}});
+               calls.count(), labels);
+    scrape.Add("uncached_seconds_total", "The time that those calls took.", calls.seconds(),
+               labels);
   }
   scrape.Add("questions_total", "Round trips to clients about their files.", stats.questions());
   scrape.Add("queued_compiles", "Compiles waiting for a worker.", stats.queued());
@@ -152,14 +156,36 @@ void Metrics::Observe(const v1::Reply& reply, std::chrono::duration<double> time
   requests_->durations.at(reply.cache())->Observe(time.count());
 }
 
-std::string Metrics::Render(const v1::StatsReply& stats, bool ready) const {
+std::vector<prometheus::MetricFamily> Metrics::Collect(const v1::StatsReply& stats,
+                                                       bool ready) const {
   std::vector<prometheus::MetricFamily> families = requests_->registry.Collect();
   Scrape scrape(families);
   scrape.Add("ready", "0 while the daemon starts, warms or drains.", ready ? 1 : 0);
   AddDaemonFigures(stats, scrape);
   AddArtifactFigures(stats.artifacts(), scrape);
   for (const v1::SharedCacheStats& cache : stats.shared_caches()) AddSharedFigures(cache, scrape);
-  return prometheus::TextSerializer().Serialize(families);
+  return families;
+}
+
+std::string Metrics::Render(const v1::StatsReply& stats, bool ready) const {
+  return prometheus::TextSerializer().Serialize(Collect(stats, ready));
+}
+
+StatsdSender::Totals Metrics::Counters(const v1::StatsReply& stats) const {
+  StatsdSender::Totals totals;
+  for (const prometheus::MetricFamily& family : Collect(stats, /*ready=*/true)) {
+    if (family.type != prometheus::MetricType::Counter) continue;
+    for (const prometheus::ClientMetric& metric : family.metric) {
+      std::string tags;
+      for (const auto& [name, value] : metric.label) {
+        absl::StrAppend(
+            &tags, tags.empty() ? "" : ",", name, ":",
+            absl::StrReplaceAll(value, {{",", "_"}, {"|", "_"}, {"#", "_"}, {"\n", "_"}}));
+      }
+      totals[{family.name, tags}] = metric.counter.value;
+    }
+  }
+  return totals;
 }
 
 }  // namespace cubind

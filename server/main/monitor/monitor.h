@@ -1,13 +1,17 @@
 // What an operator sees of the daemon: its metrics and its log.
 #pragma once
 
+#include <prometheus/metric_family.h>
+
 #include <chrono>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "common/plan/error_kind.h"
 #include "cubind/v1/compiler.pb.h"
 #include "server/compile/call.h"
+#include "server/main/monitor/statsd.h"
 
 namespace cubind {
 
@@ -31,8 +35,11 @@ class Metrics {
 
   // In Prometheus's text format, together with the figures of `stats`.
   std::string Render(const v1::StatsReply& stats, bool ready) const;
+  StatsdSender::Totals Counters(const v1::StatsReply& stats) const;
 
  private:
+  std::vector<prometheus::MetricFamily> Collect(const v1::StatsReply& stats, bool ready) const;
+
   struct Requests;
   const std::unique_ptr<Requests> requests_;
 };

@@ -63,6 +63,11 @@ class FolderBackend final : public RemoteBackend {
     return !StrangersCanWrite(records_.root(), records_.PathOf(key));
   }
 
+  absl::StatusOr<bool> HidesFromStrangers() override {
+    const std::optional<FileStamp> root = FileStamp::Of(records_.root());
+    return root && (root->mode & S_IRWXO) == 0;
+  }
+
   // A file system has no conditional write, so the writer compares under a brief lease of its own.
   absl::StatusOr<bool> Put(const Digest& key, const std::string& bytes, const Blob* replaces,
                            TransferDeadline& deadline) override {

@@ -5,8 +5,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "common/base/files.h"
-#include "common/base/process.h"
 #include "common/records/cache_folder.h"
+#include "server/store/remote/aws_identity.h"
 #include "server/store/remote/credentials.h"
 #include "server/store/remote/http_client.h"
 #include "server/store/remote/remote_backend.h"
@@ -16,35 +16,31 @@ namespace {
 
 constexpr uint64_t kLargestErrorPage = 1 << 20;
 
-// The option, or else the first of these variables that is set.
-std::string AwsSetting(const Location& location, const std::string& option, const char* variable,
-                       const char* fallback) {
-  for (const std::string& value : {location.Option(option), GetEnv(variable), GetEnv(fallback)}) {
-    if (!value.empty()) return value;
-  }
-  return "";
-}
-
 bool IsPlainName(absl::string_view text, absl::string_view also) {
   return std::ranges::all_of(
       text, [&](char c) { return absl::ascii_isalnum(c) || absl::StrContains(also, c); });
 }
 
-absl::StatusOr<std::string> BucketUrl(const Location& location, const std::string& region) {
+std::string OptionOr(const Location& location, const std::string& name, const std::string& other) {
+  return location.Option(name).empty() ? other : location.Option(name);
+}
+
+absl::StatusOr<std::string> BucketUrl(const Location& location, const AwsProfile& profile,
+                                      const std::string& region) {
   const std::string& bucket = location.authority;
   if (!location.user.empty() || !IsPlainName(bucket, "-._") || !IsPlainName(region, "-_") ||
       !IsPlainName(location.path, "-._/")) {
     return InvalidRequest("write s3://BUCKET/PREFIX in letters, digits and -._, and give a server ",
                           "as ?endpoint=https://HOST");
   }
-  const std::string addressing = location.Option("addressing");
+  const std::string style = profile.Setting("s3.addressing_style");
+  const std::string addressing = OptionOr(location, "addressing", style == "auto" ? "" : style);
   if (!addressing.empty() && addressing != "virtual" && addressing != "path") {
     return InvalidRequest("the addressing is either path or virtual");
   }
-  const std::string endpoint =
-      AwsSetting(location, "endpoint", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
-  const absl::StatusOr<Location> server = Location::Parse(
-      endpoint.empty() ? absl::StrCat("https://s3.", region, ".amazonaws.com") : endpoint);
+  const std::string endpoint = OptionOr(location, "endpoint", profile.EndpointOf("s3"));
+  const absl::StatusOr<Location> server =
+      Location::Parse(endpoint.empty() ? AmazonEndpoint("s3", region) : endpoint);
   if (!server.ok() || server->kind != Location::Kind::kHttp || !server->user.empty()) {
     return InvalidRequest("write the S3 endpoint as https://HOST[:PORT] or http://HOST[:PORT]");
   }
@@ -60,16 +56,6 @@ absl::StatusOr<std::string> BucketUrl(const Location& location, const std::strin
                       location.path);
 }
 
-// Only S3's code is quoted: the rest of its error page can repeat the request's credentials.
-std::string S3ErrorCode(absl::string_view page) {
-  constexpr absl::string_view kTag = "<Code>";
-  const size_t start = page.find(kTag);
-  if (start == page.npos) return "";
-  page.remove_prefix(start + kTag.size());
-  page = page.substr(0, std::min<size_t>(page.find('<'), 64));
-  return IsPlainName(page, "") ? std::string(page) : "";
-}
-
 class HttpBackend final : public RemoteBackend {
  public:
   // `region` is empty unless requests are signed.
@@ -78,6 +64,9 @@ class HttpBackend final : public RemoteBackend {
       : location_(std::move(location)),
         base_(std::move(base)),
         region_(std::move(region)),
+        is_google_(OptionOr(location_, "dialect",
+                            absl::StrContains(base_, "storage.googleapis.com/") ? "google" : "") ==
+                   "google"),
         client_(std::move(client)) {}
 
   absl::StatusOr<Blob> Get(const Digest& key, uint64_t limit, TransferDeadline& deadline) override {
@@ -111,10 +100,10 @@ class HttpBackend final : public RemoteBackend {
 
   absl::StatusOr<Blob> GetAt(std::string url, uint64_t limit, TransferDeadline& deadline) {
     HttpRequest request{.url = std::move(url), .limit = std::max(limit, kLargestErrorPage)};
-    CUBIND_RETURN_IF_ERROR(AddCredentials(request));
-    CUBIND_ASSIGN_OR_RETURN(HttpResponse response, client_->Send(request, deadline));
-    if (response.status == 200) return Blob{std::move(response.body), std::move(response.etag)};
-    if (response.status == 404 && S3ErrorCode(response.body) != "NoSuchBucket") return Blob{};
+    CUBIND_ASSIGN_OR_RETURN(HttpResponse response, SendWithCredentials(request, deadline));
+    if (response.status == 200)
+      return Blob{std::move(response.body), is_google_ ? response.generation : response.etag};
+    if (response.status == 404 && AwsErrorCode(response.body) != "NoSuchBucket") return Blob{};
     return Refusal("GET", response);
   }
 
@@ -127,26 +116,45 @@ class HttpBackend final : public RemoteBackend {
     const std::string condition =
         replaces != nullptr && conditions_work_ ? UnchangedCondition(*replaces) : "";
     if (!condition.empty()) request.headers.push_back(condition);
-    CUBIND_RETURN_IF_ERROR(AddCredentials(request));
-    CUBIND_ASSIGN_OR_RETURN(const HttpResponse response, client_->Send(request, deadline));
+    CUBIND_ASSIGN_OR_RETURN(const HttpResponse response, SendWithCredentials(request, deadline));
     if (response.status / 100 == 2) return true;
     if (condition.empty()) return Refusal("PUT", response);
-    if (response.status == 501) conditions_work_ = false;
-    if (response.status == 501 || response.status == 412 || response.status == 409) return false;
+    if (response.status == 501 || AwsErrorCode(response.body) == "NotImplemented")
+      conditions_work_ = false;
+    if (!conditions_work_ || response.status == 412 || response.status == 409) return false;
     return Refusal("PUT", response);
   }
 
-  absl::Status AddCredentials(HttpRequest& request) const {
+  // Fails for credentials that are missing or cannot be read. It asks no server.
+  absl::Status CheckCredentials() {
+    HttpRequest trial;
+    return region_.empty() ? AddCredentials(trial) : AwsIdentity::CheckSetUp();
+  }
+
+ private:
+  absl::StatusOr<HttpResponse> SendWithCredentials(HttpRequest& request,
+                                                   TransferDeadline& deadline) {
+    CUBIND_RETURN_IF_ERROR(AddCredentials(request));
+    // Fetching credentials takes none of the server's time.
+    if (!region_.empty()) deadline.StartStep().IgnoreError();
+    CUBIND_ASSIGN_OR_RETURN(HttpResponse response, client_->Send(request, deadline));
+    if (response.status == 400 || response.status == 403) identity_.RenewSoon();
+    return response;
+  }
+
+  absl::Status AddCredentials(HttpRequest& request) {
     if (!region_.empty()) {
-      CUBIND_ASSIGN_OR_RETURN(const AwsCredentials aws, FindAwsCredentials());
+      CUBIND_ASSIGN_OR_RETURN(const AwsCredentials aws, identity_.Credentials());
       request.user = aws.key_id;
       request.password = aws.secret;
-      request.sigv4 = absl::StrCat("aws:amz:", region_, ":s3");
+      // Google refuses a request that has both its own headers and Amazon's.
+      request.sigv4 = is_google_ ? absl::StrCat("goog:goog:", region_, ":storage")
+                                 : absl::StrCat("aws:amz:", region_, ":s3");
+      const std::string prefix = is_google_ ? "x-goog-" : "x-amz-";
       const Digest digest = request.body == nullptr ? Digest::Of("") : Digest::Of(*request.body);
-      request.headers.push_back("x-amz-content-sha256: " + digest.Hex());
-      if (!aws.session_token.empty()) {
-        request.headers.push_back("x-amz-security-token: " + aws.session_token);
-      }
+      request.headers.push_back(prefix + "content-sha256: " + digest.Hex());
+      if (!aws.session_token.empty())
+        request.headers.push_back(prefix + "security-token: " + aws.session_token);
     } else if (const std::string file = location_.Option("token-file"); !file.empty()) {
       CUBIND_ASSIGN_OR_RETURN(const std::string token, ReadSecret(file));
       request.headers.push_back("Authorization: Bearer " + token);
@@ -157,8 +165,14 @@ class HttpBackend final : public RemoteBackend {
     return absl::OkStatus();
   }
 
- private:
-  static std::string UnchangedCondition(const Blob& blob) {
+  std::string UnchangedCondition(const Blob& blob) const {
+    // Google compares an ETag only when it reads. An object that is absent has the generation 0.
+    if (is_google_) {
+      const std::string generation = blob.bytes ? blob.version : "0";
+      const bool is_number =
+          !generation.empty() && std::ranges::all_of(generation, absl::ascii_isdigit);
+      return is_number ? "x-goog-if-generation-match: " + generation : "";
+    }
     if (!blob.bytes) return "If-None-Match: *";
     const bool strong = absl::StartsWith(blob.version, "\"") &&
                         std::ranges::all_of(blob.version, absl::ascii_isgraph);
@@ -171,7 +185,7 @@ class HttpBackend final : public RemoteBackend {
   }
 
   absl::Status Refusal(absl::string_view method, const HttpResponse& response) const {
-    const std::string code = S3ErrorCode(response.body);
+    const std::string code = AwsErrorCode(response.body);
     const char* advice = "";
     if (response.status == 401 || response.status == 403) advice = "; check the credentials";
     if (code == "AccessDenied") advice = "; it must allow GetObject, PutObject and ListBucket";
@@ -189,7 +203,9 @@ class HttpBackend final : public RemoteBackend {
   const Location location_;
   const std::string base_;
   const std::string region_;
+  const bool is_google_;
   const std::unique_ptr<HttpClient> client_;
+  AwsIdentity identity_{*client_, region_};
   std::atomic<bool> conditions_work_ = true;
 };
 
@@ -197,6 +213,10 @@ absl::Status CheckHttpOptions(const Location& location) {
   if (const std::string layout = location.Option("layout");
       !layout.empty() && layout != "bazel" && layout != "folder") {
     return InvalidRequest("the layout is either folder or bazel");
+  }
+  if (const std::string dialect = location.Option("dialect");
+      !dialect.empty() && dialect != "amazon" && dialect != "google") {
+    return InvalidRequest("the dialect is either amazon or google");
   }
   if (location.kind == Location::Kind::kHttp &&
       location.user.empty() != location.Option("password-file").empty()) {
@@ -216,15 +236,15 @@ absl::StatusOr<std::unique_ptr<RemoteBackend>> OpenHttp(const Location& location
   std::string base = location.ToString();
   std::string region;
   if (location.kind == Location::Kind::kS3) {
-    region = AwsSetting(location, "region", "AWS_REGION", "AWS_DEFAULT_REGION");
+    CUBIND_ASSIGN_OR_RETURN(const AwsProfile profile, AwsProfile::Read());
+    region = OptionOr(location, "region", profile.Region());
     if (region.empty()) region = "us-east-1";
-    CUBIND_ASSIGN_OR_RETURN(base, BucketUrl(location, region));
+    CUBIND_ASSIGN_OR_RETURN(base, BucketUrl(location, profile, region));
     if (!location.Option("anonymous").empty()) region.clear();
   }
   CUBIND_ASSIGN_OR_RETURN(auto client, HttpClient::Open(location, /*sigv4=*/!region.empty()));
   auto backend = std::make_unique<HttpBackend>(location, base, region, std::move(client));
-  HttpRequest trial;
-  CUBIND_RETURN_IF_ERROR(backend->AddCredentials(trial));
+  CUBIND_RETURN_IF_ERROR(backend->CheckCredentials());
   return backend;
 }
 

@@ -5,6 +5,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "common/base/net/tls.h"
+#include "common/base/process.h"
 #include "common/base/shared_library.h"
 
 // The functions used, without `curl_`.
@@ -36,11 +39,13 @@ struct Transfer {
   }
 
   static size_t OnHeader(const char* data, size_t /*one*/, size_t size, void* self) {
-    constexpr absl::string_view kName = "etag:";
-    if (const absl::string_view line(data, size); absl::StartsWithIgnoreCase(line, kName)) {
-      static_cast<Transfer*>(self)->response.etag =
-          std::string(absl::StripAsciiWhitespace(line.substr(kName.size())));
-    }
+    HttpResponse& response = static_cast<Transfer*>(self)->response;
+    const std::pair<absl::string_view, absl::string_view> header =
+        absl::StrSplit(absl::string_view(data, size), absl::MaxSplits(':', 1));
+    const absl::string_view value = absl::StripAsciiWhitespace(header.second);
+    if (absl::EqualsIgnoreCase(header.first, "etag")) response.etag = std::string(value);
+    if (absl::EqualsIgnoreCase(header.first, "x-goog-generation"))
+      response.generation = std::string(value);
     return size;
   }
 
@@ -58,9 +63,13 @@ struct HttpClient::Library {
 #define CUBIND_DECLARE(name) decltype(&curl_##name) name = nullptr;  // NOLINT
   CUBIND_CURL_FUNCTIONS(CUBIND_DECLARE)
 #undef CUBIND_DECLARE
+  bool is_bundled = false;
 
   absl::Status Load() {
-    absl::StatusOr<SharedLibrary> library = SharedLibrary::Open("libcurl.so.4");
+    // The portable build brings its own, since it runs in images that have none.
+    absl::StatusOr<SharedLibrary> library = SharedLibrary::Open("libcurl-cubind.so.4");
+    is_bundled = library.ok();
+    if (!library.ok()) library = SharedLibrary::Open("libcurl.so.4");
     if (!library.ok()) library = SharedLibrary::Open("libcurl-gnutls.so.4");
     bool whole = library.ok();
 #define CUBIND_FIND(name) whole = whole && library->Find("curl_" #name, name);
@@ -113,13 +122,18 @@ void HttpClient::Prepare(void* easy, const HttpRequest& request) const {
   set_text(CURLOPT_USERNAME, request.user);
   set_text(CURLOPT_PASSWORD, request.password);
   set_text(CURLOPT_AWS_SIGV4, request.sigv4);
+  if (request.avoids_proxy) set(CURLOPT_NOPROXY, "*");
+  if (curl_->is_bundled) {
+    const char* authorities = SystemAuthoritiesFile();
+    set_text(CURLOPT_CAINFO, authorities != nullptr ? authorities : GetEnv("SSL_CERT_FILE"));
+  }
   set_text(CURLOPT_CAINFO, location_.Option("ca-file"));
   // libcurl would also trust the system's folder of authorities.
   if (!location_.Option("ca-file").empty()) set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
   set_text(CURLOPT_SSLCERT, location_.Option("cert-file"));
   set_text(CURLOPT_SSLKEY, location_.Option("key-file"));
   if (request.body != nullptr) {
-    set(CURLOPT_CUSTOMREQUEST, "PUT");
+    if (!request.is_post) set(CURLOPT_CUSTOMREQUEST, "PUT");
     set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body->size()));
     set(CURLOPT_POSTFIELDS, request.body->data());
   }

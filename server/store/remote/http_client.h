@@ -14,8 +14,10 @@ namespace cubind {
 
 struct HttpRequest {
   std::string url;
-  // If set, this is a PUT.
+  // If set, this is a PUT, or the POST of a form.
   const std::string* body = nullptr;
+  bool is_post = false;
+  bool avoids_proxy = false;
   // `Name: value`.
   std::vector<std::string> headers;
   // For Basic authentication or, with `sigv4` as CURLOPT_AWS_SIGV4 takes it, for signing.
@@ -29,6 +31,8 @@ struct HttpRequest {
 struct HttpResponse {
   long status = 0;
   std::string etag;
+  // Google's number for this content of an object.
+  std::string generation;
   // From the header Retry-After, or zero.
   std::chrono::seconds retry_after{0};
   std::string body;

@@ -29,7 +29,7 @@ absl::StatusOr<Scheme> SchemeNamed(absl::string_view name) {
       {"https",
        kHttp,
        {"password-file", "token-file", "layout", "ca-file", "cert-file", "key-file"}},
-      {"s3", kS3, {"endpoint", "addressing", "region", "anonymous", "ca-file"}},
+      {"s3", kS3, {"endpoint", "addressing", "dialect", "region", "anonymous", "ca-file"}},
       {"file", kFolder, {}}};
   for (const Scheme& scheme : schemes) {
     if (absl::EqualsIgnoreCase(scheme.name, name)) return scheme;

@@ -133,6 +133,9 @@ class RemoteBackend {
     return false;
   }
 
+  // True only if it is shown that strangers can neither read nor write any record.
+  virtual absl::StatusOr<bool> HidesFromStrangers() { return false; }
+
   // The methods below are called only if this is true.
   virtual bool has_leases() const { return false; }
   // Takes the lease if it is free, or renews it if it is the claim's. Returns its holder's token.

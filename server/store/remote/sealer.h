@@ -7,11 +7,13 @@
 // A reader that ignores signatures can therefore still open a signed envelope.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "common/base/digest.h"
 #include "common/base/status.h"
+#include "cubind/v1/stored.pb.h"
 
 namespace cubind {
 
@@ -29,6 +31,10 @@ class Sealer {
   std::string Close(const Digest& key, absl::string_view record) const;
   // Checks the signature and the stated size before it decompresses anything.
   absl::StatusOr<std::string> Open(const Digest& key, absl::string_view envelope) const;
+
+  // Without a signing key, the content stays as it is. Each is empty if it fails.
+  std::optional<v1::PrivateRecord> Encrypt(const Digest& key, const std::string& content) const;
+  std::optional<std::string> Decrypt(const Digest& key, const v1::PrivateRecord& record) const;
 
   bool signs() const { return !signing_keys_.empty(); }
   uint64_t largest_record() const { return largest_record_; }

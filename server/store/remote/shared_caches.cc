@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "common/base/text.h"
 
 namespace cubind {
@@ -23,7 +25,8 @@ struct SharedCaches::Member {
          std::chrono::milliseconds timeout, const Sealer& sealer)
       : record_lifetime(backend->record_lifetime()),
         breaker(location.ToString(), std::move(backend), timeout),
-        store(breaker, sealer, location, record_lifetime) {}
+        store(breaker, sealer, location, record_lifetime),
+        private_records(breaker, store, sealer) {}
 
   v1::SharedCacheStats Stats() const {
     v1::SharedCacheStats stats;
@@ -38,6 +41,7 @@ struct SharedCaches::Member {
   const std::chrono::milliseconds record_lifetime;
   CircuitBreaker breaker;
   SharedStore store;
+  PrivateRecords private_records;
   // A read-only cache has neither.
   std::optional<Leases> leases;
   std::optional<WriteQueue> queue;
@@ -120,6 +124,29 @@ void SharedCaches::AwaitRoom(std::chrono::milliseconds longest) {
   const auto until = Deadline::Clock::now() + longest;
   for (const auto& member : members_) {
     if (member->queue) member->queue->AwaitRoom(until);
+  }
+}
+
+bool SharedCaches::MayHoldPrivate() const {
+  return std::ranges::any_of(members_, [](const auto& member) {
+    return member->queue && member->private_records.may_be_safe();
+  });
+}
+
+std::optional<std::string> SharedCaches::GetPrivate(const Digest& key) {
+  for (const auto& member : members_) {
+    if (std::optional<std::string> content = member->private_records.Get(key)) return content;
+  }
+  return std::nullopt;
+}
+
+void SharedCaches::UpdatePrivate(const Digest& key, uint64_t bytes,
+                                 const PrivateRecords::Change& change) {
+  for (const auto& member : members_) {
+    PrivateRecords& records = member->private_records;
+    if (member->queue && records.may_be_safe())
+      member->queue->AddOther(key, bytes,
+                              [&records, key, change] { return records.Update(key, change); });
   }
 }
 

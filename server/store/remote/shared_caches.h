@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "server/store/host_code.h"
+#include "server/store/remote/private_records.h"
 #include "server/store/remote/write_queue.h"
 #include "server/store/tiered_store.h"
 
@@ -51,6 +52,14 @@ class SharedCaches {
   void Publish(const SharedResult& result, const LeasePtr& lease);
   // As WriteQueue::AwaitRoom, for every cache.
   void AwaitRoom(std::chrono::milliseconds longest);
+
+  // False if no cache could be given a private record, whatever its rights.
+  bool MayHoldPrivate() const;
+  // As PrivateRecords::Get, from the first cache that has the record.
+  std::optional<std::string> GetPrivate(const Digest& key);
+  // As PrivateRecords::Update, in the background, in each cache that takes writes. `change` holds
+  // `bytes` of memory.
+  void UpdatePrivate(const Digest& key, uint64_t bytes, const PrivateRecords::Change& change);
 
   // Empty unless a cache has withdrawn the shortcut.
   std::optional<v1::Withdrawal> FindWithdrawal(const Digest& shortcut);

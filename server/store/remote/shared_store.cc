@@ -130,16 +130,9 @@ v1::Manifest SharedStore::ManifestIn(const Digest& key, const absl::StatusOr<Blo
 // is written only if it is absent, damaged or different.
 absl::Status SharedStore::WriteUnlessHeld(const Digest& key, const std::string& record,
                                           absl::FunctionRef<bool(const std::string&)> is_same) {
-  const absl::StatusOr<Blob> blob = Fetch(key);
-  if (!blob.ok() && !absl::IsOutOfRange(blob.status())) return blob.status();
-  if (blob.ok() && blob->bytes) {
-    const absl::StatusOr<std::string> held = sealer_.Open(key, *blob->bytes);
-    if (held.ok() && is_same(*held)) {
-      Touch(key);
-      return absl::OkStatus();
-    }
-  }
-  return Send(key, record).status();
+  return Update(key, /*rounds=*/1, [&](const std::string& held) {
+    return is_same(held) ? std::nullopt : std::optional(record);
+  });
 }
 
 absl::Status SharedStore::WriteEntry(const SharedResult& result) {
@@ -179,25 +172,41 @@ void SharedStore::ForgetSets() {
   fresh_sets_.clear();
 }
 
-absl::Status SharedStore::AddToManifest(const SharedResult& result) {
-  // Other daemons may update the Manifest at the same time. In each round at least one writer's
-  // conditional write succeeds. The last round writes unconditionally.
-  const int length = ManifestLengthFor(*result.entry);
+// Other daemons may update the record at the same time. In each round at least one writer's
+// conditional write succeeds. The last round writes unconditionally.
+absl::Status SharedStore::Update(
+    const Digest& key, int rounds,
+    absl::FunctionRef<std::optional<std::string>(const std::string&)> change) {
   for (int round = 1;; ++round) {
-    absl::StatusOr<Blob> blob = Fetch(result.key);
+    absl::StatusOr<Blob> blob = Fetch(key);
     if (!blob.ok() && !absl::IsOutOfRange(blob.status())) return blob.status();
-    const v1::Manifest held = ManifestIn(result.key, blob);
-    if (std::ranges::count(held.set_digests(), result.set_digest.bytes()) > 0) {
-      Touch(result.key);
+    const std::optional<std::string> record =
+        change(blob.ok() && blob->bytes ? sealer_.Open(key, *blob->bytes).value_or("") : "");
+    if (!record) {
+      Touch(key);
       return absl::OkStatus();
     }
-    const std::string merged = ToRecord(WithLatestSet(held, result.set_digest, length));
-    const bool conditional = blob.ok() && round < length;
+    const bool conditional = blob.ok() && round < rounds;
     CUBIND_ASSIGN_OR_RETURN(
         const bool stored,
-        Send(result.key, merged, conditional ? std::optional(*std::move(blob)) : std::nullopt));
+        Send(key, *record, conditional ? std::optional(*std::move(blob)) : std::nullopt));
     if (stored || !conditional) return absl::OkStatus();
   }
+}
+
+absl::Status SharedStore::AddToManifest(const SharedResult& result) {
+  const int length = ManifestLengthFor(*result.entry);
+  return Update(result.key, length, [&](const std::string& record) -> std::optional<std::string> {
+    v1::Manifest held;
+    if (!FromRecord(record, held)) held.Clear();
+    const auto& sets = held.set_digests();
+    const auto found = std::ranges::find(sets, result.set_digest.bytes());
+    // A variant that is made again, as when it is tuned again, is the latest once more.
+    const bool moves_up =
+        length == kMostVariants && !result.only_if_absent && found != sets.begin();
+    if (found != sets.end() && !moves_up) return std::nullopt;
+    return ToRecord(WithLatestSet(held, result.set_digest, length));
+  });
 }
 
 absl::Status SharedStore::Write(const SharedResult& result) {

@@ -45,11 +45,17 @@ class SharedStore : public Store {
   // The Manifest goes last, so whoever reads it finds the rest. limit_exceeded if it is too large.
   absl::Status Write(const SharedResult& result);
 
+  // Writes what `change` makes of the record that is there, which is empty if none is. It writes
+  // nothing if `change` returns nothing. `rounds` bounds the tries against other writers.
+  absl::Status Update(const Digest& key, int rounds,
+                      absl::FunctionRef<std::optional<std::string>(const std::string&)> change);
+
   Record GetWithdrawal(const Digest& shortcut);
   // The breaker counts a failure.
   void PutWithdrawal(const Digest& shortcut, const std::string& record);
 
   void AddTo(v1::SharedCacheStats& stats) const;
+  bool is_server() const { return is_server_; }
 
  private:
   absl::StatusOr<Blob> Fetch(const Digest& key,

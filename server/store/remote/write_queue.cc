@@ -30,20 +30,28 @@ WriteQueue::~WriteQueue() {
   for (std::jthread& thread : threads_) thread.request_stop();
 }
 
-void WriteQueue::Add(SharedResult result, LeasePtr lease) {
+void WriteQueue::Add(const SharedResult& result, LeasePtr lease) {
   const uint64_t bytes = result.entry->SpaceUsedLong() + result.set->SpaceUsedLong();
+  const auto write = [this, result] { return store_.Write(result); };
+  Push({result.key, write, std::move(lease), bytes}, /*gives_way=*/result.only_if_absent);
+}
+
+void WriteQueue::AddOther(const Digest& key, uint64_t bytes, std::function<absl::Status()> write) {
+  Push({key, std::move(write), nullptr, bytes}, /*gives_way=*/true);
+}
+
+void WriteQueue::Push(Item item, bool gives_way) {
   MutexLock lock(mutex_);
-  // Results copied from the local cache may take only half of the budget, leaving room for new
-  // compiles.
-  if (bytes_ > 0 && bytes_ + bytes > (result.only_if_absent ? budget_ / 2 : budget_)) {
-    if (!result.only_if_absent) ++dropped_;
+  // What gives way may take only half of the budget, leaving room for new compiles.
+  if (bytes_ > 0 && bytes_ + item.bytes > (gives_way ? budget_ / 2 : budget_)) {
+    if (!gives_way) ++dropped_;
     return;
   }
-  bytes_ += bytes;
-  serials_.insert(++last_serial_);
+  bytes_ += item.bytes;
+  serials_.insert(item.serial = ++last_serial_);
   // A result with a lease goes first, because other daemons are waiting for it.
-  const auto place = lease != nullptr ? queue_.begin() : queue_.end();
-  queue_.insert(place, {std::move(result), std::move(lease), bytes, last_serial_});
+  const auto place = item.lease != nullptr ? queue_.begin() : queue_.end();
+  queue_.insert(place, std::move(item));
   wake_.notify_one();
 }
 
@@ -63,10 +71,10 @@ void WriteQueue::Work(const std::stop_token& stop) {
     Item item = std::move(queue_.front());
     queue_.pop_front();
     mutex_.unlock();
-    absl::Status status = store_.Write(item.result);
+    absl::Status status = item.write();
     // A write fails both on a server that is down and on one that is full. A read fails only on the
     // first, and counts toward opening the breaker.
-    if (absl::IsUnavailable(status)) store_.Get(item.result.key);
+    if (absl::IsUnavailable(status)) store_.Get(item.key);
     mutex_.lock();
     if (status.ok()) back_off_ = {};
     if (!status.ok() && PrepareRetry(item, status)) {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <deque>
+#include <functional>
 #include <set>
 #include <thread>
 #include <vector>
@@ -20,7 +21,9 @@ class WriteQueue {
   ~WriteQueue();
 
   // Never blocks. `lease` is held until the result is written or given up.
-  void Add(SharedResult result, LeasePtr lease);
+  void Add(const SharedResult& result, LeasePtr lease);
+  // As Add, for another write, which holds `bytes` of memory. It gives way to results.
+  void AddOther(const Digest& key, uint64_t bytes, std::function<absl::Status()> write);
 
   // Waits until half of the budget is free, but not past `until` or while the cache is down.
   void AwaitRoom(Deadline::Clock::time_point until);
@@ -35,7 +38,8 @@ class WriteQueue {
 
  private:
   struct Item {
-    SharedResult result;
+    Digest key;
+    std::function<absl::Status()> write;
     LeasePtr lease;
     uint64_t bytes = 0;
     uint64_t serial = 0;
@@ -43,6 +47,7 @@ class WriteQueue {
     int throttled = 0;
   };
 
+  void Push(Item item, bool gives_way);
   void Work(const std::stop_token& stop);
   // Pauses the queue as the failure calls for. Returns false if the item is to be dropped.
   bool PrepareRetry(Item& item, const absl::Status& failure) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

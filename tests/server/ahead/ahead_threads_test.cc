@@ -13,7 +13,8 @@ v1::Sequence SequenceOf(int first, int count) {
 
 TEST(History, KeepsTheLongerOfTwoNestedSequences) {
   MemoryStore store(1 << 20);
-  History history(store, "");
+  SharedCaches shared({});
+  History history(store, shared, {});
   for (const int count : {2, 5, 3}) history.Save(SequenceOf(0, count));
   ASSERT_EQ(history.Load().sequences_size(), 1);
   EXPECT_EQ(history.Load().sequences(0).steps_size(), 5);
@@ -21,7 +22,8 @@ TEST(History, KeepsTheLongerOfTwoNestedSequences) {
 
 TEST(History, DropsTheOldestSequencesAtEachLimit) {
   MemoryStore store(16 << 20);
-  History history(store, "");
+  SharedCaches shared({});
+  History history(store, shared, {});
   for (int i = 0; i < 260; ++i) history.Save(SequenceOf(2 * i, 2));
   EXPECT_EQ(history.Load().sequences_size(), 256);
   for (int i = 1; i <= 5; ++i) history.Save(SequenceOf(10'000 * i, 4096));

@@ -18,6 +18,10 @@ prometheus.io/port: "9464"
 {{- define "cubind.container" -}}
 image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{ include "cubind.securityContext" . }}
+{{- end }}
+
+{{- define "cubind.securityContext" -}}
 securityContext:
   runAsNonRoot: true
   runAsUser: 10001
@@ -26,6 +30,39 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
   seccompProfile: {{ toJson .Values.seccompProfile }}
+{{- end }}
+
+{{/* With equal requests and limits, an init container leaves a pod in the class Guaranteed. */}}
+{{- define "cubind.initResources" -}}
+resources:
+  requests: {cpu: 500m, memory: 256Mi}
+  limits: {cpu: 500m, memory: 256Mi}
+{{- end }}
+
+{{/* An init container that makes /opt/cubind-pod/kernels of the bundle, if there is one. */}}
+{{- define "cubind.importBundle" -}}
+{{- with .Values.bundle.path -}}
+- name: cubind-bundle
+  {{- include "cubind.container" $ | nindent 2 }}
+  command:
+    - sh
+    - -c
+    - cubin import "$1" --cache-dir /opt/cubind-pod/kernels && chmod -R a+rX /opt/cubind-pod/kernels
+    - sh
+    - {{ $.Values.bundle.claim | empty | ternary . (printf "/bundle/%s" .) | quote }}
+  {{- include "cubind.initResources" $ | nindent 2 }}
+  volumeMounts:
+    - {name: cubind-programs, mountPath: /opt/cubind-pod}
+    {{- if $.Values.bundle.claim }}
+    - {name: cubind-bundle, mountPath: /bundle, readOnly: true}
+    {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "cubind.bundleVolume" -}}
+{{- if and .Values.bundle.path .Values.bundle.claim -}}
+- {name: cubind-bundle, persistentVolumeClaim: {claimName: {{ quote .Values.bundle.claim }}, readOnly: true}}
+{{- end }}
 {{- end }}
 
 {{/* The daemon's container. Takes `root`, and optionally `args`, `mounts` and `resources`. */}}
@@ -37,7 +74,14 @@ args:
   - --listen=unix:/run/cubind/socket
   - "--metrics=[::]:9464"
   - --log-format=json
-  - {{ printf "--cache-size=%v" $values.cacheSize | quote }}
+  - {{ printf "--cache-size=%s" (include "cubind.text" $values.cacheSize) | quote }}
+  {{- if $values.valkey.enabled }}
+  - {{ printf "--shared-cache=%s" (include "cubind.valkeyUrl" (list .root .root.Release.Namespace)) | quote }}
+  - --signing-key-file=/etc/cubind-pod/signing-key
+  {{- end }}
+  {{- if $values.bundle.path }}
+  - --read-only-cache=/opt/cubind-pod/kernels
+  {{- end }}
   {{- if or $values.singleTenant .oneTenant }}
   - --single-tenant
   {{- end }}
@@ -68,6 +112,12 @@ volumeMounts:
   {{- if $values.filesSecret }}
   - {name: cubind-files, mountPath: /etc/cubind/files, readOnly: true}
   {{- end }}
+  {{- if $values.valkey.enabled }}
+  - {name: cubind-settings, mountPath: /etc/cubind-pod, readOnly: true}
+  {{- end }}
+  {{- if $values.bundle.path }}
+  - {name: cubind-programs, mountPath: /opt/cubind-pod, readOnly: true}
+  {{- end }}
   {{- range .mounts }}
   - {{ toJson . }}
   {{- end }}
@@ -81,12 +131,22 @@ terminationGracePeriodSeconds: 70
 enableServiceLinks: false
 imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
 nodeSelector: {{ toJson .Values.nodeSelector }}
-tolerations: {{ toJson .Values.tolerations }}
+tolerations: {{ concat .Values.tolerations (eq (include "cubind.mode" .) "pool" | ternary list .Values.gpuTolerations) | toJson }}
+{{- with .Values.serviceAccount.name | default (.Values.serviceAccount.create | ternary (include "cubind.name" .) "") }}
+serviceAccountName: {{ quote . }}
+{{- end }}
 volumes:
   # For the temporary files of nvcc and ptxas.
   - {name: cubind-scratch, emptyDir: {}}
   {{- if .Values.filesSecret }}
   - {name: cubind-files, secret: {secretName: {{ quote .Values.filesSecret }}}}
+  {{- end }}
+  {{- if .Values.valkey.enabled }}
+  - {name: cubind-settings, secret: {secretName: {{ include "cubind.name" . }}-pod}}
+  {{- end }}
+  {{- if .Values.bundle.path }}
+  - {name: cubind-programs, emptyDir: {}}
+  {{- include "cubind.bundleVolume" . | nindent 2 }}
   {{- end }}
 {{- end }}
 

@@ -1,4 +1,4 @@
-{{- if eq .Values.mode "daemonset" }}
+{{- if eq (include "cubind.mode" .) "daemonset" }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -16,6 +16,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       initContainers:
+        {{- include "cubind.importBundle" . | nindent 8 }}
         # The kubelet creates hostPath folders owned by root.
         - name: own-folders
           image: {{ (include "cubind.container" . | fromYaml).image | quote }}

@@ -1,4 +1,4 @@
-{{- if eq .Values.mode "pool" }}
+{{- if eq (include "cubind.mode" .) "pool" }}
 {{- $pool := .Values.pool }}
 {{- $labels := include "cubind.labels" (list . "pool") }}
 {{- $args := list (printf "--listen=[::]:%d" (int $pool.port)) "--drain-delay=5s" }}
@@ -37,6 +37,10 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- $labels | nindent 14 }}
+      {{- if .Values.bundle.path }}
+      initContainers:
+        {{- include "cubind.importBundle" . | nindent 8 }}
+      {{- end }}
       containers:
         - {{ include "cubind.daemon" (dict "root" . "args" $args "mounts" $mounts "resources" $pool.resources) | indent 10 | trim }}
       {{- include "cubind.pod" . | nindent 6 }}

@@ -1,4 +1,4 @@
-{{- if eq .Values.mode "sidecar" }}
+{{- if eq (include "cubind.mode" .) "sidecar" }}
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -12,6 +12,7 @@ spec:
     spec:
       restartPolicy: Never
       initContainers:
+        {{- include "cubind.importBundle" . | nindent 8 }}
         - name: cubind-shim
           {{- include "cubind.container" . | nindent 10 }}
           command: [cp, -R, /opt/cubind/bin, /opt/cubind/lib, /shim/]
@@ -42,6 +43,4 @@ spec:
       {{- include "cubind.pod" . | nindent 6 }}
         {{- include "cubind.podVolumes" . | nindent 8 }}
         - {name: cubind-shim, emptyDir: {}}
-{{- else if not (has .Values.mode (list "daemonset" "pool")) }}
-{{- fail "mode must be sidecar, daemonset or pool" }}
 {{- end }}

@@ -1,6 +1,9 @@
 {{- if .Values.warm.enabled }}
-{{- if not (and .Values.sharedCaches .Values.warm.recordings) }}
+{{- if not (and (or .Values.sharedCaches .Values.valkey.enabled) .Values.warm.recordings) }}
 {{- fail "warm needs warm.recordings to compile, and sharedCaches to keep the results in" }}
+{{- end }}
+{{- if eq (include "cubind.mode" .) "pod" }}
+{{- fail "warm fills no namespace's part of the cache; with mode=pod, set bundle.path instead" }}
 {{- end }}
 apiVersion: batch/v1
 kind: Job
@@ -8,7 +11,8 @@ metadata:
   name: {{ include "cubind.name" . }}-warm
   labels: {{- include "cubind.labels" (list . "warm") | nindent 4 }}
   annotations:
-    helm.sh/hook: pre-install,pre-upgrade
+    # Before an install, neither the chart's Valkey nor its service account exists.
+    helm.sh/hook: {{ or .Values.valkey.enabled .Values.serviceAccount.create | ternary "post" "pre" }}-install,pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
   backoffLimit: 2
@@ -19,6 +23,7 @@ spec:
       restartPolicy: Never
       automountServiceAccountToken: false
       initContainers:
+        {{- include "cubind.importBundle" . | nindent 8 }}
         - restartPolicy: Always
           {{- include "cubind.daemon" (dict "root" . "oneTenant" true) | nindent 10 }}
       containers:
