@@ -49,7 +49,7 @@ class Nesting {
  public:
   bool IsInside(const shim::TallyEvent& event) {
     using Kind = shim::TallyEvent::Kind;
-    std::map<std::string, int64_t>& ends = ends_by_process_[event.pid];
+    std::map<std::string, int64_t>& ends = ends_by_process_[event.caller_pid];
     const int64_t end = event.start_micros + event.spent_micros;
     // Artifacts of one kind overlap only because threads make them.
     const bool inside = std::ranges::any_of(ends, [&](const auto& outer) {

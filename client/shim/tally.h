@@ -39,6 +39,8 @@ struct TallyEvent {
   // A sentence that `cubin run` prints once.
   std::string note;
   int64_t pid = getpid();
+  // The process that asked. It differs from `pid` for a compiler that is an executable.
+  int64_t caller_pid = pid;
   std::string program = program_invocation_short_name;
   // Since 1970.
   int64_t start_micros =
@@ -63,7 +65,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(TallyEvent::Kind, {{TallyEvent::Kind::kUnserved, "u
                                                 {TallyEvent::Kind::kWorker, "worker"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TallyEvent, outcome, engine, name, kernel, reason,
                                                 note, program, pid, start_micros, spent_micros,
-                                                compile_micros, is_artifact)
+                                                compile_micros, caller_pid, is_artifact)
 
 inline bool IsTallied() { return std::getenv(kTallyVariable) != nullptr; }
 

@@ -1,14 +1,12 @@
 """Compiles a softmax ahead of time, which needs no GPU."""
 
-from typing import Any
-
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 
-def softmax(rows: Any, width: tl.constexpr) -> None:
+def softmax(rows: tl.tensor, width: tl.constexpr) -> None:
     places = rows + tl.program_id(0) * width + tl.arange(0, width)
     row = tl.load(places)
     weights = tl.exp(row - tl.max(row))

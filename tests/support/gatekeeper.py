@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -23,6 +24,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, status: int, body: bytes = b"") -> None:
         self.send_response(status)
         self.send_header("ETag", self._etag() or "")
+        self.send_header("x-goog-generation", str(self.server.generations[self.path]))
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
@@ -56,6 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
             if changed or (etag and "If-None-Match" in self.headers):
                 return self._answer(412)
             self.server.files[self.path] = body
+            self.server.generations[self.path] += 1
             return self._answer(200)
 
     def log_message(self, *_: object) -> None:
@@ -76,6 +79,7 @@ class Gatekeeper(ThreadingHTTPServer):
         self.refuses: Callable[[BaseHTTPRequestHandler], Refusal | None] = lambda _: None
         self.held = 0
         self.files: dict[str, bytes] = {}
+        self.generations: Counter[str] = Counter()
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 

@@ -18,6 +18,7 @@
 #include "common/base/output_file.h"
 #include "common/base/paths.h"
 #include "common/base/process.h"
+#include "common/base/process_info.h"
 #include "common/base/text.h"
 #include "common/cuda/known_tools.h"
 #include "common/plan/cache_wrappers.h"
@@ -189,7 +190,11 @@ std::optional<int> FallBack(const absl::Status& cause, Progress& progress) {
 
 std::optional<int> ServeCall(const std::string& engine, const std::string& executable,
                              const std::vector<std::string>& arguments) {
-  Progress progress{.event = {.engine = engine, .pid = getppid(), .program = engine}};
+  Progress progress{
+      .event = {.engine = engine,
+                .pid = getppid(),
+                .caller_pid = ReadProcessInfo(getppid()).value_or(ProcessInfo()).parent,
+                .program = engine}};
   const absl::Status served = Serve(executable, arguments, progress);
   const std::optional<int> code = served.ok() ? 0 : FallBack(served, progress);
   TallyEvent& event = progress.event;

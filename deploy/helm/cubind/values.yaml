@@ -112,7 +112,7 @@ pool:
   # For a trusted network, in place of the two Secrets.
   allowUnauthenticated: false
 
-# A Job that compiles recordings into sharedCaches, before each install or upgrade. Its results are
+# A Job that compiles recordings into sharedCaches, at each install or upgrade. Its results are
 # hits only for daemons with a single tenant: sidecars, or those with singleTenant set.
 warm:
   enabled: false

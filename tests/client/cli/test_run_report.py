@@ -12,6 +12,7 @@ from support.build import program
 from support.cli import Cubin
 from support.examples import with_package
 from support.terminal import shown_on_terminal
+from support.tritons import job_with, triton_env
 
 NAMED = 'extern "C" __global__ void __launch_bounds__(32) {}(int* out) {{ *out = 1; }}'
 
@@ -46,6 +47,7 @@ def test_the_report_has_a_row_for_each_request_and_counts_failures_apart(cubin):
     ]
     assert report["failed"] == 2
     assert report["engines"] == {"nvrtc": {"requests": 5, "hits": 1, "compiled": 1}}
+    assert report["uncached"][0].pop("seconds") == rows[4]["spent_seconds"]
     assert report["uncached"] == [
         {"engine": "nvrtc", "reason": rows[4]["reason"], "is_compile": True, "count": 1}
     ]
@@ -115,10 +117,42 @@ def test_on_a_terminal_a_long_wait_ends_with_where_it_went(cubin):
         "9.0 s \\x1bbig.cu (nvcc, local)",
         "1.0 s small (nvrtc, compiled)",
         "cubind: not cached",
-        "1 nvcc: it links",
+        "1 nvcc: it links (9.0 s)",
         "cubind: compiled without prefix reuse",
         "1 the macro varies",
     ]
     assert len(on_a_terminal(cubin, "run", "--", *tallying(short))) == 1
     assert on_a_terminal(cubin, "run", "-q", "--", *job) == []
     assert cubin("run", "--", *job).stderr.count("\n") == 1
+
+
+def test_the_time_of_a_call_that_is_left_to_the_real_compiler_is_counted(cubin, tmp_path):
+    # The assembler is what takes the time.
+    (tmp_path / "as").write_text('#!/bin/sh\nsleep 1.2; exec as "$@"\n')
+    (tmp_path / "as").chmod(0o755)
+    (tmp_path / "x.c").write_text("int x;")
+    run = shim.run(cubin, ["gcc", f"-B{tmp_path}/", "-c", "x.c"])
+    [row], [counted] = run.report["uncached"], cubin.json("stats")["uncached"]
+    figures = [
+        row["seconds"],
+        counted["seconds"],
+        run.report["uncached_seconds"],
+        run.report["spent_seconds"],
+    ]
+    assert min(figures) >= 1.2
+    assert " s outside the cache" in run.stderr
+
+
+def test_a_triton_kernel_counts_once_and_is_in_the_hit_rate(cubin, tmp_path):
+    job = job_with("compile_kernel(32); compile_kernel(64)")
+    first = shim.run(cubin, job, env=triton_env(tmp_path)).report
+    assert (first["requests"], first["compiled"], first["engines"]["ptxas"]["requests"]) == (
+        2,
+        2,
+        2,
+    )
+    kernels = [row["spent_seconds"] for row in first["kernels"] if row["engine"] == "triton"]
+    assert first["spent_seconds"] == pytest.approx(sum(kernels))
+    assert cubin.json("stats")["hit_rate"] == 0
+    assert shim.run(cubin, job, env=triton_env(tmp_path)).counts == (2, 0, 0)
+    assert cubin.json("stats")["hit_rate"] == pytest.approx(2 / 6)

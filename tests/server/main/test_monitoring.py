@@ -1,7 +1,10 @@
 """Metrics, health, logs, the config file, and what deploy/monitoring ships."""
 
+import collections
+import contextlib
 import json
 import re
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -168,3 +171,39 @@ def test_a_wrong_config_file_is_refused_by_name(text, message, user_env, tmp_pat
     )
     assert done.returncode == 2
     assert message in done.stderr and "s3cr3t" not in done.stderr
+
+
+def test_the_log_gives_the_cause_of_a_refusal_but_not_the_callers_text(start_daemon, pb, kernel):
+    daemon = start_daemon("--no-uploads")
+    for fields in ({"options": ["--create-pch=/private/secret"]}, {"toolkit": "secret"}):
+        with pytest.raises(grpc.RpcError):
+            daemon.compile(kernel(), **fields)
+    fetch = pb.ArtifactRequest(fetch=pb.ArtifactKey(kind="triton", name="secret", hash="h"))
+    list(daemon.stub.ArtifactStream(iter([fetch])))
+    assert "'--create-pch" in daemon.log and "the daemon runs with --no-uploads" in daemon.log
+    assert "secret" not in daemon.log
+
+
+def test_statsd_is_sent_what_each_counter_has_gained(start_daemon, kernel):
+    totals = collections.Counter()
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 0))
+        server.setblocking(False)
+        for ending in (flush, lambda daemon: daemon.stop()):
+            daemon, source = (
+                start_daemon("--statsd", f"127.0.0.1:{server.getsockname()[1]}"),
+                kernel(),
+            )
+            daemon.compile(source)
+            flush(daemon)
+            daemon.compile(source)
+            ending(daemon)
+            with contextlib.suppress(BlockingIOError):
+                while line := server.recv(1500).decode():
+                    name, value, tags = re.fullmatch(
+                        r"(\w+):([\d.]+)\|c(?:\|#(.+))?", line
+                    ).groups()
+                    totals[name, tags] += float(value)
+    assert totals["cubind_compiles_total", None] == 2
+    assert totals["cubind_requests_total", "outcome:ok,tier:memory"] == 2
+    assert ("cubind_artifact_fetches_total", "result:hit") in totals

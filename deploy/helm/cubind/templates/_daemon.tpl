@@ -59,6 +59,13 @@ resources:
 {{- end }}
 {{- end }}
 
+{{/* Anyone can write in an emptyDir, so a daemon takes no host code from a folder inside one. */}}
+{{- define "cubind.bundleMount" -}}
+{{- if .Values.bundle.path -}}
+- {name: cubind-programs, subPath: kernels, mountPath: /opt/cubind-kernels, readOnly: true}
+{{- end }}
+{{- end }}
+
 {{- define "cubind.bundleVolume" -}}
 {{- if and .Values.bundle.path .Values.bundle.claim -}}
 - {name: cubind-bundle, persistentVolumeClaim: {claimName: {{ quote .Values.bundle.claim }}, readOnly: true}}
@@ -80,7 +87,7 @@ args:
   - --signing-key-file=/etc/cubind-pod/signing-key
   {{- end }}
   {{- if $values.bundle.path }}
-  - --read-only-cache=/opt/cubind-pod/kernels
+  - --read-only-cache=/opt/cubind-kernels
   {{- end }}
   {{- if or $values.singleTenant .oneTenant }}
   - --single-tenant
@@ -115,9 +122,7 @@ volumeMounts:
   {{- if $values.valkey.enabled }}
   - {name: cubind-settings, mountPath: /etc/cubind-pod, readOnly: true}
   {{- end }}
-  {{- if $values.bundle.path }}
-  - {name: cubind-programs, mountPath: /opt/cubind-pod, readOnly: true}
-  {{- end }}
+  {{- include "cubind.bundleMount" .root | nindent 2 }}
   {{- range .mounts }}
   - {{ toJson . }}
   {{- end }}

@@ -11,12 +11,11 @@ dyn({{ toJson . }})
 
 {{/* Takes an object in CEL, its path in CEL, the name of a list, and items. Appends the items. */}}
 {{- define "cubind.append" -}}
-{{- $path := printf "%s + '/%s'" (index . 1) (index . 2) -}}
-(has({{ first . }}.{{ index . 2 }}) ? [] : [JSONPatch{op: 'add', path: {{ $path }}, value: []}]) + [
+JSONPatch{op: 'add', path: {{ index . 1 }} + '/{{ index . 2 }}', value: dyn({{ first . }}.?{{ index . 2 }}.orValue([])) + [
 {{- range last . }}
-  JSONPatch{op: 'add', path: {{ $path }} + '/-', value: {{ include "cubind.cel" . }}},
+  {{ include "cubind.cel" . }},
 {{- end }}
-]
+]}
 {{- end }}
 
 {{/* What a labelled pod gains. deploy/kustomize has the same. */}}
@@ -49,6 +48,7 @@ volumeMounts:
   - {name: cubind-programs, mountPath: /opt/cubind-pod, readOnly: true}
   - {name: cubind-state, mountPath: /var/cache/cubind-pod}
   - {name: cubind-settings, mountPath: /etc/cubind-pod, readOnly: true}
+  {{- include "cubind.bundleMount" . | nindent 2 }}
 {{- end }}
 
 {{- if and (eq (include "cubind.mode" .) "pod") .Values.pod.policy }}
@@ -85,22 +85,19 @@ spec:
     - patchType: JSONPatch
       jsonPatch:
         expression: |
-          {{- include "cubind.append" (list "object.spec" "'/spec'" "initContainers" $more.initContainers) | nindent 10 }} +
-          {{- include "cubind.append" (list "object.spec" "'/spec'" "volumes" $more.volumes) | nindent 10 }}
-          {{- with .Values.imagePullSecrets }} +
-          {{- include "cubind.append" (list "object.spec" "'/spec'" "imagePullSecrets" .) | nindent 10 }}
+          [
+            {{- include "cubind.append" (list "object.spec" "'/spec'" "initContainers" $more.initContainers) | nindent 12 }},
+            {{- include "cubind.append" (list "object.spec" "'/spec'" "volumes" $more.volumes) | nindent 12 }},
+            {{- with .Values.imagePullSecrets }}
+            {{- include "cubind.append" (list "object.spec" "'/spec'" "imagePullSecrets" .) | nindent 12 }},
+            {{- end }}
+          ]
+          {{- range $list := list "env" "volumeMounts" }}
+          // A container that has an auditing library or a daemon of its own is left alone.
+          + object.spec.containers.transformList(index, container,
+            !container.?env.orValue([]).exists(one, one.name in ['LD_AUDIT', 'CUBIND_ADDRESS']),
+            {{- include "cubind.append" (list "container" "'/spec/containers/' + string(index)" $list (get $more $list)) | nindent 12 }})
           {{- end }}
-    # A container that has an auditing library or a daemon of its own is left alone.
-    - patchType: JSONPatch
-      jsonPatch:
-        expression: |
-          {{- $path := "'/spec/containers/' + string(index)" }}
-          lists.range(size(object.spec.containers)).filter(index,
-            !object.spec.containers[index].?env.orValue([]).exists(one, one.name in ['LD_AUDIT', 'CUBIND_ADDRESS'])
-          ).map(index,
-            {{- include "cubind.append" (list "object.spec.containers[index]" $path "env" $more.env) | nindent 12 }} +
-            {{- include "cubind.append" (list "object.spec.containers[index]" $path "volumeMounts" $more.volumeMounts) | nindent 12 }}
-          ).flatten()
 ---
 apiVersion: {{ $api }}
 kind: MutatingAdmissionPolicyBinding

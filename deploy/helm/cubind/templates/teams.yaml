@@ -30,7 +30,7 @@ stringData:
     {{ include "cubind.setting" (list "shared-cache" (include "cubind.urlFor" (list . $namespace))) }}
     {{- end }}
     {{- if $.Values.bundle.path }}
-    read-only-cache = /opt/cubind-pod/kernels
+    read-only-cache = /opt/cubind-kernels
     {{- end }}
     {{- if $.Values.statsd.address }}
     {{ include "cubind.setting" (list "statsd" $.Values.statsd.address) }}
