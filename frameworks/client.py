@@ -208,12 +208,12 @@ class Request:
             files[suffix], rest = rest[:length], rest[length:]
         return files or None
 
-    def store(self, files: Mapping[str, bytes], variant: str = "") -> bool:
+    def store(self, files: Mapping[str, bytes], variant: str = "", **variant_parts: Any) -> bool:
         """Replaces the variant. Returns false if the files are unfit, as a cubin that is cut is."""
         pointers, sizes = ctypes.c_char_p * len(files), ctypes.c_size_t * len(files)
         contents = pointers(*files.values()), sizes(*map(len, files.values()))
         suffixes = pointers(*map(_text, files))
-        parts = json.dumps(dict(_part_digests(self._parts))).encode()
+        parts = json.dumps(dict(_part_digests({**self._parts, **variant_parts}))).encode()
         return bool(self._call("store", _text(variant), parts, len(files), suffixes, *contents))
 
     def explain(self, reason: str, *, fault: bool = False) -> None:

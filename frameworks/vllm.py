@@ -110,7 +110,8 @@ class _SavedModel:
                 for path in glob.glob(f"{glob.escape(self.folder)}/**", recursive=True):
                     if os.path.isfile(path):
                         archive.write(path, os.path.relpath(path, self.folder))
-            request.store({"zip": data.getvalue()}, client.file_digest(f"{self.folder}/facts.json"))
+            variant = client.file_digest(f"{self.folder}/facts.json")
+            request.store({"zip": data.getvalue()}, variant, traced=self._facts())
 
 
 # The model that vLLM is loading or compiling.

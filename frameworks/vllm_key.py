@@ -37,6 +37,8 @@ _UNKEYED_VARIABLES = ("VLLM_CONFIG_ROOT", "VLLM_XLA_CACHE_PATH")
 _RECORDED_FILE = re.compile(
     rb"^((?!\.\./|bin/)(?![^/\n]*-info/)([^/,\n]+/?)[^,\n]*,sha.*)", re.MULTILINE
 )
+# Triton builds its launchers into its cache, from sources that its version decides.
+_BUILT_BY_TRITON = re.compile(r".*/[A-Z2-7]{52}/[^/]+\.so")
 _QUOTED_VARIABLE = re.compile(rb"""["'](?!CUBIND_)([A-Z][A-Z0-9_]+)["']""")
 
 
@@ -80,7 +82,9 @@ def loaded_files() -> dict[str, str]:
         # Asking a lazy module for an attribute would import more.
         path = getattr(module, "__dict__", {}).get("__file__")
         is_whole = name.partition(".")[0] in _WHOLE_PACKAGES or name.startswith("_sysconfigdata")
-        if not is_whole and isinstance(path, str) and os.path.isfile(path):
+        if is_whole or not isinstance(path, str) or _BUILT_BY_TRITON.fullmatch(path):
+            continue
+        if os.path.isfile(path):
             files["__main__" if name == "__mp_main__" else name] = path
     return files
 

@@ -7,6 +7,10 @@ PYTHONPATH=tests python3 -m bench.jobs SCRIPT... [--ranks N] [--parallel N] [--l
   cubind cold   every cache is empty, and the daemon is not yet started
   cubind warm   only cubind's cache folder is warm, and the daemon is not yet started
 
+With --pod, cubind comes from LD_PRELOAD alone, and only its shared cache, a folder, stays warm.
+--edit adds a run like `cubind warm` after a change to one of DeepGEMM's headers, and gives the time
+that each run waited for DeepGEMM's calls of nvcc.
+
 The two cold runs of a job go side by side, and then its other two, so that each pair meets the same
 load. Without cubind, JAX's cache is on and keeps even the smallest executable; with cubind it is
 off, as by default. Exits with 1 if a run fails.
@@ -17,6 +21,8 @@ import contextlib
 import json
 import os
 import runpy
+import secrets
+import shlex
 import shutil
 import signal
 import subprocess
@@ -32,6 +38,10 @@ from support.build import BUILD, private_environment
 _DECLARED = runpy.run_path(str(BUILD / "lib/cubind/frameworks/declared.py"))
 FRAMEWORK_FOLDERS = ("CUDA_CACHE_PATH", "HOME", *_DECLARED["CACHE_VARIABLES"])
 JAX_FOLDER = "JAX_COMPILATION_CACHE_DIR"
+TIMED_NVCC = """#!/bin/bash
+TIMEFORMAT=%R
+{{ time {nvcc} "$@" 2>&3; }} 3>&2 2>>{log}
+"""
 
 
 @dataclass
@@ -47,12 +57,15 @@ class Run:
     triton_kernels: int = 0
     # From `cubin run --report`: requests, hits and compiled under each engine, over all ranks.
     engines: dict[str, dict[str, int]] = field(default_factory=dict)
+    nvcc_seconds: float = 0
 
     def row(self, job: str) -> str:
         counts = "; ".join(
             f"{engine} {n['requests']} requests, {n['hits']} hits, {n['compiled']} compiled"
             for engine, n in self.engines.items()
         )
+        if self.nvcc_seconds:
+            counts += f" ({self.nvcc_seconds:.1f} s in nvcc)"
         cells = (job, self.name, self.failure or f"{self.seconds:.1f} s", self.triton_kernels)
         return f"| {' | '.join(map(str, cells))} | {counts} | {self.output[:200]} |"
 
@@ -71,6 +84,23 @@ class Machine:
         if not with_cubind and not options.jax_defaults:
             self._folders.append(JAX_FOLDER)
             self._env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+        if with_cubind and options.pod:
+            (key := self._folder / "key").touch(0o600)
+            key.write_text(secrets.token_hex(32))
+            self._env["CUBIND_SIGNING_KEY_FILE"] = str(key)
+            (self._folder / "shared").mkdir()
+            self._env["CUBIND_SHARED_CACHE"] = f"file://{self._folder}/shared"
+        self._nvcc_times = self._folder / "nvcc-times"
+        if options.edit:
+            (script := self._folder / "timed-nvcc").touch(0o700)
+            nvcc = shlex.quote(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc")
+            script.write_text(TIMED_NVCC.format(nvcc=nvcc, log=shlex.quote(str(self._nvcc_times))))
+            self._env["DG_JIT_NVCC_COMPILER"] = str(script)
+
+    def _cubin(self, *arguments: str) -> str:
+        command = [self._options.cubin, *arguments]
+        done = subprocess.run(command, env=self._env, capture_output=True, check=False, timeout=60)
+        return done.stdout.decode(errors="replace")
 
     def _start(self, rank: int, log: Path) -> "subprocess.Popen[bytes]":
         env = dict(self._env)
@@ -79,7 +109,9 @@ class Machine:
             folder.mkdir(parents=True, exist_ok=True)
             env[variable] = str(folder)
         command = [sys.executable, str(self._script)]
-        if self._with_cubind:
+        if self._with_cubind and self._options.pod:
+            env["LD_PRELOAD"] = str(self._options.cubin.parent.parent / "lib/libcubind-shim.so")
+        elif self._with_cubind:
             command[:0] = [self._options.cubin, "run", "--report", f"{log}.json", "--"]
         with open(f"{log}.out", "wb") as out, open(f"{log}.err", "wb") as err:
             return subprocess.Popen(
@@ -97,6 +129,7 @@ class Machine:
         logs = [
             options.logs / f"{stem}-{rank + 1}-of-{options.ranks}" for rank in range(options.ranks)
         ]
+        self._nvcc_times.write_text("")
         began = time.monotonic()
         ranks = [self._start(rank, log) for rank, log in enumerate(logs)]
         try:
@@ -122,18 +155,30 @@ class Machine:
                 total = run.engines.setdefault(engine, {"requests": 0, "hits": 0, "compiled": 0})
                 for key in total:
                     total[key] += counts[key]
+        if self._with_cubind and options.pod:
+            run.engines = self._daemons_counts()
+        run.nvcc_seconds = sum(map(float, self._nvcc_times.read_text().split()))
         return run
 
+    def _daemons_counts(self) -> dict[str, dict[str, int]]:
+        stats = json.loads(self._cubin("stats", "--json"))
+        kept, requests = stats["artifacts"], stats["requests"]
+        rows = {
+            "compilers": (requests, requests - stats["cache"]["miss"], stats["compiles"]),
+            "Artifacts": (kept["hits"] + kept["misses"], kept["hits"], kept["uploads"]),
+        }
+        return {name: dict(zip(("requests", "hits", "compiled"), n)) for name, n in rows.items()}
+
     def explain_misses(self) -> None:
-        command = [self._options.cubin, "explain", "--recent"]
-        with open(self._options.logs / f"{self._script.stem}-latest-misses.txt", "wb") as out:
-            subprocess.run(command, env=self._env, stdout=out, stderr=out, check=False, timeout=60)
+        path = self._options.logs / f"{self._script.stem}-latest-misses.txt"
+        path.write_text(self._cubin("explain", "--recent"))
 
     def leave_only_cubinds_folder(self) -> None:
         if self._with_cubind:
-            command = [self._options.cubin, "stop"]
-            subprocess.run(command, env=self._env, capture_output=True, check=False, timeout=60)
+            self._cubin("stop")
         shutil.rmtree(self._folder / "frameworks", ignore_errors=True)
+        if self._options.pod:
+            shutil.rmtree(self._env["CUBIND_CACHE_DIR"], ignore_errors=True)
 
     def close(self) -> None:
         self.leave_only_cubinds_folder()
@@ -152,6 +197,14 @@ def measure(script: Path, options: argparse.Namespace) -> list[Run]:
             served.leave_only_cubinds_folder()
             runs += pool.map(Machine.run, machines, ["cubind warm", "floor"])
             served.explain_misses()
+        if options.edit:
+            served.leave_only_cubinds_folder()
+            text = options.edit.read_bytes()
+            try:
+                options.edit.write_bytes(text + b"\nstatic_assert(sizeof(char) == 1);\n")
+                runs.append(served.run("cubind after an edit"))
+            finally:
+                options.edit.write_bytes(text)
         return runs
 
 
@@ -178,13 +231,17 @@ def parse_options() -> argparse.Namespace:
     add("--only-cubind", action="store_true", help="leave out the runs without cubind")
     add("--only-cold", action="store_true", help="leave out the second runs")
     add("--jax-defaults", action="store_true", help="leave JAX's cache off without cubind too")
+    add("--pod", action="store_true", help="use LD_PRELOAD and a shared cache, not `cubin run`")
+    add("--edit", type=Path, metavar="HEADER", help="change this file for one more run; see above")
     add("--timeout", type=float, default=3600, help="stop all runs after this many seconds")
     add("--cubin", type=Path, default=BUILD / "bin/cubin", help="default: the one in the build")
     add("--logs", type=Path, default=BUILD / "bench-jobs", help="for each run's output and report")
     options = parser.parse_args()
     if min(options.ranks, options.parallel) < 1:
         parser.error("--ranks and --parallel must be at least 1")
-    for path in (options.cubin, *options.scripts):
+    if options.edit and len(options.scripts) > 1:
+        parser.error("--edit takes one script, since the others would see the change")
+    for path in filter(None, (options.cubin, options.edit, *options.scripts)):
         if not path.is_file():
             parser.error(f"{path} is not a file")
     options.logs.mkdir(parents=True, exist_ok=True)

@@ -32,7 +32,7 @@ MODES = {
         "sidecar": {"image": "train:1", "command": ["python", "t.py"]},
         **WARM,
     },
-    "daemonset": {"filesSecret": "passwords"},
+    "daemonset": {"mode": "daemonset", "filesSecret": "passwords"},
     "open pool": {"mode": "pool", "pool": {"allowUnauthenticated": True}},
     "pool": {"mode": "pool", "pool": {"tlsSecret": "tls", "tokensSecret": "tokens"}},
 }
@@ -64,7 +64,9 @@ def rendered(values):
 
 def pods(values):
     return [
-        one["spec"]["template"]["spec"] for one in rendered(values) if "template" in one["spec"]
+        one["spec"]["template"]["spec"]
+        for one in rendered(values)
+        if "template" in one.get("spec", {})
     ]
 
 

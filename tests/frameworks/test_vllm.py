@@ -37,13 +37,17 @@ def node(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def first(daemon, node):
-    root = str(node.folder / "first")
-    return node.run(daemon, "facts", "model", "damaged:yes", VLLM_CACHE_ROOT=root)
+    folders = {
+        "VLLM_CACHE_ROOT": str(node.folder / "first"),
+        "TRITON_CACHE_DIR": str(node.folder / "first triton"),
+    }
+    return node.run(daemon, "facts", "model", "damaged:yes", **folders)
 
 
 @pytest.fixture(scope="module")
 def second(daemon, node, first):
     shutil.move(node.folder / "first", node.folder / "moved")
+    shutil.rmtree(node.folder / "first triton")
     lost = {"VLLM_CACHE_ROOT": str(node.folder / "moved"), "CUBIND_ADDRESS": "unix:/dev/null/none"}
     # It must end before the sources are edited.
     moved = node.start(daemon, "model", **lost)
@@ -76,5 +80,6 @@ def test_a_damaged_model_is_compiled_again(first, second):
 
 def test_explain_names_what_changed(daemon, second):
     explanations = daemon.cubin("explain", "--recent", "-n", "30").stdout
-    for part in ("the program's variables: JOB_SCALE", "loaded code: vllm_job_model", "model"):
+    keyed = ["the program's variables: JOB_SCALE", "loaded code: vllm_job_model", "model"]
+    for part in [*keyed, "traced: code: vllm_job_late"]:
         assert f"in its key: {part}\n" in explanations

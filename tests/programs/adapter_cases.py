@@ -39,7 +39,7 @@ def rubbish_stored(suffix: str, data: bytes = b"rubbish") -> Any:
     requests = sys.modules["cubind_frameworks.client"].Request
     plain = requests.store
     return mock.patch.object(
-        requests, "store", lambda self, _, *variant: plain(self, {suffix: data}, *variant)
+        requests, "store", lambda self, _, *variant, **__: plain(self, {suffix: data}, *variant)
     )
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 import torch
 import vllm.model_executor.model_loader.weight_utils  # noqa: F401 (as an engine does)
 from adapter_cases import Spy, rubbish_stored, run_cases
+from triton.runtime.build import compile_module_from_src
 from vllm.compilation.counter import compilation_counter
 from vllm.compilation.decorators import support_torch_compile
 from vllm.compilation.passes.utility.fix_functionalization import FixFunctionalizationPass
@@ -31,7 +32,7 @@ from vllm.model_executor.models import registry
 torch._inductor.config.fallback_by_default = True
 torch._inductor.config.cpp.vec_isa_ok = False
 # This pass looks up operators that vLLM defines only where there is a GPU.
-FixFunctionalizationPass.__call__ = lambda self, graph: None
+FixFunctionalizationPass.__call__ = lambda self, graph: build_a_launcher()
 
 
 @support_torch_compile
@@ -50,6 +51,16 @@ class Model(torch.nn.Module):
         x = torch.ops.job.attend(x.sin() * vllm_job_model.SCALE)
         x = self.parts.shift(x * self.parts.rope.scale * self.gain * vllm_job_model.BIAS)
         return x.cos() + (self.offset + self.limit + vllm_job_late.SHIFT)
+
+
+LAUNCHER = """#include <Python.h>
+static struct PyModuleDef launcher = {PyModuleDef_HEAD_INIT, "launcher", NULL, -1};
+PyMODINIT_FUNC PyInit_launcher(void) { return PyModule_Create(&launcher); }"""
+
+
+def build_a_launcher():
+    """On a GPU, compiling makes Triton build and load such a module for each kernel."""
+    compile_module_from_src(LAUNCHER, "launcher")
 
 
 def model(offset=0, max_num_seqs=4, scale=1, shift=0):

@@ -14,7 +14,9 @@ from support.gatekeeper import Gatekeeper
 from support.processes import new_container
 
 INJECT, SHIM = (str(BUILD / f"lib/libcubind-{name}.so") for name in ("inject", "shim"))
-SHOW = 'cat /proc/$$/comm; printf "<%s>" "$0" "$@"; echo; echo "${LD_PRELOAD-}"; echo "${LD_AUDIT-none}"'
+SHOW = """cat /proc/$$/comm; printf "<%s>" "$0" "$@"; echo
+echo "${LD_PRELOAD-}"; echo "${LD_AUDIT-none}"
+"""
 
 
 def shown(command, **env):
