@@ -87,6 +87,11 @@ class Candidate:
         finally:
             del self.source.make_ir
 
+    def build_launcher(self) -> None:
+        """Has Triton build, into its folder, the C module that all the candidates launch with."""
+        with contextlib.suppress(Exception):  # The launch meets the same error.
+            driver().launcher_cls(self._outcome.src, self._outcome.metadata)
+
     def _hand_over(self, source: Any, **request: Any) -> Any:
         # A hook may have changed the arguments.
         if self._outcome is None or (source.hash(), request) != (self.source.hash(), self.request):
@@ -142,9 +147,15 @@ def _run_on_threads(candidates: list[Candidate], threads: int) -> None:
     # Each thread has a current GPU of its own.
     device = driver().get_current_device()
     pool = ThreadPoolExecutor(threads, "cubind", driver().set_current_device, [device])
+
+    def compile(candidate: Candidate) -> None:
+        candidate.compile(on_this_thread)
+        if candidate is candidates[0] and not triton.knob("build.impl"):
+            candidate.build_launcher()
+
     try:
         for one in candidates:
-            pool.submit(one.compile, on_this_thread).add_done_callback(lambda _: calls.put(None))
+            pool.submit(compile, one).add_done_callback(lambda _: calls.put(None))
         for _ in candidates:
             for function, answer in iter(calls.get, None):
                 try:

@@ -37,6 +37,13 @@ absl::StatusOr<int> RunHealth(HealthFlags& flags) {
   return PrintResult(flags.common.json, {{"status", "serving"}}, "serving");
 }
 
+// It prints no text, because the shim runs it with a program's standard output.
+absl::StatusOr<int> RunFlush(const CommonFlags& flags) {
+  CUBIND_ASSIGN_OR_RETURN(const std::string problem, TryToFlush(flags.session));
+  if (!problem.empty()) return Unavailable(problem);
+  return flags.json ? PrintResult(/*json=*/true, {{"flushed", true}}, "") : 0;
+}
+
 struct StopFlags {
   CommonFlags common;
   std::chrono::milliseconds timeout = std::chrono::minutes(6);
@@ -107,11 +114,8 @@ CommandSpec FlushCommand() {
   return {.name = "flush",
           .summary = "Wait until the daemon has written to its shared caches. Starts no daemon",
           .example = "cubin flush",
-          .flags = {flags->Address()},
-          .run = [flags]() -> absl::StatusOr<int> {
-            FlushSharedCaches(flags->session);
-            return 0;
-          }};
+          .flags = flags->WithDaemon({flags->Json()}),
+          .run = [flags] { return RunFlush(*flags); }};
 }
 
 CommandSpec StopCommand() {

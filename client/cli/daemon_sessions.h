@@ -24,19 +24,31 @@ inline std::deque<Session> SessionsForEachDaemon(SessionOptions options) {
 }
 
 // Waits until the daemon has written its results to its shared caches, since a batch job's daemon
-// may be killed as soon as this process exits. It never starts a daemon, and ignores errors.
-inline void FlushSharedCaches(SessionOptions options) {
+// may be killed as soon as this process exits. It never starts a daemon. It returns why results are
+// still unwritten, which may be nothing, or else the error of a daemon that runs but has failed.
+inline absl::StatusOr<std::string> TryToFlush(SessionOptions options) {
   // A health check with a short timeout comes first, so that a frozen daemon delays us little.
   options.silence_limit = std::chrono::seconds(3);
   options.backs_off = true;
+  absl::StatusOr<std::string> problem = "";
   for (Session& session : SessionsForEachDaemon(std::move(options))) {
     v1::HealthReply health;
-    if (!session.Call(kHealthCheck, v1::StatsRequest(), &health).ok()) continue;
     v1::FlushReply reply;
-    const absl::Status status = session.Call("Flush", v1::FlushRequest(), &reply,
-                                             {.silence_limit = std::chrono::minutes(5)});
-    if (status.ok() && !reply.problem().empty()) PrintNote(Printable(reply.problem()));
+    absl::Status status = session.Call(kHealthCheck, v1::StatsRequest(), &health);
+    if (status.ok()) {
+      status = session.Call("Flush", v1::FlushRequest(), &reply,
+                            {.silence_limit = std::chrono::minutes(5)});
+    }
+    if (!status.ok() && (!session.is_per_user() || session.DaemonListens())) problem = status;
+    if (!reply.problem().empty()) problem = Printable(reply.problem());
   }
+  return problem;
+}
+
+// The same, for a command that has another purpose.
+inline void FlushSharedCaches(SessionOptions options) {
+  const std::string problem = TryToFlush(std::move(options)).value_or("");
+  if (!problem.empty()) PrintNote(problem);
 }
 
 }  // namespace cubind

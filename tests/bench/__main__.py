@@ -46,6 +46,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "nvcc": compile_cases.nvcc,
     "fatbin": fatbin_case.first_fatbin,
     "shared": fleet_cases.four_daemons,
+    "crowd": fleet_cases.fifty_daemons,
     "outage": fleet_cases.outages,
     "pool": fleet_cases.restarted_pool,
     "scale": scale_case.ten_times,

@@ -1,11 +1,12 @@
 """The cases with several daemons, a shared cache or a proxy."""
 
 import contextlib
+import re
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from support.fleet import NO_CREDENTIALS, Pool
 from support.servers import Haproxy, Redis, find_program
 
 DAEMONS = 4
+CROWD = 50
 NEW_DAEMON = 50
 SLOWDOWN_IN_OUTAGE = 1.1
 
@@ -97,6 +99,53 @@ def four_daemons(bench: Bench) -> None:
         table.append([kind, f"{runs[0]['bytes']:,}", f"{runs[0]['new bytes']:,}"])
     header = ["shared cache", "bytes written by the four", "bytes read by the new one"]
     report.tables.append(markdown(header, table))
+
+
+def _traffic(redis: Redis) -> list[int]:
+    """The commands that Redis has run, those in scripts included, and its bytes in and out."""
+    counts = dict(re.findall(r"(\w+):(\d+)", redis.call("INFO", "stats").decode()))
+    names = ("commands_processed", "net_input_bytes", "net_output_bytes")
+    return [int(counts[f"total_{name}"]) for name in names]
+
+
+def _start_together(redis: Redis, recording: Recording) -> tuple[int, list[str]]:
+    """The compiles of a crowd of new daemons, and the cells that say what Redis saw."""
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(CROWD) as threads:
+        daemons = [stack.enter_context(_member(redis.url, "--workers", 1)) for _ in range(CROWD)]
+        path = write_lines(daemons[0].folder / "job.jsonl", recording.lines)
+        before, began = _traffic(redis), time.monotonic()
+        warm = ("warm", path, "--jobs", 1, "--out")
+        runs = [threads.submit(d.cubin, *warm, d.folder / "out", timeout=1800) for d in daemons]
+        busiest, last = 0.0, (began, before[0])
+        while wait(runs, timeout=1).not_done:
+            now = (time.monotonic(), _traffic(redis)[0])
+            busiest, last = max(busiest, (now[1] - last[1]) / (now[0] - last[0])), now
+        seconds = time.monotonic() - began
+        commands, taken, sent = (new - old for new, old in zip(_traffic(redis), before))
+        connections = len(redis.call("CLIENT", "LIST").splitlines()) - 1
+        for one, run in zip(daemons, runs):
+            run.result()
+            recording.check(one.folder / "out")
+        figures = (commands, commands / seconds, busiest, taken, sent, connections)
+        cells = [duration(seconds), *(f"{one:,.0f}" for one in figures)]
+        return sum(one.stats()["compiles"] for one in daemons), cells
+
+
+def fifty_daemons(bench: Bench) -> None:
+    """Fifty daemons start one job together against an empty Redis, and then fifty new ones."""
+    whole, table = _prepare(bench, "redis-server"), []
+    # Errors are not shared, so each daemon would compile those lines.
+    recording = whole.without_failures()
+    with Redis() as redis:
+        for state, wanted in (("empty", recording.distinct_requests()), ("filled", 0)):
+            compiles, cells = _start_together(redis, recording)
+            name = f"{recording.name}: fifty daemons, Redis {state}, compiles"
+            sent = str(CROWD * len(recording.lines))
+            row = Row(name, str(compiles), sent, "", compiles, str(wanted), compiles == wanted)
+            bench.report.rows.append(row)
+            table.append([state, *cells])
+    header = ["Redis", "time", "commands", "a second", "in the busiest second"]
+    bench.report.tables.append(markdown([*header, "bytes in", "bytes out", "connections"], table))
 
 
 def _run_alone(recording: Recording) -> Timing:

@@ -52,6 +52,10 @@ class Recording:
             raise ValueError("it has no lines")
         return cls(path.stem, [json.loads(texts[i]) for i in spread(len(texts), most_lines)])
 
+    def without_failures(self) -> "Recording":
+        lines = [line for line, image in zip(self.lines, self.images) if image is not None]
+        return Recording(self.name, lines, [one for one in self.images if one is not None])
+
     def distinct_requests(self) -> int:
         def identity(line: Line) -> str:
             parts = [line.get(key) or None for key in ("options", "headers", "name_expressions")]

@@ -35,7 +35,7 @@ def node(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def first(daemon, node):
-    return node.run(daemon, *FIRST, "traced_on")
+    return node.run(daemon, *FIRST, "traced_on", "launcher_built_on")
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +70,11 @@ def test_a_first_run_compiles_on_the_cores_that_are_its_share(daemon, node, firs
 
 def test_the_programs_own_code_runs_only_on_its_own_thread(first):
     assert first.result("traced_on") == ["MainThread"]
+
+
+def test_the_launcher_is_built_while_the_candidates_compile(first):
+    has_threads = len(os.sched_getaffinity(0)) > 1
+    assert first.result("launcher_built_on") == ("cubind" if has_threads else "MainThread")
 
 
 def test_a_hit_times_nothing_and_fetches_only_the_winner(second, plain):

@@ -20,6 +20,7 @@ settings = types.ModuleType("settings")
 settings.SCALE = tl.constexpr(int(os.environ.get("JOB_SCALE", "2")))
 EVENTS = []
 THREADS = set()
+LAUNCHER_THREADS = []
 
 
 def do_bench(launch, quantiles):
@@ -54,6 +55,7 @@ class Driver:
         return timer
 
     def launcher_cls(self, source, _):
+        LAUNCHER_THREADS.append(threading.current_thread().name.partition("_")[0])
         block = source.constants[(source.fn.arg_names.index("BLOCK"),)]
         return lambda *_: EVENTS.append(["launch", block])
 
@@ -154,6 +156,12 @@ def traced_on():
         del settings.SCALE
         tuned("traced")
     return sorted(names)
+
+
+def launcher_built_on():
+    LAUNCHER_THREADS.clear()
+    tuned("launched")
+    return LAUNCHER_THREADS[0]
 
 
 def own_timer(sign="1"):

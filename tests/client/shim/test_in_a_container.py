@@ -9,8 +9,9 @@ import pytest
 
 from support import shim
 from support.build import BUILD
+from support.daemon import Daemon
 from support.fleet import NO_CREDENTIALS
-from support.gatekeeper import Gatekeeper
+from support.gatekeeper import Gatekeeper, Refusal
 from support.processes import new_container
 
 INJECT, SHIM = (str(BUILD / f"lib/libcubind-{name}.so") for name in ("inject", "shim"))
@@ -63,6 +64,21 @@ def test_results_are_in_a_slow_shared_cache_before_the_container_ends(
             [*new_container(), *job], env=env | {"CUBIND_SHARED_CACHE": server.url}, check=True
         )
         assert len(server.files) == 3
+
+
+def test_flush_fails_if_results_are_not_written(kernel):
+    with (
+        Gatekeeper(threading.Event()) as server,
+        Daemon("--shared-cache", server.url, env=NO_CREDENTIALS) as daemon,
+    ):
+        daemon.compile(kernel(1))
+        assert daemon.cubin("flush").stdout == ""
+        assert daemon.cubin.json("flush") == {"flushed": True}
+        server.refuses = lambda request: request.command == "PUT" and Refusal(403)
+        daemon.compile(kernel(2))
+        assert "403" in daemon.cubin("flush", expect=3).stderr
+        daemon.stop()
+        daemon.cubin("flush", expect=3)
 
 
 def test_a_job_is_told_which_compilers_it_used_that_cubind_does_not_reach(cubin, tmp_path):

@@ -99,12 +99,12 @@ def test_a_process_that_never_compiles_gains_no_thread_socket_or_dependency(cubi
     assert set(served[1].split()) - set(plain[1].split()) == {"libcubind-shim.so"}
 
 
-def test_nothing_but_dlsym_enters_the_hosts_symbol_scope(cubin, kernel, build_dir):
+def test_only_what_the_shim_intercepts_enters_the_hosts_symbol_scope(cubin, kernel, build_dir):
     listed = subprocess.check_output(
         ["nm", "-D", "--defined-only", build_dir / "lib/libcubind-shim.so"], text=True
     )
     names = [line.split()[2] for line in listed.splitlines() if line.split()[1] != "A"]
-    assert [name for name in names if not name.startswith(("nvrtc", "cu"))] == ["dlsym"]
+    assert [name for name in names if not name.startswith(("nvrtc", "cu"))] == ["_exit", "dlsym"]
     hidden = ["nvrtcCompileProgram", "cuModuleLoadData", "nghttp2_version", "SHA256_Init"]
     hidden += ["cubind_shim_handlers", "_ZN6google8protobuf23ShutdownProtobufLibraryEv"]
     command = shim.script(f"""
