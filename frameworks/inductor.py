@@ -220,8 +220,12 @@ class _SharedCache:
                 return
             files = {"entry": content} | ({"ptxas": b"switched"} if has_switched_ptxas() else {})
             with _ADAPTER.guard():
-                request = self._misses.pop(key, None) or self._request(key)
-                with request:
+                request = self._misses.pop(key, None)
+                # A hit builds the C++ kernels again, so it must not count their time as saved.
+                if request and "async_compile.cpp" in getattr(entry, "source_code", ""):
+                    request.close("unused")
+                    request = None
+                with request or self._request(key) as request:
                     request.store(files, client.key_of(entry.guards_expr))
         self._plain_write(key, content)
 

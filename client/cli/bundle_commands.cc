@@ -66,8 +66,11 @@ void NoteArtifactsLeftOut(const std::string& folder) {
 absl::StatusOr<int> RunExport(const ExportFlags& flags) {
   CUBIND_RETURN_IF_ERROR(CheckOutput(flags.bundle, flags.share.paths));
   std::optional<std::vector<Digest>> only;
+  v1::StatsReply stats;
   if (!flags.share.paths.empty()) {
     CUBIND_ASSIGN_OR_RETURN(only, EntriesUsedBy(flags));
+    Session session(flags.cache.common.session);
+    CUBIND_RETURN_IF_ERROR(session.Call("Stats", v1::StatsRequest(), &stats));
   } else if (!flags.share.archs.empty() || !flags.share.toolkit.empty()) {
     return InvalidRequest(
         "--arch and --toolkit choose among the requests of --only; give that too");
@@ -75,8 +78,9 @@ absl::StatusOr<int> RunExport(const ExportFlags& flags) {
   CUBIND_ASSIGN_OR_RETURN(const std::string folder, flags.cache.Folder());
   // Whoever imports the bundle trusts all of it.
   if (flags.cache.cache_dir.empty()) CUBIND_RETURN_IF_ERROR(CheckOwnCacheFolder(folder));
+  const std::vector baked(stats.read_only_caches().begin(), stats.read_only_caches().end());
   CUBIND_ASSIGN_OR_RETURN(const ExportResult result,
-                          ExportBundle(folder, flags.bundle, std::move(only)));
+                          ExportBundle(folder, flags.bundle, std::move(only), baked));
   if (!flags.share.paths.empty()) NoteArtifactsLeftOut(folder);
   if (result.skipped > 0) {
     PrintNote(absl::StrCat("left out ", Counted(result.skipped, "damaged or unusable file"),

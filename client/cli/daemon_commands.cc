@@ -2,6 +2,9 @@
 #include <thread>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/time.h"
 #include "client/cli/commands.h"
 #include "client/cli/common_flags.h"
 #include "client/cli/daemon_sessions.h"
@@ -37,11 +40,34 @@ absl::StatusOr<int> RunHealth(HealthFlags& flags) {
   return PrintResult(flags.common.json, {{"status", "serving"}}, "serving");
 }
 
+struct FlushFlags {
+  CommonFlags common;
+  bool if_parent_is_older = false;
+};
+
+bool IsParentOlderThanDaemon(SessionOptions options) {
+  options.autostart = false;
+  v1::StatsReply stats;
+  const std::string status = ReadFile(absl::StrCat("/proc/", getppid(), "/stat")).value_or("");
+  const std::vector<std::string> fields = absl::StrSplit(status.substr(status.rfind(')') + 1), ' ');
+  constexpr size_t kStartTime = 20;
+  double start_ticks = 0;
+  timespec now{};
+  return fields.size() > kStartTime && absl::SimpleAtod(fields[kStartTime], &start_ticks) &&
+         Session(options).Call("Stats", v1::StatsRequest(), &stats).ok() &&
+         clock_gettime(CLOCK_BOOTTIME, &now) == 0 &&
+         start_ticks / static_cast<double>(sysconf(_SC_CLK_TCK)) + stats.uptime_seconds() <
+             absl::ToDoubleSeconds(absl::DurationFromTimespec(now));
+}
+
 // It prints no text, because the shim runs it with a program's standard output.
-absl::StatusOr<int> RunFlush(const CommonFlags& flags) {
-  CUBIND_ASSIGN_OR_RETURN(const std::string problem, TryToFlush(flags.session));
-  if (!problem.empty()) return Unavailable(problem);
-  return flags.json ? PrintResult(/*json=*/true, {{"flushed", true}}, "") : 0;
+absl::StatusOr<int> RunFlush(const FlushFlags& flags) {
+  const bool is_due = !flags.if_parent_is_older || IsParentOlderThanDaemon(flags.common.session);
+  if (is_due) {
+    CUBIND_ASSIGN_OR_RETURN(const std::string problem, TryToFlush(flags.common.session));
+    if (!problem.empty()) return Unavailable(problem);
+  }
+  return flags.common.json ? PrintResult(/*json=*/true, {{"flushed", is_due}}, "") : 0;
 }
 
 struct StopFlags {
@@ -110,11 +136,14 @@ CommandSpec HealthCommand() {
 }
 
 CommandSpec FlushCommand() {
-  const auto flags = std::make_shared<CommonFlags>();
+  const auto flags = std::make_shared<FlushFlags>();
   return {.name = "flush",
           .summary = "Wait until the daemon has written to its shared caches. Starts no daemon",
           .example = "cubin flush",
-          .flags = flags->WithDaemon({flags->Json()}),
+          .flags = flags->common.WithDaemon(
+              {{"--if-parent-is-older", "", "Do nothing if the daemon ran before the caller did",
+                &flags->if_parent_is_older},
+               flags->common.Json()}),
           .run = [flags] { return RunFlush(*flags); }};
 }
 

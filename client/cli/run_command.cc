@@ -139,6 +139,12 @@ void Report(const RunFlags& flags, const RunSummary& summary) {
   Print(summary.Line(flags.caches_aside()), stderr);
 }
 
+// Whether a command succeeded or was told to stop, as a server is. A shell adds 128 to a signal.
+bool EndedAsAsked(int status) {
+  const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
+  return status == 0 || signal == SIGTERM || signal == SIGINT;
+}
+
 // Returns the command's wait status.
 absl::StatusOr<int> RunUnderShim(const RunFlags& flags) {
   if (flags.command.empty()) {
@@ -172,7 +178,12 @@ absl::StatusOr<int> RunUnderShim(const RunFlags& flags) {
   if (const UniqueFd outer(open(outer_tally.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)); outer)
     WriteAll(outer.get(), events);
   const RunSummary summary = RunSummary::Of(events);
-  const absl::StatusOr<std::string> bundled = bundle ? bundle->Write(flags.bundle, summary) : "";
+  absl::StatusOr<std::string> bundled = "";
+  if (bundle && EndedAsAsked(status)) {
+    bundled = bundle->Write(flags.bundle, summary);
+  } else if (bundle) {
+    bundled = InvalidRequest(Quoted(flags.bundle), " is not written, because the command failed");
+  }
   if (bundle && bundled.ok() && !flags.quiet && !flags.common.json) PrintNote(*bundled);
   Report(flags, summary);
   if (!bundled.ok() && status == 0) return bundled.status();

@@ -13,35 +13,36 @@ patches:
   - target: &workloads {kind: Deployment|StatefulSet|DaemonSet|Job, labelSelector: cubind=enabled}
     path: pod.yaml
 
-# A patch must name each container, and a replacement need not.
+# A patch must name each container, and a replacement need not. A target's name is a regular
+# expression. It must also match itself, here by `~`, or Kustomize adds items without end.
 replacements:
   - source: {kind: CubindContainer, fieldPath: "spec.env.[name=LD_AUDIT]"}
     targets:
       - select: *workloads
-        fieldPaths: ["spec.template.spec.containers.*.env.[name=LD_AUDIT]"]
+        fieldPaths: ["spec.template.spec.containers.*.env.[name=^LD_AUDIT$|~]"]
         options: {create: true}
   - source: {kind: CubindContainer, fieldPath: "spec.env.[name=CUBIND_STATE_DIR]"}
     targets:
       - select: *workloads
-        fieldPaths: ["spec.template.spec.containers.*.env.[name=CUBIND_STATE_DIR]"]
+        fieldPaths: ["spec.template.spec.containers.*.env.[name=^CUBIND_STATE_DIR$|~]"]
         options: {create: true}
   - source: {kind: CubindContainer, fieldPath: "spec.env.[name=CUBIND_CONFIG]"}
     targets:
       - select: *workloads
-        fieldPaths: ["spec.template.spec.containers.*.env.[name=CUBIND_CONFIG]"]
+        fieldPaths: ["spec.template.spec.containers.*.env.[name=^CUBIND_CONFIG$|~]"]
         options: {create: true}
   - source: {kind: CubindContainer, fieldPath: "spec.volumeMounts.[name=cubind-programs]"}
     targets:
       - select: *workloads
-        fieldPaths: ["spec.template.spec.containers.*.volumeMounts.[name=cubind-programs]"]
+        fieldPaths: ["spec.template.spec.containers.*.volumeMounts.[name=^cubind-programs$|~]"]
         options: {create: true}
   - source: {kind: CubindContainer, fieldPath: "spec.volumeMounts.[name=cubind-state]"}
     targets:
       - select: *workloads
-        fieldPaths: ["spec.template.spec.containers.*.volumeMounts.[name=cubind-state]"]
+        fieldPaths: ["spec.template.spec.containers.*.volumeMounts.[name=^cubind-state$|~]"]
         options: {create: true}
   - source: {kind: CubindContainer, fieldPath: "spec.volumeMounts.[name=cubind-settings]"}
     targets:
       - select: *workloads
-        fieldPaths: ["spec.template.spec.containers.*.volumeMounts.[name=cubind-settings]"]
+        fieldPaths: ["spec.template.spec.containers.*.volumeMounts.[name=^cubind-settings$|~]"]
         options: {create: true}

@@ -18,14 +18,6 @@ std::string FolderOfTenant(const CompilerOptions& options, const Tenant& tenant)
   return JoinPath(TenantsFolderOf(options.cache_dir), Digest::Of(tenant.name).Hex());
 }
 
-// Whether every user of this machine can read the cache's records anyway.
-bool IsPublic(const std::string& cache) {
-  const auto allows = [](const std::string& path, mode_t rights) {
-    return (FileStamp::Of(path).value_or(FileStamp()).mode & rights) == rights;
-  };
-  return allows(cache, S_IROTH | S_IXOTH) && allows(RecordsFolderOf(cache), S_IROTH | S_IXOTH);
-}
-
 void RemoveEmptyFolders(const std::string& top) {
   std::vector<std::string> paths = {top};
   std::error_code error;
@@ -60,8 +52,9 @@ struct TenantStores::Budgets {
     Budgets budgets{FolderOfTenant(options, tenant),
                     share(options.tenant_cache_size, options.cache_size),
                     share(options.tenant_memory_cache_size, options.memory_cache_size)};
-    std::ranges::copy_if(options.read_only_caches, std::back_inserter(budgets.public_caches),
-                         IsPublic);
+    std::ranges::copy_if(
+        options.read_only_caches, std::back_inserter(budgets.public_caches),
+        [](const std::string& cache) { return EveryoneCanRead(RecordsFolderOf(cache)); });
     return budgets;
   }
 

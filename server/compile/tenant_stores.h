@@ -43,7 +43,7 @@ class TenantStores {
   MemoryStore memory_;
   std::deque<ReadOnlyStore> read_only_;
   MemoryStore public_memory_;
-  std::deque<ReadOnlyStore> public_;
+  std::deque<PublicStore> public_;
   DiskStore disk_;
   RecipeStore recipes_;
   DiskStore sequences_;

@@ -6,6 +6,7 @@
 #include <spdlog/spdlog.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "absl/synchronization/mutex.h"
 #include "common/base/paths.h"
@@ -21,6 +22,19 @@
 
 namespace cubind {
 namespace {
+
+// A container's first process inherits a detached daemon. One that waits for all its children would
+// hang until the daemon's idle exit.
+bool InitWaitsOnlyForThisProcess() {
+  if (getppid() != 1 || ReadFile("/proc/1/wchan").value_or("") != "do_wait") return false;
+  std::string children;
+  std::error_code error;
+  for (std::filesystem::directory_iterator next("/proc/1/task", error), end; !error && next != end;
+       next.increment(error)) {
+    children += ReadFile(next->path() / "children").value_or("");
+  }
+  return children == absl::StrCat(getpid(), " ");
+}
 
 std::vector<ServedEngine> ServedEngines(const CompilerOptions& options) {
   std::vector<ServedEngine> all;
@@ -164,7 +178,9 @@ absl::Status Serve(const DaemonOptions& options, const std::function<void()>& re
     ready();
     await(milliseconds(250), [&, round = 0]() mutable {
       if (++round % 4 == 0) compiler.Tidy();
-      return round > 1 && options.idle_exit.count() > 0 && activity.IdleTime() > options.idle_exit;
+      return round > 1 && options.idle_exit.count() > 0 &&
+             (activity.IdleTime() > options.idle_exit ||
+              (activity.IdleTime() > milliseconds(500) && InitWaitsOnlyForThisProcess()));
     });
   }
   spdlog::info("stopping");

@@ -70,6 +70,8 @@ v1::Reply Service::CompileFor(const RpcCall& rpc, const v1::Request& request, Ca
 void Service::Report(const RpcCall& rpc, const v1::Request& request, v1::Reply& reply,
                      std::chrono::duration<double> time) {
   reply.set_request_id(RequestIdOf(rpc.context));
+  // The caller now adds its Tool, and sends the request again.
+  if (reply.error().lacks_tool() && rpc.peer.adds_toolkits) return;
   compiler_.tenants().CountersOf(rpc.peer.tenant).CountReply(reply);
   observe_({request, reply, rpc.peer.tenant.name, rpc.peer.client, time});
 }

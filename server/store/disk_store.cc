@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <vector>
 
 #include "common/base/process.h"
@@ -158,6 +159,14 @@ void DiskStore::MeasureAndTrim() {
   MutexLock lock(mutex_);
   measured_ = total;
   written_ -= counted;
+}
+
+bool EveryoneCanRead(const std::string& path) {
+  mode_t needed = S_IROTH;
+  for (std::filesystem::path part = RealPath(path);; part = part.parent_path(), needed = S_IXOTH) {
+    if ((FileStamp::MaybeOutdated(part).value_or(FileStamp()).mode & needed) == 0) return false;
+    if (part == "/") return true;
+  }
 }
 
 bool ReadOnlyStore::VouchesFor(const Digest& key) {

@@ -64,9 +64,25 @@ class ReadOnlyStore : public Store {
   void Put(const Digest& /*key*/, const Record& /*record*/) override {}
   bool VouchesFor(const Digest& key) override;
 
+ protected:
+  const CacheFolder& folder() const { return folder_; }
+
  private:
   const CacheFolder folder_;
   std::atomic<bool> warned_ = false;
+};
+
+// Whether the rights of this path, and of each folder above it, let every user read it.
+bool EveryoneCanRead(const std::string& path);
+
+// Those records of such a folder that every user of this machine can read anyway.
+class PublicStore : public ReadOnlyStore {
+ public:
+  using ReadOnlyStore::ReadOnlyStore;
+
+  Record Get(const Digest& key) override {
+    return EveryoneCanRead(folder().PathOf(key)) ? ReadOnlyStore::Get(key) : nullptr;
+  }
 };
 
 }  // namespace cubind

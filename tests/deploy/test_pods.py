@@ -39,13 +39,15 @@ SPEC = {
             "name": "job",
             "image": "train:1",
             "workingDir": "/scratch",
-            "env": [{"name": "TMPDIR", "value": "/scratch"}],
-            "volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}],
+            # These names contain cubind's own.
+            "env": [{"name": "TMPDIR", "value": "/scratch"}, {"name": "BUILD_AUDIT", "value": "1"}],
+            "volumeMounts": [{"name": "cubind-state-of-job", "mountPath": "/scratch"}],
+            "resources": {"limits": {"cpu": "2", "memory": "4Gi", "nvidia.com/gpu": "1"}},
             "securityContext": RESTRICTED,
         },
         {"name": "bare", "image": "logs:1", "securityContext": RESTRICTED},
     ],
-    "volumes": [{"name": "scratch", "emptyDir": {}}],
+    "volumes": [{"name": "cubind-state-of-job", "emptyDir": {}}],
 }
 
 
@@ -97,7 +99,20 @@ def test_other_pods_and_containers_are_not_changed(cluster):
     audited = copy.deepcopy(SPEC)
     audited["containers"][1]["env"] = [{"name": "LD_AUDIT", "value": "own.so"}]
     job, own = admit(cluster, "red", audited)["spec"]["containers"]
-    assert (len(job["env"]), own["env"]) == (4, audited["containers"][1]["env"])
+    assert (len(job["env"]), own["env"]) == (5, audited["containers"][1]["env"])
+
+
+def test_the_init_container_asks_for_no_more_than_the_pod_does(cluster):
+    [init] = admit(cluster, "red")["spec"]["initContainers"]
+    amounts = {"cpu": "2", "memory": "4Gi"}
+    assert init["resources"] == {"limits": amounts, "requests": amounts}
+    bare = SPEC["containers"][1]
+    small = SPEC | {"containers": [bare], "initContainers": [bare | {"name": "own"}]}
+    small["resources"] = {"requests": {"cpu": "250m"}}
+    assert [one["resources"] for one in admit(cluster, "red", small)["spec"]["initContainers"]] == [
+        {},
+        {},
+    ]
 
 
 def test_each_namespace_has_keys_of_its_own_which_an_upgrade_keeps(cluster):
@@ -108,6 +123,11 @@ def test_each_namespace_has_keys_of_its_own_which_an_upgrade_keeps(cluster):
     assert "prefix=cubind-red&" in red["config"] and '"10000000000"' in red["config"]
     cluster.helm("upgrade", "cubind", VALUES)
     assert cluster.secret("red", "cubind-pod") == red
+    cluster.helm("install", "other", {})
+    key = cluster.secret("other", "other-cubind-pod")["signing-key"]
+    for mode in ("daemonset", "pod"):
+        cluster.helm("upgrade", "other", {"mode": mode})
+    assert cluster.secret("other", "other-cubind-pod")["signing-key"] == key
 
 
 def test_the_charts_servers_are_allowed_in_a_restricted_namespace(cluster):
@@ -143,7 +163,7 @@ def test_the_kustomize_component_makes_the_same_pod_as_the_policy(cluster, tmp_p
     (tmp_path / "given.yaml").write_text("\n---\n".join(map(json.dumps, given)))
     shutil.copytree(ROOT / "deploy/kustomize", tmp_path / "cubind")
     (tmp_path / "kustomization.yaml").write_text("{resources: [given.yaml], components: [cubind]}")
-    built = subprocess.check_output([needed_program("kustomize"), "build", tmp_path], text=True)
+    built = subprocess.check_output([needed_program("kustomize"), "build", tmp_path], timeout=60)
     *changed, other = (one["spec"]["template"]["spec"] for one in yaml.safe_load_all(built))
     assert other == SPEC
     wanted = admit(cluster, "red")["spec"]
@@ -152,6 +172,7 @@ def test_the_kustomize_component_makes_the_same_pod_as_the_policy(cluster, tmp_p
     assert len(changed) == 2
     for spec in changed:
         got = admit(cluster, "red", spec, label="no")["spec"]
+        got["initContainers"][0]["resources"] = wanted["initContainers"][0]["resources"]
         assert got | {"volumes": sorted(got["volumes"], key=str)} == wanted
 
 
@@ -207,7 +228,7 @@ def compiles(report):
 def test_a_second_pod_compiles_nothing_and_another_namespace_shares_nothing(run_pod):
     first = report_of(run_pod("red", run_pod.job, "_exit"))
     assert compiles(first) >= {"nvrtc", "nvcc", "gcc", "triton"}
-    assert first["pid"] == 1
+    assert (first["pid"], first["stats"]["errors"]) == (1, {})
     assert {"libresolv.so.2", "libcubind-shim.so"} <= set(first["libraries"])
 
     second = report_of(run_pod("red", ["sh", "-c", '"$@"; true', "sh"], *run_pod.job, user=777))

@@ -79,6 +79,13 @@ def test_the_time_of_a_graph_that_is_left_alone_is_counted(later):
     assert [(row["is_compile"], row["seconds"] > 0) for row in rows] == [(True, True)]
 
 
+def test_building_a_graphs_cpp_kernels_is_not_counted_as_saved(first, later):
+    """The case `kernel` comes first, and its hit runs gcc again."""
+    gcc = next(row for row in first.report["kernels"] if row["engine"] == "gcc")
+    hit = next(row for row in later[0].report["kernels"] if row["name"] == "graph")
+    assert (hit["outcome"], hit["compile_seconds"] < gcc["spent_seconds"]) == ("hit", True)
+
+
 def test_an_edited_backward_gives_the_new_gradient(first, later):
     gradients = [run.result("backward")[1][0][0] for run in (first, later[1])]
     assert gradients == [2, 3]

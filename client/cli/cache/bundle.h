@@ -25,7 +25,7 @@ struct ExportResult {
 absl::StatusOr<ExportResult> ExportBundle(const std::string& cache_folder,
                                           const std::string& bundle,
                                           std::optional<std::vector<Digest>> only,
-                                          const std::vector<std::string>& read_only_caches = {});
+                                          const std::vector<std::string>& read_only_caches);
 
 struct ImportResult {
   uint64_t entries = 0;

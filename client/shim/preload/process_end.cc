@@ -3,18 +3,16 @@
 #include <fnmatch.h>
 #include <link.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
 
-#include "client/open_core.h"
+#include "client/shim/preload/container_end.h"
 #include "client/shim/variables.h"
 
 namespace cubind::shim {
@@ -35,7 +33,7 @@ constexpr Unreached kUnreachedLibraries[] = {
 
 // A forked child has nothing to do. Nor has a process that has begun to end.
 pid_t own_pid = 0;
-bool flushes = false;
+Flush flush = Flush::kNever;
 const char* own_compiler = nullptr;
 long long start_micros = 0;
 
@@ -65,20 +63,6 @@ int TallyIfUnreached(dl_phdr_info* library, size_t /*size*/, void* /*unused*/) {
   return 0;
 }
 
-// The kernel kills a container's daemon when the container's first process ends. It is safe in a
-// signal handler.
-void AwaitSharedWrites() {
-  char cubin[PATH_MAX];
-  PathBesideLibrary("../bin/cubin", cubin, sizeof cubin);
-  // Unlike fork, this runs no handler of the program's, and copies no memory.
-  const pid_t child = vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
-  if (child == 0) {
-    execl(cubin, "cubin", "flush", nullptr);
-    _exit(0);
-  }
-  if (child > 0) TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
-}
-
 void EndProcess(bool may_lock) {
   if (own_pid != getpid()) return;
   own_pid = 0;
@@ -87,18 +71,14 @@ void EndProcess(bool may_lock) {
       TallyUnreached(own_compiler, "local", MicrosSince1970() - start_micros);
     if (may_lock) dl_iterate_phdr(TallyIfUnreached, nullptr);
   }
-  if (flushes) AwaitSharedWrites();
+  AwaitSharedWrites(flush);
 }
 
 [[gnu::constructor]] void StartProcess(int argc, char** argv) {
   own_pid = getpid();
   start_micros = MicrosSince1970();
   const char* name = program_invocation_short_name;
-  const bool may_share =
-      getenv("CUBIND_SHARED_CACHE") != nullptr || getenv("CUBIND_CONFIG") != nullptr;
-  // The first process may be linked statically, so its children do this too.
-  flushes = (own_pid == 1 || getppid() == 1) && may_share && getenv("CUBIND_ADDRESS") == nullptr &&
-            strncmp(name, "cubin", strlen("cubin")) != 0;
+  flush = FlushAtExit();
   const auto makes_file = [](const char* word) {
     return !strcmp(word, "-o") || !strcmp(word, "-c");
   };

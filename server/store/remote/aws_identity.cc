@@ -23,7 +23,6 @@
 namespace cubind {
 namespace {
 
-constexpr std::chrono::seconds kLongestFetch(10);
 constexpr absl::Duration kLongestProcess = absl::Seconds(60);
 constexpr absl::Duration kRenewalMargin = absl::Minutes(5);
 constexpr absl::Duration kPauseBetweenFetches = absl::Seconds(1);

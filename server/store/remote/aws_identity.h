@@ -29,6 +29,8 @@ struct AwsCredentials {
 // metadata. It renews those that expire. No error quotes a secret. Thread-safe.
 class AwsIdentity {
  public:
+  static constexpr std::chrono::seconds kLongestFetch{10};
+
   // `client` must outlive this.
   AwsIdentity(HttpClient& client, std::string region)
       : client_(client), region_(std::move(region)) {}

@@ -35,7 +35,7 @@ void ReadSection(absl::string_view text, const std::string& title, Section& sett
     }
     if (!inside || absl::StrContains("[#;", line.front())) continue;
     const std::pair<absl::string_view, absl::string_view> parts =
-        absl::StrSplit(line, absl::MaxSplits('=', 1));
+        absl::StrSplit(line, absl::MaxSplits(absl::ByAnyChar("=:"), 1));
     const std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(parts.first));
     const absl::string_view value = absl::StripAsciiWhitespace(parts.second);
     const size_t indent = line.data() - whole.data();
@@ -84,8 +84,10 @@ absl::StatusOr<AwsProfile> AwsProfile::Read() {
   profile.files_ = absl::StrCat(Quoted(keys_path), " or ", Quoted(config_path));
   CUBIND_ASSIGN_OR_RETURN(const std::string config, TextIfPresent(config_path));
   CUBIND_ASSIGN_OR_RETURN(const std::string keys, TextIfPresent(keys_path));
+  ReadSection(config, "DEFAULT", profile.settings_);
   if (profile.name_ == "default") ReadSection(config, "default", profile.settings_);
   ReadSection(config, "profile " + profile.name_, profile.settings_);
+  ReadSection(keys, "DEFAULT", profile.settings_);
   ReadSection(keys, profile.name_, profile.settings_);
   ReadSection(config, "services " + profile.Setting("services"), profile.services_);
   return profile;

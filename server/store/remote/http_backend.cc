@@ -134,8 +134,9 @@ class HttpBackend final : public RemoteBackend {
  private:
   absl::StatusOr<HttpResponse> SendWithCredentials(HttpRequest& request,
                                                    TransferDeadline& deadline) {
-    CUBIND_RETURN_IF_ERROR(AddCredentials(request));
     // Fetching credentials takes none of the server's time.
+    if (!region_.empty()) deadline.StartStepOf(AwsIdentity::kLongestFetch);
+    CUBIND_RETURN_IF_ERROR(AddCredentials(request));
     if (!region_.empty()) deadline.StartStep().IgnoreError();
     CUBIND_ASSIGN_OR_RETURN(HttpResponse response, client_->Send(request, deadline));
     if (response.status == 400 || response.status == 403) identity_.RenewSoon();

@@ -33,6 +33,8 @@ class TransferDeadline final : public Deadline {
     when_ = Clock::now() + timeout_;
     return absl::OkStatus();
   }
+  // For a step that has a limit of its own.
+  void StartStepOf(std::chrono::milliseconds limit) { when_ = Clock::now() + limit + timeout_; }
   absl::Status AwaitAny(std::span<pollfd> watched) override {
     while (poll(watched.data(), watched.size(), MillisecondsLeft()) <= 0) {
       if (passed()) return Error();

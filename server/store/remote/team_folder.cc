@@ -80,7 +80,12 @@ absl::StatusOr<UniqueFd> TeamFolder::Create(const std::string& path) const {
   if (!root) {
     std::error_code ignored;
     std::filesystem::create_directories(std::string(FolderOf(root_)), ignored);
-    if (mkdir(root_.c_str(), 0770) != 0 && errno != EEXIST) return FileFailure("make", root_);
+    const mode_t above = FileStamp::Of(std::string(FolderOf(root_))).value_or(FileStamp()).mode;
+    if (mkdir(root_.c_str(), 0770) != 0) {
+      if (errno != EEXIST) return FileFailure("make", root_);
+    } else if ((above & (S_IWGRP | S_IWOTH)) == S_IWGRP) {
+      chmod(root_.c_str(), 0770 | (above & S_ISGID));  // It is inside a group's folder.
+    }
     if (!(root = FileStamp::Of(root_))) return FileFailure("read", root_);
   }
   // Another daemon's rename may replace a folder that is still empty, so one retry is not enough.

@@ -80,7 +80,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
   matchConditions:
     - name: has-no-cubind-yet
-      expression: "!object.spec.?volumes.orValue([]).exists(one, one.name.startsWith('cubind-'))"
+      expression: "!object.spec.?volumes.orValue([]).exists(one, one.name == 'cubind-programs')"
   mutations:
     - patchType: JSONPatch
       jsonPatch:
@@ -92,10 +92,22 @@ spec:
             {{- include "cubind.append" (list "object.spec" "'/spec'" "imagePullSecrets" .) | nindent 12 }},
             {{- end }}
           ]
+          {{- range $place, $_ := $more.initContainers }}
+          // The first container's cores and memory add nothing to what the pod asks for, and suit
+          // its namespace's limits and quotas.
+          + [JSONPatch{op: 'add',
+            path: '/spec/initContainers/' + string(object.spec.?initContainers.orValue([]).size() + {{ $place }}) + '/resources',
+            value: {
+              {{- range list "requests" "limits" }}
+              '{{ . }}': dyn(object.spec.containers[0]).?resources.?{{ . }}.orValue({}).transformMap(
+                name, amount, name in ['cpu', 'memory', 'ephemeral-storage'], amount),
+              {{- end }}
+            }}]
+          {{- end }}
           {{- range $list := list "env" "volumeMounts" }}
-          // A container that has an auditing library or a daemon of its own is left alone.
+          // A container that has an auditing library or cubind's settings of its own is left alone.
           + object.spec.containers.transformList(index, container,
-            !container.?env.orValue([]).exists(one, one.name in ['LD_AUDIT', 'CUBIND_ADDRESS']),
+            !container.?env.orValue([]).exists(one, one.name in ['LD_AUDIT', 'CUBIND_ADDRESS', 'CUBIND_CONFIG', 'CUBIND_STATE_DIR']),
             {{- include "cubind.append" (list "container" "'/spec/containers/' + string(index)" $list (get $more $list)) | nindent 12 }})
           {{- end }}
 ---
@@ -120,7 +132,7 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
   validations:
-    - expression: "object.spec.?volumes.orValue([]).exists(one, one.name.startsWith('cubind-'))"
+    - expression: "object.spec.?volumes.orValue([]).exists(one, one.name == 'cubind-programs')"
       message: the label cubind=enabled does nothing here; add this namespace to the chart's pod.namespaces
 ---
 # It only warns.

@@ -1,5 +1,6 @@
 {{- $namespaces := include "cubind.namespaces" . | fromJsonArray }}
-{{- if $namespaces }}
+{{- /* A release keeps its seed while another mode has no use for it. */}}
+{{- if or $namespaces (lookup "v1" "Secret" .Release.Namespace (printf "%s-seed" (include "cubind.name" .))) }}
 apiVersion: v1
 kind: Secret
 metadata:

@@ -12,6 +12,7 @@ from support.callers import LOOPBACK, Tenant, write_tokens
 from support.cli import Cubin
 from support.daemon import Daemon
 from support.tritons import job_with, triton_env
+from support.users import open_folder
 
 # Its Artifact of 9 MiB is stored in pieces.
 LARGE = """
@@ -75,14 +76,38 @@ def test_the_manuals_two_lines_make_an_image_that_compiles_nothing(baked, user_e
     assert (again >= len(ENGINES), first) == (True, 0)
 
 
-@pytest.mark.parametrize(("rights", "served"), [("a+rX", ENGINES), ("go-rwx", set())])
-def test_another_tenant_is_served_if_every_user_may_read_the_folder(
-    baked, start_daemon, toolkit, tmp_path, rights, served
+@pytest.mark.parametrize(
+    ("closed", "served"),
+    [(None, ENGINES), (".", set()), ("kernels/v1/*", set()), ("kernels/v1/*/*", set())],
+)
+def test_another_tenant_is_served_what_every_user_may_read(
+    baked, start_daemon, toolkit, tmp_path, closed, served
 ):
-    subprocess.run(["chmod", "-R", rights, baked / "kernels"], check=True)
     tokens = write_tokens(tmp_path / "tokens", "team")
-    daemon = start_daemon("--read-only-cache", baked / "kernels", *LOOPBACK, "--tokens", tokens)
-    assert hit_engines(Tenant(daemon, "team", tmp_path).cubin) == served
+    with open_folder() as top:
+        script = f'cp -R "$0" . && chmod -R a+rX . && {f"chmod o-rx {closed}" if closed else ":"}'
+        subprocess.run(["sh", "-c", script, baked / "kernels"], cwd=top, check=True)
+        daemon = start_daemon("--read-only-cache", top / "kernels", *LOOPBACK, "--tokens", tokens)
+        assert hit_engines(Tenant(daemon, "team", tmp_path).cubin) == served
+
+
+@pytest.mark.parametrize(("ending", "code"), [("exit 1", 1), ("kill -KILL $$", -9)])
+def test_a_job_that_fails_leaves_the_bundle_as_it_was(cubin, tmp_path, ending, code):
+    (tmp_path / "b").write_text("earlier")
+    failed = cubin("run", "--bundle", "b", "--", "sh", "-c", ending, expect=code)
+    assert "is not written" in failed.stderr
+    assert (tmp_path / "b").read_text() == "earlier"
+    cubin("run", "--bundle", "b", "--", "sh", "-c", "kill $$", expect=-15)
+    cubin("import", "b")
+
+
+def test_export_takes_what_a_read_only_cache_serves(start_daemon, tmp_path, kernel):
+    (tmp_path / "k.cu").write_text(kernel())
+    first = start_daemon()
+    first.cubin("warm", tmp_path / "k.cu", "--arch", "sm_90")
+    first.stop()
+    cubin = Cubin(start_daemon("--read-only-cache", first.cache_dir).env, tmp_path)
+    assert cubin.json("export", "b", "--only", "k.cu", "--arch", "sm_90")["entries"] == 1
 
 
 def test_anothers_daemon_is_refused_before_the_job_starts(start_daemon, tmp_path):

@@ -160,6 +160,14 @@ def test_the_config_file_gives_the_endpoint_the_region_and_a_process(
     assert "/eu-west-3/s3/" in bucket.puts[-1]["Authorization"]
 
 
+def test_credentials_may_take_longer_than_the_bucket_may(start, bucket, key_used):
+    keys = json.dumps({"Version": 1, "AccessKeyId": "SLOW", "SecretAccessKey": "s3cr3t"})
+    config = f"[DEFAULT]\nregion: eu-west-1\n[default]\ncredential_process: sleep 3; echo '{keys}'"
+    daemon = start(config)
+    assert (key_used(daemon), shared_stats(daemon).errors) == ("SLOW", 0)
+    assert "/eu-west-1/s3/" in bucket.puts[-1]["Authorization"]
+
+
 def test_a_profile_names_a_web_identity_and_an_endpoint_for_each_service(
     start, issuer, bucket, key_used, tmp_path
 ):

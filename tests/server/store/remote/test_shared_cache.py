@@ -144,6 +144,14 @@ def test_a_read_only_cache_is_read_and_never_written(redis, member, kernel, tmp_
     assert (tmp_path / "own" / "v1" / key[:2] / key).exists()
 
 
+def test_a_new_folder_inside_a_groups_is_the_groups_too(member, kernel, tmp_path):
+    tmp_path.chmod(0o2770)
+    daemon = member(f"file://{tmp_path}/team", prefix=["sh", "-c", 'umask 022; exec "$@"', "sh"])
+    daemon.compile(kernel())
+    daemon.stop()
+    assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*")} == {0o2770, 0o660}
+
+
 def test_a_shared_folders_files_get_its_permissions_whatever_the_umask(member, kernel, tmp_path):
     tmp_path.chmod(0o2770)
     daemon = member(f"file://{tmp_path}", prefix=["sh", "-c", 'umask 077; exec "$@"', "sh"])
