@@ -1,5 +1,6 @@
 """These tests hold the programs to each release. They use only what a user has."""
 
+import os
 import shutil
 
 import pytest
@@ -26,6 +27,10 @@ def predates_its_sample(item):
 
 def pytest_collection_modifyitems(items):
     items[:] = [item for item in items if not predates_its_sample(item)]
+    if os.environ.get("CUBIND_TEST_NEW_RELEASE"):
+        # These tests write the samples that others build on, in this order.
+        writers = ("test_requests_keep_their_images", "test_a_bundle_imports_with_every_entry_and")
+        items.sort(key=lambda item: [not item.name.startswith(one) for one in writers])
 
 
 @pytest.fixture(scope="session", params=releases(), ids=lambda release: release.folder.name)

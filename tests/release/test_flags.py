@@ -16,6 +16,7 @@ from support.certificates import Authority
 from support.cli import Cubin
 from support.nvcc import nvcc_of
 from support.releases import SAMPLES
+from support.servers import free_port
 
 # By the release that added them. Each has the arguments that it requires, in capitals.
 COMMANDS = {
@@ -26,6 +27,7 @@ COMMANDS = {
         cubin doctor, cubin stop, cubin completion
     """,
     "0.2.0": "cubin artifact KIND HASH STEM, cubin daemons",
+    "0.3.0": "cubin flush",
 }
 FLAG = r"(?<![\w-])(?:--[a-z][\w-]*|-[A-Za-z]\b)"
 FORMS = ["command line", "environment", "file"]
@@ -144,6 +146,7 @@ def test_a_daemon_starts_with_every_setting(form, run, user_env, extra_toolkit, 
         "log-file": "log",
         "log-format": "json",
         "metrics": "127.0.0.1:0",
+        "statsd": f"127.0.0.1:{free_port()}",
     }
     del user_env["CUBIND_CACHE_DIR"]
     arguments, env = given_as(form, settings, tmp_path)

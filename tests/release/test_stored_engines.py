@@ -1,4 +1,4 @@
-"""What a release stored for nvcc, ptxas and Triton still opens, and hits unless it was wrong."""
+"""What a release stored for executables and adapters still opens, and hits unless it was wrong."""
 
 import json
 import os
@@ -24,10 +24,11 @@ SOURCES = {
     'extern "C" __global__ void go(int* out) { *out = VALUE * FACTOR; }\n',
     "k.ptx": ".version 8.0\n.target sm_80\n.address_size 64\n"
     '.file 1 "k.py", 1700000000, 42\n.visible .entry go() { .loc 1 2 3\n ret; }\n',
+    "host.c": '#include "value.h"\nint get(void) { return VALUE; }\n',
     "options.txt": "-O2\n",
 }
 
-# Each writes the file `out`. Calls of nvcc and ptxas run under `cubin run`.
+# Each writes the file `out`. Calls of compilers run under `cubin run`.
 COMMANDS = {
     "nvcc": """
         nvcc -cubin -arch=sm_90 -Iinclude -D A=1 --use_fast_math -std=c++17 k.cu
@@ -41,7 +42,12 @@ COMMANDS = {
         ptxas -c -O1 --gpu-name sm_80 k.ptx
         cubin compile k.ptx --arch sm_86
     """,
+    "gcc": """
+        gcc -c -O2 -Iinclude -DA=1 host.c
+        g++ -c -x c++ -fPIC -Iinclude host.c
+    """,
 }
+ENGINES = ["nvcc", "ptxas", pytest.param("gcc", marks=pytest.mark.since("0.3.0"))]
 
 # The engines whose results have been corrected since a release, so that it gives them no hit. Each
 # has the option of the commands whose output has changed.
@@ -64,6 +70,18 @@ for binary_only in (False, True):
     source = triton.compiler.ASTSource(one, {"x": "*i32"})
     kernel = triton.compile(source, GPUTarget("cuda", 90, 32))
     print(f"binary only {binary_only}: image", hashlib.sha256(kernel.asm["cubin"]).hexdigest())
+"""
+
+# Importing Triton loads the adapters' client. The second variant is large enough to be in pieces.
+ADAPTER_JOB = """\
+import triton
+from cubind_frameworks import client
+adapter = client.Adapter("sample", client.Kind.GRAPH, client.Code.HOST)
+parts = {"source": "x + 1", "flags": {"b": [1], "a": None}}
+for variant, data in {"small": b"1", "large": bytes(9 << 20) + b"2"}.items():
+    with client.Request(adapter, "graph", parts) as one:
+        is_listed, files = variant in one.variants(), one.fetch(variant)
+        print(is_listed and files["bin"] == data or not one.store({"bin": data}, variant))
 """
 
 # The caller's variables that would change a Key.
@@ -126,7 +144,8 @@ def run_commands(engine, daemon, cuda, folder, *run_flags):
             env.update([words.pop(0).split("=")])
         name, *arguments = words
         if name != "cubin":
-            arguments = ["run", *run_flags, "--", cuda / "bin" / name, *arguments]
+            compiler = name if engine == "gcc" else cuda / "bin" / name
+            arguments = ["run", *run_flags, "--", compiler, *arguments]
         cubin(*arguments, "-o", "out", env=env)
         facts.append(f"{line}: output {digest_of(folder / 'out')}")
         (folder / "out").unlink()
@@ -166,9 +185,11 @@ def replay_nvcc_recording(release, daemon, cuda, folder):
     assert report["hits"] == len(text.splitlines())
 
 
-@pytest.mark.parametrize("engine", COMMANDS)
+@pytest.mark.parametrize("engine", ENGINES)
 def test_calls_hit_in_a_cache_folder(release, engine, cuda, start_daemon, tmp_path):
-    files = nvcc_files(cuda, tmp_path) if engine == "nvcc" else [cuda / "bin/ptxas"]
+    files = [cuda / "bin/ptxas"] if engine == "ptxas" else nvcc_files(cuda, tmp_path)
+    if engine == "gcc":
+        files += [Path(output_of("gcc", "-print-prog-name=cc1").strip())]
     release.need_same_tools(f"tools_{engine}", *files)
     if release.is_new:
         write_samples(release, engine, cuda, tmp_path)
@@ -180,14 +201,16 @@ def test_calls_hit_in_a_cache_folder(release, engine, cuda, start_daemon, tmp_pa
         assert set(released) - set(outputs) == {fact for fact in released if option in fact}
         assert upgraded.stats()["compiles"] == len(released)
     else:
-        assert set(released) <= set(outputs)
-        assert upgraded.stats()["cache"]["disk"] == len(released)
+        # Relocatable code depends on its source's real path, and the sources have moved.
+        movable = {fact for fact in released if " -dc " not in fact}
+        assert movable <= set(outputs)
+        assert upgraded.stats()["cache"]["disk"] == len(movable)
     if engine == "nvcc":
         replay_nvcc_recording(release, upgraded, cuda, tmp_path / "moved")
 
 
-def run_triton(daemon, triton, folder):
-    write(folder, {"job.py": TRITON_JOB})
+def run_triton(daemon, triton, folder, job=TRITON_JOB):
+    write(folder, {"job.py": job})
     # A kernel's metadata holds Triton's path, which should not be that of a developer's checkout.
     (folder / "packages").symlink_to(triton)
     env = {"PYTHONPATH": folder / "packages", "TMPDIR": folder}
@@ -216,7 +239,22 @@ def test_triton_finds_its_kernels_in_a_bundle(release, start_daemon, tmp_path):
     release.check("outputs_triton", run.stdout.splitlines())
 
 
-@pytest.mark.parametrize("engine", [*COMMANDS, "triton"])
+@pytest.mark.since("0.3.0")
+def test_an_adapter_finds_each_variant_in_a_bundle(release, start_daemon, tmp_path):
+    triton, bundle = triton_folder("3.4"), release.folder / "adapter.bundle"
+    if release.is_new:
+        with Daemon() as daemon:
+            stored = run_triton(daemon, triton, tmp_path / "fresh", ADAPTER_JOB)
+            assert stored.stdout.split() == ["False", "False"]
+            daemon.cubin("export", bundle)
+    daemon = start_daemon()
+    daemon.cubin("import", bundle)
+    assert (
+        run_triton(daemon, triton, tmp_path / "moved", ADAPTER_JOB).stdout.split() == ["True"] * 2
+    )
+
+
+@pytest.mark.parametrize("engine", [*ENGINES, "triton"])
 def test_a_bundle_imports_with_every_entry(release, engine, user_cubin):
     """It needs no compiler, so it runs where the tests above are skipped."""
     user_cubin("import", release.folder / f"{engine}.bundle", "--cache-dir", "imported")
