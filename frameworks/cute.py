@@ -124,7 +124,8 @@ class _Passes(reuse.Call):
         }
 
     def load(self, files: Mapping[str, memoryview]) -> None:
-        if files["mlir"][:4] != b"ML\xefR":  # An empty file would parse as an empty module.
+        # An empty file would parse as an empty module.
+        if bytes(files["mlir"][:4]) != b"ML\xefR":
             raise ValueError("the stored module is not MLIR bytecode")
         stored = _ir().Module.parse(bytes(files["mlir"]), context=self._module.context)
         # The framework goes on to use the module that it has passed, as after the passes.

@@ -146,7 +146,7 @@ def _run_on_threads(candidates: list[Candidate], threads: int) -> None:
 
     # Each thread has a current GPU of its own.
     device = driver().get_current_device()
-    pool = ThreadPoolExecutor(threads, "cubind", driver().set_current_device, [device])
+    pool = ThreadPoolExecutor(threads, "cubind", driver().set_current_device, (device,))
 
     def compile(candidate: Candidate) -> None:
         candidate.compile(on_this_thread)

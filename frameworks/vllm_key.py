@@ -51,7 +51,7 @@ def _digest_of(path: str) -> str:
 @functools.cache
 def _installed() -> tuple[dict[str, str], tuple[str, ...]]:
     """A digest of each installed package's list of files, and the top-level paths of the files."""
-    digests, paths = {}, set()
+    digests, paths = dict[str, str](), set[str]()
     for folder in dict.fromkeys(map(os.path.abspath, sys.path)):
         for record in sorted(glob.glob(f"{glob.escape(folder)}/*.dist-info/RECORD")):
             lines = sorted(_RECORDED_FILE.findall(client.read_file(record)))

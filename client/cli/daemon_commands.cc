@@ -67,7 +67,7 @@ absl::StatusOr<int> RunFlush(const FlushFlags& flags) {
     CUBIND_ASSIGN_OR_RETURN(const std::string problem, TryToFlush(flags.common.session));
     if (!problem.empty()) return Unavailable(problem);
   }
-  return flags.common.json ? PrintResult(/*json=*/true, {{"flushed", is_due}}, "") : 0;
+  return flags.common.json ? PrintResult(/*as_json=*/true, {{"flushed", is_due}}, "") : 0;
 }
 
 struct StopFlags {

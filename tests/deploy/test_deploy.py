@@ -14,11 +14,13 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 import yaml
 
+from support import shim
 from support.build import ROOT, program
 from support.cgroups import with_cgroup_files
 from support.fleet import flush
-from support.processes import daemons_started_under, mounted
+from support.processes import daemons_started_under, mounted, new_container
 from support.servers import Redis, free_port, needed_program
+from support.tritons import job_with, triton_env
 
 DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "helm/cubind"
@@ -123,6 +125,32 @@ def test_the_sidecar_is_native_and_serves_a_program_through_its_own_arguments(
     for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
         for host in loopback_hosts():
             assert get(f"http://{host}:{port}{sidecar[probe]['httpGet']['path']}") == 200
+
+
+@pytest.mark.parametrize("mode", ["sidecar", "daemonset", "open pool"])
+def test_a_daemon_in_another_container_serves_triton_without_its_ptxas(
+    mode, start_daemon, tmp_path
+):
+    [spec] = pods(MODES[mode] | {"warm": {}, "sharedCaches": []})
+    port = free_port()
+    local = {"/run/cubind": str(tmp_path), "[::]:9464": "127.0.0.1:0"}
+    local |= {"[::]:7411": f"127.0.0.1:{port}", "drain-delay=5s": "drain-delay=0s"}
+    pattern = "|".join(map(re.escape, local))
+    flags = [
+        re.sub(pattern, lambda it: local[it[0]], one) for one in containers(spec)["cubind"]["args"]
+    ]
+    daemon = start_daemon(*flags)
+    address = f"127.0.0.1:{port}" if "pool" in mode else f"unix:{tmp_path}/socket"
+    env = {"CUBIND_ADDRESS": address}
+    if mode != "sidecar":
+        env["CUBIND_GUEST_SECRET"] = "0123456789abcdef"
+    job = [*new_container(), *job_with("compile_kernel(32)")]
+    counts = [
+        shim.run(daemon.cubin, job, env=triton_env(tmp_path, **env)).report["engines"]["triton"]
+        for _ in range(2)
+    ]
+    assert [(one["compiled"], one["hits"]) for one in counts] == [(1, 0), (0, 1)]
+    assert "ptxas" not in daemon.stats()["compiles_by_engine"]
 
 
 def loopback_hosts():

@@ -102,7 +102,7 @@ class Kubelet(contextlib.ExitStack):
         self._shared = {one: one for one in [Path("/usr"), Path(sys.base_prefix), *image_folders]}
         self.cubind = self.folder / "cubind"
         install = ["cmake", "--install", BUILD, "--prefix", self.cubind, "--component", "cubind"]
-        subprocess.run(install, check=True, capture_output=True)
+        subprocess.run(list(map(str, install)), check=True, capture_output=True)
 
     def run(
         self, spec: Any, secrets: Mapping[str, Mapping[str, str]], image_env: Mapping[str, str]
