@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "common/base/files.h"
+#include "common/base/text.h"
 #include "common/records/cache_folder.h"
 #include "server/store/remote/aws_identity.h"
 #include "server/store/remote/credentials.h"
@@ -28,7 +29,12 @@ std::string OptionOr(const Location& location, const std::string& name, const st
 absl::StatusOr<std::string> BucketUrl(const Location& location, const AwsProfile& profile,
                                       const std::string& region) {
   const std::string& bucket = location.authority;
-  if (!location.user.empty() || !IsPlainName(bucket, "-._") || !IsPlainName(region, "-_") ||
+  if (!IsPlainName(region, "-_")) {
+    return InvalidRequest("the region ", Quoted(region),
+                          " may have only letters, digits, - and _; ",
+                          "it comes from ?region=, AWS_REGION or the AWS profile");
+  }
+  if (!location.user.empty() || !IsPlainName(bucket, "-._") ||
       !IsPlainName(location.path, "-._/")) {
     return InvalidRequest("write s3://BUCKET/PREFIX in letters, digits and -._, and give a server ",
                           "as ?endpoint=https://HOST");

@@ -190,6 +190,7 @@ sts =
     ("config", "env", "message"),
     [
         ("[default]\nrole_arn = r\nsource_profile = p", {}, "credential_process = aws configure"),
+        ("[default]\nregion = eu-west-3 # Paris", {}, "the region 'eu-west-3 # Paris'"),
         ("", {"AWS_WEB_IDENTITY_TOKEN_FILE": "token"}, "needs AWS_ROLE_ARN"),
         ("", {"AWS_CONTAINER_CREDENTIALS_FULL_URI": "http://127.localhost:1/"}, "must use https"),
     ],
