@@ -77,7 +77,10 @@ absl::StatusOr<Outcome> TaskRunner::Run(const Plan& plan, const Digest& key, con
   for (int attempt = 1;; ++attempt) {
     FileView view(plan, files, texts_, services_.options.limits);
     const SetPtr predicted = predictions_.Get(prediction);
-    CUBIND_RETURN_IF_ERROR(view.AskAhead(PathsIn(predicted)));
+    std::vector<std::string> guesses = PathsIn(predicted);
+    // An equal request that came a second later would leave the Flight over the clock's answer.
+    std::erase_if(guesses, [&](const std::string& path) { return files.IsClock(path); });
+    CUBIND_RETURN_IF_ERROR(view.AskAhead(guesses));
     // What is known at the start goes to the worker in one message.
     if (predicted == nullptr && plan.tool->IsExecutable() && !plan.search_path.empty()) {
       CUBIND_RETURN_IF_ERROR(view.Explore(plan.task.inputs(0).content(), nullptr));
@@ -110,7 +113,7 @@ absl::StatusOr<Outcome> TaskRunner::Run(const Plan& plan, const Digest& key, con
     CUBIND_RETURN_IF_ERROR(CheckOutputsWhole(result->entry(), plan.task));
     if (result->timestamps()) view.DependOnTimestamps();
     CUBIND_ASSIGN_OR_RETURN(const SetPtr set, view.SetOf(result->paths()));
-    if (!result->paths().empty() && !result->entry().failed()) {
+    if ((predicted != nullptr || !result->paths().empty()) && !result->entry().failed()) {
       predictions_.Put(prediction, set, set->lookups.SpaceUsedLong());
     }
     auto entry = std::make_shared<v1::Entry>(std::move(*result->mutable_entry()));

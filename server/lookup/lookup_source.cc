@@ -6,6 +6,7 @@
 #include <array>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "common/files/clock.h"
 
@@ -59,18 +60,21 @@ time_t LookupSource::Now() {
   return now_.emplace(given ? answer.lookups(0).mtime() : LocalClock().mtime());
 }
 
-std::optional<std::string> LookupSource::ReadClock(absl::string_view path) {
+bool LookupSource::IsClock(absl::string_view path) const {
   const absl::string_view folder = locations_.built_in_folder().path;
-  if (folder.empty() || !absl::ConsumePrefix(&path, folder) || !absl::ConsumePrefix(&path, "/") ||
-      (path != kDateFile && path != kTimeFile)) {
-    return std::nullopt;
-  }
+  return !folder.empty() && absl::ConsumePrefix(&path, folder) && absl::ConsumePrefix(&path, "/") &&
+         (path == kDateFile || path == kTimeFile);
+}
+
+std::optional<std::string> LookupSource::ReadClock(absl::string_view path) {
+  if (!IsClock(path)) return std::nullopt;
   const time_t now = Now();
   tm parts{};
   gmtime_r(&now, &parts);
   std::array<char, 32> text{};
-  return std::string(text.data(), strftime(text.data(), text.size(),
-                                           path == kDateFile ? "%b %e %Y" : "%T", &parts));
+  return std::string(text.data(),
+                     strftime(text.data(), text.size(),
+                              absl::EndsWith(path, kDateFile) ? "%b %e %Y" : "%T", &parts));
 }
 
 FileFacts LookupSource::ExamineToolkit(FileIndex::Scan& scan, const std::string& path) {

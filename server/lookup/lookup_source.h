@@ -33,6 +33,9 @@ class LookupSource {
   // Each file's content, or nothing for one that can no longer be read. Not checked.
   absl::StatusOr<std::vector<std::string>> Read(const std::vector<std::string>& paths);
 
+  // Whether `path` is a file of common/files/clock.h.
+  bool IsClock(absl::string_view path) const;
+
   const Plan& plan() const { return plan_; }
   const Locations& locations() const { return locations_; }
 
@@ -41,7 +44,7 @@ class LookupSource {
   bool ClimbsFromSymlink(const std::string& path);
   FileFacts ExamineToolkit(FileIndex::Scan& scan, const std::string& path);
   std::string ReadToolkit(const std::string& path);
-  // The content of a file of common/files/clock.h, if `path` is one.
+  // Empty unless IsClock(path).
   std::optional<std::string> ReadClock(absl::string_view path);
   // The client's local time, in seconds since 1970, as it was when first asked for.
   time_t Now();

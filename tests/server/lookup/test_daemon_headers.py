@@ -170,6 +170,49 @@ def test_clients_with_one_source_and_different_headers_each_get_their_own(start_
     assert daemon.stats()["compiles"] == 2
 
 
+def compiles_for_two_clients_at_once(daemon, folders, zones):
+    """How often `k.cu` is compiled when the second client asks during the first's compile."""
+    before = daemon.stats()["compiles"]
+    arguments = ["compile", "k.cu", "--arch", "sm_90", "-o", "out"]
+    with paused(daemon.worker_pids()):
+        leader = daemon.cubin.start(*arguments, cwd=folders[0], env={"TZ": zones[0]})
+        wait_until(lambda: daemon.stats()["busy_workers"], "a compile to start")
+        joiner = daemon.cubin.start(*arguments, cwd=folders[1], env={"TZ": zones[1]})
+        time.sleep(1)  # Nothing shows that a request has joined until it is answered.
+    finish(leader)
+    finish(joiner)
+    return daemon.stats()["compiles"] - before
+
+
+@pytest.mark.parametrize("value", ["__TIME__[7]", "__DATE__[5]"])
+def test_an_earlier_sources_use_of_the_clock_does_not_part_equal_requests(
+    start_daemon, tmp_path, kernel, value
+):
+    daemon = start_daemon("--workers", 2)
+    daemon.compile(kernel(value))
+    (tmp_path / "k.cu").write_text(kernel())
+    # The two zones never have the same date or time.
+    assert compiles_for_two_clients_at_once(daemon, [tmp_path] * 2, ["WEST+12", "EAST-13"]) == 1
+
+
+def test_a_header_that_is_no_longer_read_does_not_part_equal_requests(
+    start_daemon, tmp_path, kernel
+):
+    daemon = start_daemon("--workers", 2)
+    folders = [tmp_path / name for name in "ab"]
+    for number, folder in enumerate(folders):
+        folder.mkdir()
+        (folder / "value.h").write_text(f"#define VALUE {number}\n")
+    # None of these sources has an `#include` of a name, so the daemon expects them to read alike.
+    for source in (kernel("VALUE", before='#define NAME "value.h"\n#include NAME\n'), kernel()):
+        (folders[0] / "k.cu").write_text(source)
+        daemon.cubin("compile", "k.cu", "--arch", "sm_90", cwd=folders[0])
+    source = kernel()
+    for folder in folders:
+        (folder / "k.cu").write_text(source)
+    assert compiles_for_two_clients_at_once(daemon, folders, ["UTC0"] * 2) == 1
+
+
 def test_many_headers_take_few_round_trips(project, daemon):
     for number in range(200):
         project.write(f"last/h{number}.h", f"// {uuid.uuid4().hex}\n")
