@@ -17,7 +17,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from . import client, inductor_key
+from . import client, inductor_backward, inductor_key
 
 MODULES = [
     "torch._inductor.codecache",
@@ -101,49 +101,6 @@ def switch_ptxas() -> None:
     sys.modules["torch._inductor.runtime.compile_tasks"]._set_triton_ptxas_path()
 
 
-def _has_backward_under_other_settings(key: str) -> bool:
-    """A backward graph is compiled when it first runs, long after its entry's key was made."""
-    torch, is_other = sys.modules["torch"], True
-    with _ADAPTER.guard():
-        if torch._C._current_graph_task_id() == -1:
-            return False
-        then, now = (
-            one["global settings"] for one in (_parts_by_key[key], inductor_key.settings())
-        )
-        # A program should leave autocast before it calls `backward`.
-        is_other = any(is_on for is_on, _ in now["autocast"]) or now | {"autocast": 0} != then | {
-            "autocast": 0
-        }
-    return is_other
-
-
-def _spare_saved_tensors(entry: Any) -> None:
-    """An entry's backward graph may overwrite them, since its job did not use `retain_graph`.
-
-    A job that does would have compiled another graph. It gets this one, and copies of the tensors.
-    """
-    donated = entry.runtime_metadata.bw_donated_idxs
-    if not donated or entry.compiled_bw is None:
-        return
-    torch, plain = sys.modules["torch"], entry.compiled_bw.post_compile
-
-    def post_compile(*args: Any, **kwargs: Any) -> Any:
-        del entry.compiled_bw.post_compile
-        backward = plain(*args, **kwargs)
-
-        def run(values: list[Any]) -> Any:
-            if torch._C._autograd._get_current_graph_task_keep_graph():
-                for place in donated:
-                    values[place] = torch._inductor.utils.clone_preserve_strides(values[place])
-            return backward(values)
-
-        vars(run).update(_boxed_call=True)
-        return torch._dynamo.disable(run)
-
-    entry.compiled_bw.post_compile = post_compile
-    entry.runtime_metadata.bw_donated_idxs = []
-
-
 class _SharedCache:
     """Puts cubind behind the folder of one of PyTorch's classes of cache."""
 
@@ -154,6 +111,7 @@ class _SharedCache:
         # Each is open from its miss until its entry is saved, so that it times the compile.
         self._misses: dict[str, client.Request] = {}
         self._retuned: set[str] = set()
+        self._forward_settings: dict[str, inductor_backward.ForwardSettings] = {}
         cache.find_guarded_entry, cache._write_to_local_cache = self._find, self._write
         setattr(cache, save, self._save)
 
@@ -173,8 +131,13 @@ class _SharedCache:
                 if self._fetch(key, lambda guards: not guards or holds(guards, hints)):
                     found = self._plain_find(key, local, remote, holds, hints)
         with _ADAPTER.guard():
-            if found[0] is not None and is_shared and self._name == "autograd":
-                _spare_saved_tensors(found[0])
+            if is_shared and self._name == "autograd":
+                # An entry that cannot be adapted is a miss.
+                unadapted, found = found, (None, None, found[2] | {"cache_status_detailed": "miss"})
+                settings = self._forward_settings[key] = inductor_backward.ForwardSettings()
+                if unadapted[0] is not None:
+                    inductor_backward.adapt(unadapted[0], settings, _ADAPTER)
+                found = unadapted
             if found[0] is None and self._name == "graph" and key in _reasons_by_key:
                 self._leave_alone(key)
         return found
@@ -211,12 +174,17 @@ class _SharedCache:
                 request.explain(_reasons_by_key.get(key, "PyTorch cannot save this graph"))
                 request.close()
 
+    def _key_covers_backward(self, key: str) -> bool:
+        with _ADAPTER.guard():
+            return not self._forward_settings[key].have_changed()
+        return False
+
     def _write(self, key: str, content: bytes) -> None:
         entry = _saved_entry.get()
         if entry is not None and key.endswith(_ONCE):
             return
         if entry is not None and key.endswith(_SHARED):
-            if self._name == "autograd" and _has_backward_under_other_settings(key):
+            if self._name == "autograd" and not self._key_covers_backward(key):
                 return
             files = {"entry": content} | ({"ptxas": b"switched"} if has_switched_ptxas() else {})
             with _ADAPTER.guard():

@@ -169,6 +169,25 @@ def settings() -> dict[str, Any]:
     }
 
 
+def backward_settings() -> list[Any]:
+    """The settings, autocast aside, that a program may change before it runs a backward pass."""
+    torch = _module("torch")
+    matmul = torch.backends.cuda.matmul
+    return [
+        settings()["global settings"] | {"autocast": None},
+        matmul.fp32_precision,
+        matmul.allow_fp16_reduced_precision_reduction,
+        matmul.allow_bf16_reduced_precision_reduction,
+        torch.are_deterministic_algorithms_enabled(),
+        {
+            name: value
+            for name, value in _config_values(_CONFIGS[0]).items()
+            # Inductor fills in the number of threads as it compiles.
+            if isinstance(value, (int, float, str)) and name != "compile_threads"
+        },
+    ]
+
+
 def _is_foreign(module: Any) -> bool:
     # The methods of a named tuple claim a module that does not exist.
     package = str(module).partition(".")[0]

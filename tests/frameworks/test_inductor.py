@@ -7,7 +7,9 @@ from support.framework_jobs import Node, version_is, wait_for
 
 # Whether AOTAutograd's key is complete, for cases that a second process must hit.
 SAME = dict.fromkeys(["kernel", "training", "shapes", "default_dtype", "autocast", "aliases"], True)
-SAME |= dict.fromkeys(["attention", "threads", "variable", "own_decomposition"], True)
+SAME |= dict.fromkeys(
+    ["attention", "threads", "variable", "own_decomposition", "with_options"], True
+)
 SAME |= dict.fromkeys(["backward", "fake", "mutation", "checkpointed"], False)
 LEFT_ALONE = {
     "own_pattern": "has put __main__.<lambda> into the compiler",
@@ -16,10 +18,12 @@ LEFT_ALONE = {
     "own_lowering": "the custom operator job.lowered.default has a lowering",
     "dumped": "trace.enabled is set",
 }
-EDITED = [case for case in SAME if case not in ("kernel", "training", "shapes")]
+EDITED = [case for case in SAME if case not in ("kernel", "training", "shapes", "with_options")]
 EDITED += [*LEFT_ALONE, "mutating_fake", "retained_and_traced", "offset", "own_fallback"]
 # Edition 2 of these may hit.
 SURVIVED = ["retained", "backward_autocast"]
+# Edition 2 of these changes a setting between the forward and the backward pass.
+LATE = ["late_autocast", "late_setting"]
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +38,7 @@ def node_in(folder):
 
 @pytest.fixture(scope="module")
 def first(daemon, tmp_path_factory):
-    cases = [*dict.fromkeys([*SAME, *EDITED]), *SURVIVED, "user_kernel", "tune", "damaged"]
+    cases = [*dict.fromkeys([*SAME, *EDITED]), *SURVIVED, *LATE, "user_kernel", "tune", "damaged"]
     node = node_in(tmp_path_factory.mktemp("first"))
     return node.run(daemon, *cases, JOB_EDITION="1", JOB_DAMAGES="1")
 
@@ -72,6 +76,17 @@ def test_a_backward_pass_that_is_called_in_another_way_gives_the_right_gradient(
     row = later[1].rows[case]
     assert row["graphs"]
     assert row["result"] == row["eager"]
+
+
+def test_a_backward_pass_under_other_settings_gives_the_bits_of_a_run_without_cubind(
+    daemon, first, tmp_path
+):
+    node = node_in(tmp_path)
+    plain = node.start(daemon, *LATE, cubind=False, JOB_EDITION="2")
+    served, plain = node.run(daemon, *LATE, JOB_EDITION="2"), wait_for(*plain)
+    for case in LATE:
+        assert served.rows[case]["autograd"] == 1
+        assert served.result(case) == plain.result(case) != first.result(case), case
 
 
 def test_the_time_of_a_graph_that_is_left_alone_is_counted(later):

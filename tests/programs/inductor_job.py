@@ -203,6 +203,31 @@ def backward_autocast(compile_):
     return x.grad
 
 
+def bits_of_gradient(compile_, function, dtype, change):
+    """Edition 2 runs its backward pass under `change`, which alters only the last digits."""
+    x = torch.linspace(-2, 2, 64, dtype=dtype).reshape(8, 8).requires_grad_()
+    with config.patch(fallback_by_default=False):
+        total = compile_(function)(x)
+        with either(contextlib.nullcontext(), change):
+            total.backward()
+    return x.grad.float().view(torch.int32)
+
+
+def late_autocast(compile_):
+    change = torch.autocast("cpu")
+    return bits_of_gradient(compile_, lambda x: (x @ x / 9).tanh().sum(), torch.float32, change)
+
+
+def late_setting(compile_):
+    change = config.patch(emulate_precision_casts=True)
+    return bits_of_gradient(compile_, lambda x: (x.sin() * x.exp()).sum(), torch.bfloat16, change)
+
+
+def with_options(compile_):
+    options = {"options": {"epilogue_fusion": False}} if compile_ is torch.compile else {}
+    return gradient(compile_(lambda x: x.cos(), **options))
+
+
 def dumped(compile_):
     with config.patch({"trace.enabled": EDITION == 2, "trace.debug_dir": "dump"}):
         return compile_(lambda x: x.sinh())(matrix())
