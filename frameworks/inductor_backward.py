@@ -16,6 +16,7 @@ from . import client, inductor_key
 
 # Takes the graph's inputs as one list, which it may empty.
 _Compiled = Callable[[list[Any]], Any]
+_Compiler = Callable[[Any, list[Any]], _Compiled]
 
 
 def _locals_of(function: str) -> list[dict[str, Any]]:
@@ -49,14 +50,14 @@ class ForwardSettings:
 
 
 def _compiled_again(
-    graph: Callable[[], Any], compiler: Any, stored: _Compiled, adapter: client.Adapter
+    graph: Callable[[], Any], compiler: _Compiler, stored: _Compiled, adapter: client.Adapter
 ) -> _Compiled:
     """A stored graph has no shapes, so it is compiled for each layout of its inputs."""
     torch = sys.modules["torch"]
     by_layout: dict[str, _Compiled] = {}
 
     def compile_for(values: list[Any]) -> _Compiled:
-        from torch.fx.passes.fake_tensor_prop import FakeTensorProp  # type: ignore
+        from torch.fx.passes.fake_tensor_prop import FakeTensorProp
 
         shapes = torch.fx.experimental.symbolic_shapes.ShapeEnv()
         mode = torch._subclasses.FakeTensorMode(
