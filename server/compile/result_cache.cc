@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/cuda/image/formats.h"
 #include "common/plan/engine.h"
 #include "common/plan/outputs.h"
 #include "common/records/artifact.h"
@@ -24,6 +25,20 @@ v1::Manifest ManifestIn(Store& tier, const Digest& key) {
 
 bool Lists(const Tier& tier, const Digest& key, const Digest& set) {
   return std::ranges::count(ManifestIn(*tier.store, key).set_digests(), set.bytes()) != 0;
+}
+
+// A stranger could put a cubin with a host object in the place of one without.
+bool MayHideHostCode(const v1::Entry& entry) {
+  // The daemon never sees a file in pieces whole.
+  const auto may_hide = [](const v1::ArtifactFile& file) {
+    return !file.pieces().empty() || MayHoldHostObject(file.data());
+  };
+  const std::optional<v1::Artifact> artifact = ArtifactIn(entry);
+  if (artifact && std::ranges::any_of(artifact->files(), may_hide)) return true;
+  return MayHoldHostObject(entry.cubin()) || MayHoldHostObject(entry.fatbin()) ||
+         MayHoldHostObject(entry.ptx()) || MayHoldHostObject(entry.ltoir()) ||
+         std::ranges::any_of(entry.outputs(),
+                             [](const auto& output) { return MayHoldHostObject(output.second); });
 }
 
 }  // namespace
@@ -116,11 +131,13 @@ std::optional<Outcome> ResultCache::Load(const Digest& key, CodeKind kind, const
   const TieredStore::Found found =
       store_.Get(entry_key, [&](const std::string& record, const Tier& tier) {
         if (kind == CodeKind::kHost && !tier.store->VouchesFor(entry_key)) return false;
+        if (!ReadEntry(record, key, set->digest, *entry)) return false;
         // An Entry in memory was checked on its way there.
-        return ReadEntry(record, key, set->digest, *entry) &&
-               (tier.name == v1::CACHE_TIER_MEMORY ||
-                (CheckOutputsWhole(*entry, plan.task).ok() &&
-                 (plan.engine == nullptr || plan.engine->IsSound(*entry, set->lookups))));
+        if (tier.name == v1::CACHE_TIER_MEMORY) return true;
+        return CheckOutputsWhole(*entry, plan.task).ok() &&
+               (plan.engine == nullptr || plan.engine->IsSound(*entry, set->lookups)) &&
+               (kind == CodeKind::kHost || !MayHideHostCode(*entry) ||
+                tier.store->VouchesFor(entry_key));
       });
   if (found.record == nullptr) return std::nullopt;
   // The Entry is touched first, so that it is evicted before its Manifest and Lookup set.

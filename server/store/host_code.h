@@ -2,8 +2,8 @@
 // evaluates. Whoever chooses it can do all that the caller can. So it is taken only from a Store
 // that is signed or that strangers cannot write, and is compiled again otherwise.
 //
-// Whether a result is host code follows from the request alone. What a record says about itself is
-// never asked, because whoever wrote the record chose that too.
+// The request says whether its result is host code. A record cannot lift that, because whoever
+// wrote it chose what it says. But GPU code that carries an object for the CPU counts as host code.
 #pragma once
 
 namespace cubind {

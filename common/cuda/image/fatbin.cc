@@ -7,6 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_join.h"
+#include "common/base/offsets.h"
 #include "common/base/text.h"
 #include "common/cuda/image/embedded_text.h"
 #include "common/cuda/image/fatbin_entries.h"
@@ -55,6 +56,18 @@ bool HaveCutCubin(std::string_view entries) {
     cut |= IsTruncatedImage(unpacker.Unpack(code).value_or(""));
   });
   return cut;
+}
+
+// NVIDIA does not say whether the driver goes by the section's name or by its type.
+bool HasHostSection(std::string_view code) {
+  constexpr uint32_t kHostSection = SHT_LOPROC + 0x87;
+  if (!OffsetsOf(".nv.host", {code.data(), code.size()}).empty()) return true;
+  const std::string_view table = IsElf(code) ? ElfSectionTable(code).value_or("") : "";
+  for (uint64_t at = 0; const auto section = RecordAt<Elf64_Shdr>(table, at);
+       at += sizeof(Elf64_Shdr)) {
+    if (section->sh_type == kHostSection) return true;
+  }
+  return false;
 }
 
 bool AreAllLtoIr(std::string_view entries) {
@@ -117,6 +130,20 @@ bool EmbeddedCodeHas(std::string_view object, std::string_view text) {
     ForEachCode(entries, search);
     return found;
   });
+}
+
+bool MayHoldHostObject(std::string_view bytes) {
+  Unpacker unpacker;
+  bool found = false;
+  const auto search = [&](const StoredCode& stored) {
+    if (found || stored.label.kind == CodeLabel::Kind::kLtoIr) return;
+    const absl::StatusOr<std::string_view> code = unpacker.Unpack(stored);
+    found = !code.ok() || HasHostSection(*code);
+  };
+  return HasHostSection(bytes) ||
+         (IsFatbin(bytes) && AnyFatbinIn(bytes, [&](std::string_view entries) {
+            return ForEachCode(entries, search) != nullptr || found;
+          }));
 }
 
 bool IsCutImage(std::string_view bytes) {

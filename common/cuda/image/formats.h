@@ -20,6 +20,10 @@ bool LinksOnlyWithLto(std::string_view input);
 // bytes of any other kind.
 bool IsCutImage(std::string_view bytes);
 
+// Whether `bytes` may be a cubin, a fatbin or PTX with an object that the driver runs on the CPU.
+// tileiras puts one in the section `.nv.host`. Safe on any bytes.
+bool MayHoldHostObject(std::string_view bytes);
+
 // Whether `text` starts, comments aside, with PTX's `.version`.
 bool IsPtx(std::string_view text);
 

@@ -3,12 +3,14 @@
 import contextlib
 import re
 import shutil
+import struct
 import subprocess
 
 import pytest
 
 from support import rpc
 from support.cli import Cubin
+from support.entries import edit_entries
 from support.fleet import flush
 from support.nvcc import nvcc_of
 from support.records import path_of, write_record
@@ -18,10 +20,10 @@ PICKLE = {"kind": "graph", "name": "g", "hash": "1"}
 ADVICE = "--signing-key-file"
 
 
-def exchange(daemon, key):
+def exchange(daemon, key, data=b"content"):
     """Fetches the Artifact, and uploads one if there is none. Returns whether it was found."""
     pb = rpc.messages()
-    upload = {"key": key, "files": [{"suffix": "bin", "data": b"content"}]}
+    upload = {"key": key, "files": [{"suffix": "bin", "data": data}]}
     requests = [pb.ArtifactRequest(fetch=key), pb.ArtifactRequest(upload=upload)]
     return list(daemon.stub.ArtifactStream(iter(requests), timeout=60))[-1].HasField("found")
 
@@ -106,6 +108,47 @@ def test_a_manifest_cannot_draw_host_code_into_the_local_cache(cache, member, ke
     assert reader.compile(source).image
     assert sum(path_of(reader.cache_dir, name).exists() for name in names) <= 1  # The true set.
     assert not exchange(reader, PICKLE)
+
+
+def with_host_section(cubin, mark):
+    """Gives one section the name or the type of the one in which tileiras puts its host object."""
+    if mark == "name":
+        return cubin.replace(b".nv.callgraph", b".nv.host".ljust(13, b"\0"))
+    table, count = struct.unpack_from("<Q12xH", cubin, 0x28)
+    at = table + 64 * (count - 1) + 4
+    return cubin[:at] + struct.pack("<I", 0x70000087) + cubin[at + 4 :]
+
+
+def packed(cubin, folder):
+    (folder / "k.cubin").write_bytes(cubin)
+    image = "--image3=kind=elf,sm=90,file=k.cubin"
+    command = [nvcc_of().with_name("fatbinary"), "--create=k.fatbin", "--compress-all", image]
+    subprocess.run(command, cwd=folder, check=True)
+    fatbin = (folder / "k.fatbin").read_bytes()
+    assert len(fatbin) < len(cubin)
+    return fatbin
+
+
+@pytest.mark.parametrize(
+    ("cache", "safe"), [("folder open", False), ("folder of-group", True)], indirect=["cache"]
+)
+def test_gpu_code_with_a_host_section_is_host_code(cache, safe, member, kernel, pb, tmp_path):
+    writer, source = member(*cache), kernel()
+    cubin = writer.compile(source).image
+    marked = [with_host_section(cubin, mark) for mark in ("name", "type")]
+    files = [cubin, packed(cubin, tmp_path), *marked, *(packed(one, tmp_path) for one in marked)]
+    keys = [PICKLE | {"code": "CODE_DEVICE", "hash": str(n)} for n in range(len(files))]
+    assert not any(exchange(writer, key, data) for key, data in zip(keys, files))
+    flush(writer)
+
+    def plant(entry):
+        entry.cubin = entry.cubin and marked[0]
+
+    assert edit_entries(tmp_path / "above/shared", plant) == 1
+    reader = member(*cache)
+    assert [exchange(reader, key) for key in keys] == [True, True, safe, safe, safe, safe]
+    reply = reader.compile(source)
+    assert (reply.cache == pb.CACHE_TIER_SHARED, reply.image != cubin) == (safe, safe)
 
 
 def test_a_bundle_and_a_closed_read_only_cache_supply_host_code(start_daemon, tmp_path):
