@@ -130,17 +130,21 @@ class _SharedCache:
             with _ADAPTER.guard():
                 if self._fetch(key, lambda guards: not guards or holds(guards, hints)):
                     found = self._plain_find(key, local, remote, holds, hints)
+        if is_shared and self._name == "autograd" and not self._prepare_backward(key, found[0]):
+            return None, None, found[2] | {"cache_status_detailed": "miss"}
         with _ADAPTER.guard():
-            if is_shared and self._name == "autograd":
-                # An entry that cannot be adapted is a miss.
-                unadapted, found = found, (None, None, found[2] | {"cache_status_detailed": "miss"})
-                settings = self._forward_settings[key] = inductor_backward.ForwardSettings()
-                if unadapted[0] is not None:
-                    inductor_backward.adapt(unadapted[0], settings, _ADAPTER)
-                found = unadapted
             if found[0] is None and self._name == "graph" and key in _reasons_by_key:
                 self._leave_alone(key)
         return found
+
+    def _prepare_backward(self, key: str, entry: Any) -> bool:
+        """Notes the settings, and adapts the entry that was found, if any. False if that fails."""
+        with _ADAPTER.guard():
+            settings = self._forward_settings[key] = inductor_backward.ForwardSettings()
+            if entry is not None:
+                inductor_backward.adapt(entry, settings, _ADAPTER)
+            return True
+        return False
 
     def _leave_alone(self, key: str) -> None:
         """Times a compile that is not kept."""

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import sys
-import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -19,12 +18,6 @@ _Compiled = Callable[[list[Any]], Any]
 _Compiler = Callable[[Any, list[Any]], _Compiled]
 
 
-def _locals_of(function: str) -> list[dict[str, Any]]:
-    """Those of each caller with that name."""
-    callers = (frame for frame, _ in traceback.walk_stack(None))
-    return [one.f_locals for one in callers if one.f_code.co_name == function]
-
-
 class ForwardSettings:
     """The settings under which a forward graph is compiled. Make it during that compile."""
 
@@ -32,7 +25,7 @@ class ForwardSettings:
         # These come from the `mode` and `options` of torch.compile, and hold for both graphs.
         self._options = {
             name: value
-            for call in _locals_of("compile_fx")
+            for call in inductor_key.locals_of_callers("compile_fx")
             for name, value in (call["config_patches"] or {}).items()
         }
         self._then = inductor_key.backward_settings()
@@ -104,7 +97,7 @@ def adapt(entry: Any, settings: ForwardSettings, adapter: client.Adapter) -> Non
         return
     torch, plain = sys.modules["torch"], entry.compiled_bw.post_compile
     donated = entry.runtime_metadata.bw_donated_idxs or []
-    call = _locals_of("aot_module_simplified")[0]
+    call = inductor_key.locals_of_callers("aot_module_simplified")[0]
     compiler = call["bw_compiler"]
     is_compiled_with_forward = (
         entry.compiled_bw.num_symints_saved_for_bw_ > 0

@@ -72,6 +72,12 @@ def _module(name: str) -> Any:
     return sys.modules[name]
 
 
+def locals_of_callers(function: str) -> list[dict[str, Any]]:
+    """The variables of each caller with that name, from the innermost."""
+    callers = (frame for frame, _ in traceback.walk_stack(None))
+    return [one.f_locals for one in callers if one.f_code.co_name == function]
+
+
 def check_version() -> None:
     client.check_version("PyTorch", _module("torch").__version__, "2.11", "2.16")
 
@@ -140,23 +146,27 @@ def triton_settings() -> list[Any]:
     ]
 
 
-def settings() -> dict[str, Any]:
-    """What compiling reads of the process, and at least one version of PyTorch does not key."""
+def _global_settings() -> dict[str, Any]:
     torch = _module("torch")
     precisions = [("cuda", "conv"), ("cuda", "rnn"), ("mkldnn", "conv"), ("mkldnn", "matmul")]
+    return {
+        **{name: str(getattr(torch._C, name, str)()) for name in _GETTERS},
+        "precisions": [torch._C._get_fp32_precision_getter(*one) for one in precisions],
+        "autocast": [
+            (torch.is_autocast_enabled(d), torch.get_autocast_dtype(d)) for d in ("cpu", "cuda")
+        ],
+        "einsum": [
+            getattr(torch.backends.opt_einsum, one, None) for one in ("enabled", "strategy")
+        ],
+    }
+
+
+def settings() -> dict[str, Any]:
+    """What compiling reads of the process, and at least one version of PyTorch does not key."""
     configs = (*_CONFIGS[1:], "torch.fx.experimental._config", "torch._dynamo.config")
     return {
         "versions": [sys.version_info[:2], _module("sympy").__version__, _torch_libraries()],
-        "global settings": {
-            **{name: str(getattr(torch._C, name, str)()) for name in _GETTERS},
-            "precisions": [torch._C._get_fp32_precision_getter(*one) for one in precisions],
-            "autocast": [
-                (torch.is_autocast_enabled(d), torch.get_autocast_dtype(d)) for d in ("cpu", "cuda")
-            ],
-            "einsum": [
-                getattr(torch.backends.opt_einsum, one, None) for one in ("enabled", "strategy")
-            ],
-        },
+        "global settings": _global_settings(),
         "configuration": {
             name: {k: v for k, v in _config_values(name).items() if isinstance(v, (int, float))}
             for name in configs
@@ -174,7 +184,7 @@ def backward_settings() -> list[Any]:
     torch = _module("torch")
     matmul = torch.backends.cuda.matmul
     return [
-        settings()["global settings"] | {"autocast": None},
+        _global_settings() | {"autocast": None},
         matmul.fp32_precision,
         matmul.allow_fp16_reduced_precision_reduction,
         matmul.allow_bf16_reduced_precision_reduction,
@@ -411,8 +421,7 @@ def reasons_to_trace(graph: Any, inputs: Any, aot_config: Any) -> Iterator[str]:
     for name in torch.library._impls:
         if name.startswith("aten/") and ("/Auto" in name or "/CompositeImplicit" in name):
             yield f"the program has replaced {name}"
-    callers = [frame for frame, _ in traceback.walk_stack(None)]
-    back_ends = [one.f_locals for one in callers if one.f_code.co_name == "compile_fx"]
+    back_ends = locals_of_callers("compile_fx")
     hooks = [[one.get("inner_compile"), one.get("decompositions")] for one in back_ends]
     if not hooks or _search.first_in(
         [aot_config.decompositions, *hooks, vars(torch.Tensor).copy()]

@@ -2,14 +2,13 @@
 #include <thread>
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "absl/time/time.h"
 #include "client/cli/commands.h"
 #include "client/cli/common_flags.h"
 #include "client/cli/daemon_sessions.h"
 #include "client/cli/json.h"
 #include "client/cli/report.h"
+#include "common/base/process_info.h"
 
 namespace cubind {
 namespace {
@@ -48,15 +47,12 @@ struct FlushFlags {
 bool IsParentOlderThanDaemon(SessionOptions options) {
   options.autostart = false;
   v1::StatsReply stats;
-  const std::string status = ReadFile(absl::StrCat("/proc/", getppid(), "/stat")).value_or("");
-  const std::vector<std::string> fields = absl::StrSplit(status.substr(status.rfind(')') + 1), ' ');
-  constexpr size_t kStartTime = 20;
-  double start_ticks = 0;
+  const std::optional<ProcessInfo> parent = ReadProcessInfo(getppid(), /*allow_zombie=*/true);
   timespec now{};
-  return fields.size() > kStartTime && absl::SimpleAtod(fields[kStartTime], &start_ticks) &&
-         Session(options).Call("Stats", v1::StatsRequest(), &stats).ok() &&
+  return parent && Session(options).Call("Stats", v1::StatsRequest(), &stats).ok() &&
          clock_gettime(CLOCK_BOOTTIME, &now) == 0 &&
-         start_ticks / static_cast<double>(sysconf(_SC_CLK_TCK)) + stats.uptime_seconds() <
+         static_cast<double>(parent->start_ticks) / static_cast<double>(sysconf(_SC_CLK_TCK)) +
+                 stats.uptime_seconds() <
              absl::ToDoubleSeconds(absl::DurationFromTimespec(now));
 }
 

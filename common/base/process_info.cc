@@ -10,7 +10,7 @@
 
 namespace cubind {
 
-std::optional<ProcessInfo> ReadProcessInfo(pid_t pid) {
+std::optional<ProcessInfo> ReadProcessInfo(pid_t pid, bool allow_zombie) {
   const std::string stat = ReadFile(absl::StrCat("/proc/", pid, "/stat")).value_or("");
   // The program's name, in parentheses, may contain anything. proc(5) lists the fields after it.
   const size_t name_end = stat.rfind(") ");
@@ -19,7 +19,7 @@ std::optional<ProcessInfo> ReadProcessInfo(pid_t pid) {
       absl::StrSplit(absl::string_view(stat).substr(name_end + 2), ' ');
   constexpr size_t kStartTime = 19;
   ProcessInfo info;
-  if (fields.size() <= kStartTime || fields[0] == "Z" ||
+  if (fields.size() <= kStartTime || (fields[0] == "Z" && !allow_zombie) ||
       !absl::SimpleAtoi(fields[1], &info.parent) ||
       !absl::SimpleAtoi(fields[kStartTime], &info.start_ticks)) {
     return std::nullopt;

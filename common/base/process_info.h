@@ -13,7 +13,8 @@ struct ProcessInfo {
   uint64_t start_ticks = 0;
 };
 
-// From /proc. Empty if the process has exited or cannot be seen.
-std::optional<ProcessInfo> ReadProcessInfo(pid_t pid);
+// From /proc. Empty if the process cannot be seen, or is a zombie and that is not allowed. One
+// whose main thread has ended shows as a zombie while its other threads run.
+std::optional<ProcessInfo> ReadProcessInfo(pid_t pid, bool allow_zombie = false);
 
 }  // namespace cubind
